@@ -1,0 +1,3 @@
+from narya.testing.sample.command import main
+
+main()

@@ -1,0 +1,1 @@
+"""The sample server's process. It imports only the standard library and, relatively, itself."""

@@ -1,0 +1,228 @@
+"""The streamable HTTP and HTTP+SSE transports."""
+
+import json
+import os
+import socketserver
+import sys
+import threading
+import time
+from abc import ABC, abstractmethod
+from urllib.parse import urlsplit
+
+from .headers import find_mismatch
+from .http_exchange import Exchange, Outbox, Outgoing, SharedOutbox
+from .protocol import (
+    HEADER_MISMATCH,
+    INVALID_REQUEST,
+    META_REVISION,
+    STATELESS_REVISION,
+    Json,
+    RpcError,
+    Session,
+    decode,
+)
+from .server import Server
+
+_SESSION_HEADER = "Mcp-Session-Id"
+
+
+class _RefusedError(Exception):
+    """The request ends at the HTTP layer, and never reaches the protocol core."""
+
+    def __init__(self, status: int, body: bytes = b"", headers: dict[str, str] | None = None) -> None:
+        self.status, self.body, self.headers = status, body, headers
+
+
+class _Listener(socketserver.ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 1024
+
+    def __init__(self, core: Server) -> None:
+        streamable = core.settings.transport == "http"
+        super().__init__(("127.0.0.1", core.settings.port), _Streamable if streamable else _Sse)
+        self.core = core
+        self.path = "/mcp" if streamable else "/sse"
+        self.sessions: dict[str, Session] = {}
+        self.proxy_answer: tuple[int, dict[str, str]] | None = None
+
+    def open_session(self, session: Session) -> str:
+        session_id = os.urandom(16).hex()
+        self.sessions[session_id] = session
+        self.core.sessions.add(session)
+        return session_id
+
+    def end_session(self, session_id: str) -> None:
+        if session := self.sessions.pop(session_id, None):
+            self.core.end(session)
+            if isinstance(session.channel, Outbox):
+                session.channel.queue.put(Outgoing("last", None))
+
+    def forget_sessions(self) -> None:
+        for session_id in list(self.sessions):
+            self.end_session(session_id)
+
+    def answer_with(self, status: int | None, headers: dict[str, str]) -> None:
+        self.proxy_answer = None if status is None else (status, headers)
+
+
+class _Handler(Exchange, ABC):
+    server: _Listener
+
+    @abstractmethod
+    def route(self, message: Json) -> None:
+        """Serve an admitted request, or raise _RefusedError. `message` is empty unless this is a POST."""
+
+    def serve(self) -> None:
+        message: Json = {}
+        body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        try:
+            try:
+                message = decode(body) if self.command == "POST" else {}
+            except RpcError as error:
+                raise _RefusedError(400, error.reply_to(None)) from None
+            self._admit()
+            if self.server.core.silent:
+                self.record(message)
+                self.wait_for(Outbox())
+            self.route(message)
+        except _RefusedError as refusal:
+            self.record(message, refused=refusal.status)
+            self.respond(refusal.status, refusal.body, refusal.headers)
+
+    do_GET = do_POST = do_DELETE = serve  # noqa: N815
+
+    def record(self, message: Json, **details: object) -> None:
+        if message:
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            self.server.core.record(message, headers=headers, **details)
+
+    def find_session(self, session_id: str) -> Session:
+        if session := self.server.sessions.get(session_id):
+            return session
+        raise _RefusedError(404, RpcError(INVALID_REQUEST, "Session not found").reply_to(None))
+
+    def _admit(self) -> None:
+        if answer := self.server.proxy_answer:
+            raise _RefusedError(answer[0], headers=answer[1])
+        if urlsplit(self.headers["Origin"] or "//localhost").hostname not in ("localhost", "127.0.0.1"):
+            raise _RefusedError(403)
+        if required := self.server.core.settings.require_header:
+            name, _, value = required.partition(":")
+            if self.headers[name.strip()] != value.strip():
+                raise _RefusedError(401)
+        if urlsplit(self.path).path != self.server.path:
+            raise _RefusedError(404)
+
+
+class _Streamable(_Handler):
+    def route(self, message: Json) -> None:
+        core = self.server.core
+        if self.command != "POST" and not core.older_revisions:
+            raise _RefusedError(405)
+        if self.command == "GET":
+            outbox = self._session().channel
+            assert isinstance(outbox, Outbox)
+            self.begin_stream()
+            self.stream(outbox)
+        elif self.command == "DELETE":
+            self._session()
+            self.server.end_session(self.headers[_SESSION_HEADER])
+            self.respond(200)
+        elif core.speaks_stateless and (
+            not core.older_revisions
+            or self.headers["MCP-Protocol-Version"] == STATELESS_REVISION
+            or META_REVISION in message.get("params", {}).get("_meta", {})
+        ):
+            self._post_stateless(message)
+        elif message.get("method") == "initialize":
+            # Announcements wait in this outbox until the client opens its GET stream.
+            session = Session(Outbox())
+            self._post(message, session, {_SESSION_HEADER: self.server.open_session(session)})
+        else:
+            self._post(message, self._session(), {})
+
+    def _session(self) -> Session:
+        if _SESSION_HEADER not in self.headers:
+            raise _RefusedError(400, RpcError(INVALID_REQUEST, "Missing session ID").reply_to(None))
+        return self.find_session(self.headers[_SESSION_HEADER])
+
+    def _post_stateless(self, message: Json) -> None:
+        core = self.server.core
+        if "id" in message and (name := find_mismatch(self.headers, message, core.toolbox.definitions)):
+            problem = (
+                f"The {name} header is missing or differs from the body, which {STATELESS_REVISION} forbids"
+            )
+            raise _RefusedError(400, RpcError(HEADER_MISMATCH, problem).reply_to(message["id"]))
+        session = Session()
+        core.sessions.add(session)
+        try:
+            self._post(message, session, {})
+        finally:
+            core.end(session)
+
+    def _post(self, message: Json, session: Session, headers: dict[str, str]) -> None:
+        core, outbox = self.server.core, Outbox()
+        self.record(message)
+        if "id" not in message or "method" not in message:
+            core.receive(message, session, outbox)
+            self.respond(202)
+            return
+        if core.settings.serial:
+            # Waiting its turn here would hold back the progress of a slow call.
+            threading.Thread(target=core.receive, args=(message, session, outbox), daemon=True).start()
+        else:
+            core.receive(message, session, outbox)
+        prefers_stream = core.settings.replies == "sse"
+        first = None if prefers_stream and session.open_requests.get(message["id"]) else self.wait_for(outbox)
+        if first and first.kind == "last" and first.message and (first.status != 200 or not prefers_stream):
+            self.respond(first.status, first.message, headers)
+        else:
+            self.begin_stream(headers)
+            self.stream(outbox, first)
+
+
+class _Sse(_Handler):
+    def route(self, message: Json) -> None:
+        session_id = urlsplit(self.path).query.removeprefix("session=")
+        if self.command == "GET":
+            self._stream_session()
+        elif self.command == "POST" and session_id:
+            session = self.find_session(session_id)
+            assert session.channel is not None
+            self.record(message)
+            self.respond(202, headers={"Connection": "close"} if self.server.core.settings.serial else None)
+            self.server.core.receive(message, session, session.channel)
+        else:
+            raise _RefusedError(405)
+
+    def _stream_session(self) -> None:
+        outbox = SharedOutbox()
+        session_id = self.server.open_session(Session(outbox))
+        try:
+            self.begin_stream()
+            self.send_event(b"endpoint", f"{self.server.path}?session={session_id}".encode())
+            self.stream(outbox)
+        finally:
+            self.server.end_session(session_id)
+
+
+def _obey_launcher(listener: _Listener) -> None:
+    """Run the commands on stdin. It ends when the launcher dies, and then so does this process."""
+    try:
+        for line in sys.stdin:
+            name, *arguments = json.loads(line)
+            getattr(listener, name)(*arguments)
+            print("done", flush=True)
+    finally:
+        os._exit(0)
+
+
+def serve_http(core: Server) -> None:
+    """Print the URL, then serve for ever."""
+    listener = _Listener(core)
+    print(f"http://127.0.0.1:{listener.server_address[1]}{listener.path}", flush=True)
+    if core.settings.controlled:
+        threading.Thread(target=_obey_launcher, args=(listener,), daemon=True).start()
+    time.sleep(core.settings.start_delay)
+    listener.serve_forever()
