@@ -70,7 +70,7 @@ class Exchange(BaseHTTPRequestHandler):
             self.send_event(b"message", item.message or b"")
             item = self.wait_for(outbox)
         if item.kind == "endless":
-            self._send_chunk(b"event: message\ndata: %b" % item.message)
+            self._send_chunk(b"event: message\ndata: %b" % (item.message or b""))
             while True:
                 self._send_chunk(b"x" * 65536)
         if item.message is not None:
