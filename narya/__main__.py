@@ -1,0 +1,3 @@
+from narya.cli import main
+
+main()

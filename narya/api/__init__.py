@@ -1,0 +1,1 @@
+"""The HTTP API: a module of handlers for each tag."""

@@ -1,0 +1,77 @@
+"""The Quart app: a route for each operation, and one envelope for every error."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from quart import Response, request
+from quart_trio import QuartTrio
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, RequestEntityTooLarge
+
+from narya import limits
+from narya.api import calls, host, tools  # noqa: F401  (importing them registers their handlers)
+from narya.api.parameters import read_body, read_parameters
+from narya.api.services import HANDLERS, Services
+from narya.conversion import converter
+from narya.errors import NaryaError, Problem, invalid_request
+from narya.model import Error
+from narya.operations import OPERATIONS, Operation
+from narya.wire.codec import encode
+
+
+def create_app(services: Services) -> QuartTrio:
+    app = QuartTrio("narya", static_folder=None)
+    app.config.update(MAX_CONTENT_LENGTH=limits.MESSAGE_BYTES, RESPONSE_TIMEOUT=None)
+    app.url_map.merge_slashes = False
+    for operation in OPERATIONS:
+        app.add_url_rule(
+            operation.path.replace("{", "<").replace("}", ">"),
+            operation.__name__,
+            _view(services, operation),
+            methods=[operation.http_method],
+            provide_automatic_options=False,
+        )
+
+    async def answer_error(error: Exception) -> Response:
+        known = _as_narya_error(error)
+        if known.problem is Problem.INTERNAL:
+            services.log.error("Unexpected error in %s %s", request.method, request.path, exc_info=error)
+        response = _json(converter.unstructure(Error.of(known)), known.problem.http_status)
+        if isinstance(error, MethodNotAllowed):
+            response.headers["Allow"] = ", ".join(sorted(error.valid_methods or ()))
+        return response
+
+    app.register_error_handler(Exception, answer_error)
+    return app
+
+
+def _view(services: Services, operation: type[Operation[Any]]) -> Callable[..., Awaitable[Response]]:
+    handler = HANDLERS[operation]
+
+    async def view(**in_path: str) -> Response:
+        given = read_body(await request.body) if operation.http_method == "POST" else request.args
+        result = await handler(services, read_parameters(operation, in_path, given))
+        return _json(converter.unstructure(result, operation.returns), operation.http_status)
+
+    return view
+
+
+def _json(body: Any, status: int) -> Response:
+    return Response(encode(body), status, content_type="application/json")
+
+
+def _as_narya_error(error: Exception) -> NaryaError:
+    if isinstance(error, NaryaError):
+        return error
+    if isinstance(error, NotFound):
+        message = f"There is no {request.path}. GET /v1/openapi.json lists the operations."
+        return NaryaError(Problem.NO_SUCH_OPERATION, message)
+    if isinstance(error, MethodNotAllowed):
+        allowed = " or ".join(sorted(error.valid_methods or ()))
+        return NaryaError(
+            Problem.METHOD_NOT_ALLOWED, f"{request.path} takes {allowed}, not {request.method}."
+        )
+    if isinstance(error, RequestEntityTooLarge):
+        return NaryaError(Problem.TOO_LARGE, f"The body is refused: {limits.MESSAGE_TOO_LARGE}.")
+    if isinstance(error, HTTPException):
+        return invalid_request({"request": str(error.description)})
+    return NaryaError(Problem.INTERNAL, "The host failed to answer. The cause is in its log, logs/host.log.")

@@ -1,0 +1,81 @@
+"""The handshake, and the health of the tool servers."""
+
+import os
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import trio
+
+from narya.api.openapi import describe_api
+from narya.api.services import Services, handles
+from narya.catalogue.budget import Catalogue
+from narya.model import HostInfo, JsonObject, Status, ToolServerDetail, ToolServerHealth
+from narya.operations import GetHost, GetOpenApi, GetToolServer, ListToolServers
+from narya.text import one_line
+from narya.toolservers.fleet import Reading, sweep
+from narya.toolservers.process import resident_bytes
+from narya.version import VERSION
+
+_MOST_DIAGNOSTICS = 64
+_DIAGNOSTIC_LENGTH = 512
+
+
+@handles(GetHost)
+async def get_host(services: Services, _: GetHost) -> HostInfo:
+    shown = list(services.diagnostics)
+    if len(shown) > _MOST_DIAGNOSTICS:
+        kept = _MOST_DIAGNOSTICS - 1
+        shown[kept:] = [f"{len(shown) - kept:,} more diagnostics are in the host's log"]
+    return HostInfo(
+        version=VERSION,
+        uptime_seconds=int(trio.current_time() - services.started_at),
+        mode="local",
+        store_path=str(services.store.path),
+        pid=os.getpid(),
+        sign_ins=[],
+        diagnostics=[one_line(line, _DIAGNOSTIC_LENGTH) for line in shown],
+    )
+
+
+@handles(ListToolServers)
+async def list_tool_servers(services: Services, _: ListToolServers) -> list[ToolServerHealth]:
+    readings = await sweep(services.fleet.supervisors.values())
+    catalogue = services.registry.catalogue()
+    return [ToolServerHealth(**_health(services, catalogue, reading)) for reading in readings]
+
+
+@handles(GetToolServer)
+async def get_tool_server(services: Services, request: GetToolServer) -> ToolServerDetail:
+    (reading,) = await sweep([services.fleet.find(request.name)])
+    snapshot, next_retry_at = reading.snapshot, None
+    if snapshot.retry_at is not None:
+        next_retry_at = datetime.now(UTC) + timedelta(seconds=max(snapshot.retry_at - trio.current_time(), 0))
+    return ToolServerDetail(
+        **_health(services, services.registry.catalogue(), reading),
+        transport=snapshot.transport,
+        revision=snapshot.revision,
+        pid=snapshot.pid,
+        memory_bytes=snapshot.pid and await trio.to_thread.run_sync(resident_bytes, snapshot.pid),
+        next_retry_at=next_retry_at,
+    )
+
+
+@handles(GetOpenApi)
+async def get_openapi(services: Services, _: GetOpenApi) -> JsonObject:
+    return JsonObject(describe_api())
+
+
+def _health(services: Services, catalogue: Catalogue, reading: Reading) -> dict[str, Any]:
+    snapshot = reading.snapshot
+    connected = snapshot.status is Status.CONNECTED
+    return {
+        "name": snapshot.name,
+        "status": snapshot.status,
+        "since": snapshot.since,
+        "tools": len(snapshot.tools) if connected else 0,
+        "attempts": snapshot.attempts,
+        "calls": services.counts[snapshot.name],
+        "catalogue_bytes": catalogue.size_of(snapshot.name) if connected else 0,
+        "ping_ms": reading.ping_ms,
+        "last_error": snapshot.last_error if reading.ping_ms is None else None,
+    }

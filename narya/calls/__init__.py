@@ -1,0 +1,1 @@
+"""The one call path: resolve, send, count."""

@@ -1,0 +1,33 @@
+"""The tools of the servers that are listed now."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from narya.catalogue.budget import Catalogue
+from narya.catalogue.shelf import Shelf
+from narya.toolservers.fleet import Fleet
+from narya.toolservers.supervisor import Supervisor
+
+
+class Registry:
+    """Derived from the supervisors' snapshots when asked, so it cannot fall out of step with them."""
+
+    def __init__(self, fleet: Fleet, budget: int) -> None:
+        self.budget = budget
+        self._fleet = fleet
+        self._shelves: dict[str, Shelf] = {}
+        self._catalogue_of = lru_cache(maxsize=8)(Catalogue)
+
+    def shelves(self, servers: Iterable[Supervisor] | None = None) -> tuple[Shelf, ...]:
+        if servers is None:
+            servers = self._fleet.supervisors.values()
+        return tuple(self._shelf(server) for server in servers if server.snapshot.listed)
+
+    def catalogue(self, servers: Iterable[Supervisor] | None = None) -> Catalogue:
+        return self._catalogue_of(self.shelves(servers), self.budget)
+
+    def _shelf(self, server: Supervisor) -> Shelf:
+        shelf, tools = self._shelves.get(server.name), server.snapshot.tools
+        if shelf is None or shelf.tools is not tools:
+            shelf = self._shelves[server.name] = Shelf.of(server.name, tools, server.config.pin)
+        return shelf

@@ -1,0 +1,70 @@
+"""One server's tools, named and measured once for every catalogue that they appear in."""
+
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from attrs import frozen
+
+from narya.catalogue.names import listed_name
+from narya.toolservers.tools import Tool
+from narya.wire.codec import Raw, encode
+from narya.wire.protocol import as_object
+
+_COMBINATORS = ("allOf", "anyOf", "oneOf")
+
+
+def characters(text: bytes) -> int:
+    return len(text) if text.isascii() else len(text.decode())
+
+
+def characters_in_string(text: str) -> int:
+    """What `text` adds to a JSON string."""
+    return characters(encode(text)) - len('""')
+
+
+@frozen(eq=False)
+class Item:
+    server: str
+    tool: Tool
+    listed_as: str
+    definition: Raw
+    # With the comma that joins it to the array.
+    size: int
+    pinned: bool
+
+
+@frozen(eq=False)
+class Shelf:
+    server: str
+    tools: Mapping[str, Tool]
+    items: Sequence[Item]
+
+    @classmethod
+    def of(cls, server: str, tools: Mapping[str, Tool], pin: Sequence[str] = ()) -> "Shelf":
+        def item(tool: Tool) -> Item:
+            name = listed_name(server, tool.name)
+            definition = encode(_for_a_merged_list(tool.definition) | {"name": name})
+            pinned = any(fnmatchcase(tool.name, pattern) for pattern in pin)
+            return Item(server, tool, name, Raw(definition), characters(definition) + 1, pinned)
+
+        return cls(server, tools, [item(tool) for tool in tools.values()])
+
+
+def _for_a_merged_list(definition: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out what is valid in some revisions, but makes an agent or its model reject the whole list."""
+    listed = dict(definition)
+    if listed.get("outputSchema", {}).get("type") != "object":
+        listed.pop("outputSchema", None)
+    schema = definition["inputSchema"]
+    if any(keyword in schema for keyword in _COMBINATORS):
+        properties = {
+            name: as_object(value)
+            for keyword in _COMBINATORS
+            if isinstance(schema.get(keyword), list)
+            for branch in schema[keyword]
+            for name, value in as_object(as_object(branch).get("properties")).items()
+        }
+        flat = {keyword: value for keyword, value in schema.items() if keyword not in _COMBINATORS}
+        listed["inputSchema"] = flat | {"properties": properties | schema.get("properties", {})}
+    return listed

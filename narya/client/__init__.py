@@ -1,0 +1,1 @@
+"""Talking to a host over its socket, and starting and stopping one."""

@@ -1,0 +1,60 @@
+"""The client for trio and asyncio."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+import anyio
+import httpx2
+
+from narya.client.methods import BaseClient, as_http, checked, result_of, structured
+from narya.errors import NaryaError
+from narya.model import JsonObject
+from narya.operations import LONGEST_WAIT, Operation
+
+R = TypeVar("R")
+
+_CANCEL_WAIT = 1
+
+
+class AsyncClient(BaseClient):
+    """The twin of `Client`, with each method a coroutine."""
+
+    async def send(self, operation: Operation[R]) -> R:
+        return structured(operation, await self.fetch(operation))
+
+    async def fetch(self, operation: Operation[Any]) -> bytes:
+        """The body of the answer, as the host wrote it."""
+        async with self._respond(operation) as response:
+            return checked(response.status_code, await response.aread())
+
+    async def call(self, server: str, tool: str, arguments: dict[str, Any] | None = None) -> JsonObject:
+        """Call a tool and wait for its result, which may have `isError`. Cancelling this cancels the call."""
+        call_id = (await self.submit_call(server, tool, arguments)).id
+        try:
+            while (result := result_of(await self.tool_call(call_id, LONGEST_WAIT))) is None:
+                pass
+        except anyio.get_cancelled_exc_class():
+            with anyio.move_on_after(_CANCEL_WAIT, shield=True), suppress(NaryaError):
+                await self.cancel_call(call_id)
+            raise
+        return result
+
+    @asynccontextmanager
+    async def _respond(self, operation: Operation[Any]) -> AsyncIterator[httpx2.Response]:
+        method, target, body = as_http(operation)
+        request = httpx2.Request(
+            method, f"http://localhost{target}", content=body, headers={"Connection": "close"}
+        )
+        # There is no TLS on the socket, and `verify` would load every CA certificate.
+        async with httpx2.AsyncHTTPTransport(uds=str(self.home.socket), verify=False) as transport:
+            try:
+                response = await transport.handle_async_request(request)
+                try:
+                    yield response
+                finally:
+                    await response.aclose()
+            except httpx2.ConnectError:
+                raise self._no_host() from None
+            except httpx2.TransportError:
+                raise self._host_lost() from None

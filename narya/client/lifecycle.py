@@ -1,0 +1,117 @@
+"""Starting a host in the background, and stopping it. The API has no part in either."""
+
+import fcntl
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from narya.claim import is_claimed, registered_pid
+from narya.environment import session_environment
+from narya.errors import NaryaError, NoHostError, Problem
+from narya.home import Home
+
+_START_WAIT = 60
+_STOP_WAIT = 15
+_HANDSHAKE_WAIT = 5
+_POLL = 0.01
+
+
+def is_listening(home: Home) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(home.socket)) == 0
+
+
+def start_host(home: Home) -> bool:
+    """See that a host is listening. Returns whether this call started it."""
+    home.create()
+    with _turn_to_start(home):
+        deadline = time.monotonic() + _START_WAIT
+        while not is_listening(home):
+            # A host that holds the lock and does not listen is on its way up, or on its way down.
+            if not is_claimed(home) and _spawn(home, deadline):
+                return True
+            _pause(deadline, f"A host holds {home.lock}, but does not listen. See {home.host_log}")
+    return False
+
+
+@contextmanager
+def _turn_to_start(home: Home) -> Iterator[None]:
+    """Clients that start together take turns, so that they launch one host and not one each."""
+    folder = os.open(home.path, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
+def _spawn(home: Home, deadline: float) -> bool:
+    """False if another host got there first."""
+    try:
+        # It forks, so that it is no child of ours, and it holds stderr open until it is ready or has failed.
+        launch = subprocess.run(
+            [sys.executable, "-P", "-m", "narya.host.background", home.path],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            cwd="/",
+            env=session_environment(os.environ),
+            timeout=deadline - time.monotonic(),
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        message = f"The host did not start within {_START_WAIT} s. See {home.host_log}"
+        raise NaryaError(Problem.LIFECYCLE, message) from None
+    complaint = launch.stderr.decode(errors="replace").strip()
+    if is_listening(home) or is_claimed(home):
+        return is_listening(home) and not complaint
+    raise NaryaError(Problem.LIFECYCLE, complaint or f"The host ended as it started. See {home.host_log}")
+
+
+def stop_host(home: Home) -> int | None:
+    """Stop the host and wait until it is gone. Returns its pid, or None if none was running."""
+    # Not at the top, because the bridge starts hosts and must stay small.
+    from narya.client.blocking import Client
+    from narya.operations import GetHost
+
+    deadline = time.monotonic() + _STOP_WAIT
+    while True:
+        try:
+            pid: int = json.loads(Client(home).fetch(GetHost(), _HANDSHAKE_WAIT))["pid"]
+            break
+        except NoHostError:
+            if not is_claimed(home):
+                return None
+            _pause(deadline, f"A host holds {home.lock}, but does not answer, so its pid cannot be checked.")
+    if registered_pid(home) not in (pid, None):
+        raise NaryaError(
+            Problem.LIFECYCLE,
+            f"{home.registration} names pid {registered_pid(home)}, but the host that answers is pid {pid}. "
+            "Nothing was signalled.",
+        )
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM)
+    while not _has_ended(pid):
+        _pause(deadline, f"The host (pid {pid}) did not stop within {_STOP_WAIT} s. See {home.host_log}")
+    return pid
+
+
+def _has_ended(pid: int) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def _pause(deadline: float, complaint: str) -> None:
+    if time.monotonic() > deadline:
+        raise NaryaError(Problem.LIFECYCLE, complaint)
+    time.sleep(_POLL)

@@ -1,0 +1,115 @@
+"""What the blocking and the asynchronous client share: their methods, and HTTP without the I/O."""
+
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from urllib.parse import quote, urlencode
+
+import attrs
+
+from narya import operations
+from narya.errors import NaryaError, NoHostError, Problem
+from narya.home import Home, HomeLike
+from narya.model import CallStatus, JsonObject, ToolCall
+from narya.operations import Operation
+from narya.text import camel_case
+from narya.wire.codec import MalformedError, decode, encode
+
+if TYPE_CHECKING:
+    from narya.client.asynchronous import AsyncClient
+    from narya.client.blocking import Client
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_PROBLEMS = {problem.code: problem for problem in Problem}
+
+
+class Method(Generic[P, R]):
+    """An operation as a method: plain on `Client`, and a coroutine on `AsyncClient`."""
+
+    def __init__(self, operation: Callable[P, Operation[R]]) -> None:
+        self._operation = operation
+        self.__doc__ = operation.__doc__
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, R]: ...
+    @overload
+    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, Awaitable[R]]: ...
+    def __get__(self, client: Any, owner: type) -> Any:
+        @wraps(self._operation, updated=())
+        def method(*args: P.args, **kwargs: P.kwargs) -> Any:
+            return client.send(self._operation(*args, **kwargs))
+
+        return self if client is None else method
+
+
+class BaseClient:
+    host = Method(operations.GetHost)
+    tool_servers = Method(operations.ListToolServers)
+    tool_server = Method(operations.GetToolServer)
+    tools = Method(operations.ListTools)
+    catalogue = Method(operations.GetCatalogue)
+    submit_call = Method(operations.SubmitToolCall)
+    tool_call = Method(operations.GetToolCall)
+    cancel_call = Method(operations.CancelToolCall)
+    openapi = Method(operations.GetOpenApi)
+
+    def __init__(self, home: HomeLike | None = None) -> None:
+        """A client of the host in `home`, which is by default the user's. It holds no connection open."""
+        self.home = Home(home)
+        # Whoever owns the home could be listening on its socket.
+        self.home.check()
+
+    def _no_host(self) -> NoHostError:
+        return NoHostError(f"No host is running in {self.home.path}. Start one with: narya start")
+
+    def _host_lost(self) -> NoHostError:
+        return NoHostError(
+            f"The host in {self.home.path} went away before it answered. See {self.home.host_log}"
+        )
+
+
+def as_http(operation: Operation[Any]) -> tuple[str, str, bytes | None]:
+    """The method, the target and the body."""
+    target, others = operation.path, {}
+    for name, value in attrs.asdict(operation, recurse=False).items():
+        if f"{{{name}}}" in operation.path:
+            target = target.replace(f"{{{name}}}", quote(value, safe="", errors="replace"))
+        elif value is not None:
+            others[camel_case(name)] = value.isoformat() if isinstance(value, datetime) else value
+    if operation.http_method == "POST":
+        return "POST", target, encode(others)
+    return "GET", f"{target}?{urlencode(others, errors='replace')}" if others else target, None
+
+
+def checked(status: int, body: bytes) -> bytes:
+    if status < 400:
+        return body
+    try:
+        envelope = decode(body)
+    except MalformedError:
+        envelope = {"code": None, "message": f"The host answered with HTTP status {status}."}
+    raise as_exception(envelope["code"], envelope["message"], envelope.get("fields"))
+
+
+def as_exception(code: str, message: str, fields: dict[str, str] | None = None) -> NaryaError:
+    return NaryaError(_PROBLEMS.get(code, Problem.INTERNAL), message, fields)
+
+
+def structured(operation: Operation[R], body: bytes) -> R:
+    # Commands print bodies as they are, and need not wait for cattrs to load.
+    from narya.conversion import converter
+
+    result: R = converter.structure(decode(body), operation.returns)
+    return result
+
+
+def result_of(call: ToolCall) -> JsonObject | None:
+    """None while the call is pending."""
+    if call.error:
+        raise as_exception(call.error.code, call.error.message)
+    if call.status is CallStatus.CANCELLED:
+        raise NaryaError(Problem.OUTCOME_UNKNOWN, "The call was cancelled by another client.")
+    return call.result

@@ -1,0 +1,1 @@
+"""What the user declares, read from config.toml and .env."""

@@ -1,0 +1,102 @@
+"""From the files in a home, or a mapping of the same shape, to a `Config`."""
+
+import io
+import tomllib
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from dotenv.parser import parse_stream
+
+from narya import limits
+from narya.config.servers import TIMING_READERS, read_server
+from narya.config.table import read_table, subtable, whole_number
+from narya.config.types import DEFAULT_BUDGET, SMALLEST_BUDGET, Config, Unusable
+from narya.config.variables import Variables
+from narya.errors import NaryaError, Problem
+from narya.home import Home
+from narya.masking import Secrets
+
+_SECTIONS = {"host": TIMING_READERS, "catalogue": {"budget": whole_number(SMALLEST_BUDGET)}}
+
+
+def load_config(
+    home: Home, environment: Mapping[str, str], secrets: Secrets, declared: Mapping[str, Any] | None = None
+) -> Config:
+    """Read config.toml, unless `declared` stands in for it. Only what cannot be parsed is fatal."""
+    if declared is None:
+        declared = _read_toml(home.config)
+    saved, diagnostics = _read_variables(home.variables)
+    variables = Variables(saved, environment, secrets)
+
+    sections, mistakes = read_table(declared, dict.fromkeys([*_SECTIONS, "servers"], subtable))
+    diagnostics += [f"config: {mistake}; it is ignored" for mistake in mistakes]
+    settings = {}
+    for section, readers in _SECTIONS.items():
+        settings[section], mistakes = read_table(sections.get(section, {}), readers, f"{section}.")
+        diagnostics += [f"config: {mistake}; the default applies" for mistake in mistakes]
+
+    entries = {name: entry for name, entry in sections.get("servers", {}).items() if not _is_disabled(entry)}
+    if len(entries) > limits.SERVERS:
+        message = f"The config declares {len(entries):,} servers, over the limit of {limits.SERVERS:,}."
+        raise NaryaError(Problem.BAD_CONFIG, message)
+    servers = [read_server(name, entry, settings["host"], variables) for name, entry in entries.items()]
+    diagnostics += [
+        f'config: server "{server.name}" is not started: {server.target.reason}'
+        for server in servers
+        if isinstance(server.target, Unusable)
+    ]
+    return Config(
+        servers={server.name: server for server in sorted(servers, key=lambda server: server.name)},
+        budget=settings["catalogue"].get("budget", DEFAULT_BUDGET),
+        diagnostics=tuple(diagnostics),
+    )
+
+
+def _is_disabled(entry: Any) -> bool:
+    return isinstance(entry, Mapping) and entry.get("enabled") is False
+
+
+def read_text(path: Path) -> str:
+    """A text file that people edit, which is empty if it does not exist."""
+    try:
+        if path.stat().st_size > limits.MESSAGE_BYTES:
+            raise unreadable(path, f"it is over the limit of {limits.MESSAGE_BYTES >> 20} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise unreadable(path, str(error.strerror)) from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise unreadable(path, f"line {line} is not UTF-8; save the file as UTF-8") from error
+
+
+def unreadable(path: Path, cause: str) -> NaryaError:
+    return NaryaError(Problem.BAD_CONFIG, f"{path}: {cause}")
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    source = read_text(path)
+    try:
+        # A Decimal keeps `3.10` as written, for where it is an argument. The last newline makes an error
+        # at the very end name its line.
+        return tomllib.loads(source + "\n", parse_float=Decimal)
+    except ValueError as error:
+        last_line = f"at line {len(source.splitlines())}, the end of the file"
+        raise unreadable(path, str(error).replace("at end of document", last_line)) from error
+    except RecursionError:
+        raise unreadable(path, "it is nested too deeply") from None
+
+
+def _read_variables(path: Path) -> tuple[dict[str, str], list[str]]:
+    values, diagnostics = {}, []
+    for binding in parse_stream(io.StringIO(read_text(path))):
+        if binding.key and binding.value is not None:
+            values[binding.key] = binding.value
+        elif binding.key or binding.error:
+            text = binding.original.string
+            line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            diagnostics.append(f"{path.name}: line {line} is not NAME=value; it is ignored")
+    return values, diagnostics

@@ -1,0 +1,104 @@
+"""One `[servers.NAME]` entry."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from attrs import fields_dict
+
+from narya.config.table import Reader, choice, flag, list_of, read_table, seconds, table_of, text
+from narya.config.types import REMOTE_PING_INTERVAL, Command, Remote, ServerConfig, Timing, Unusable
+from narya.config.variables import Variables
+
+TIMING_READERS: dict[str, Reader] = dict.fromkeys(fields_dict(Timing), seconds)
+
+_NAME_LENGTH = 128
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+
+
+def read_server(name: str, entry: Any, host: Mapping[str, float], variables: Variables) -> ServerConfig:
+    """`host` is what `[host]` sets. An entry with any mistake gets an `Unusable` target."""
+    try:
+        check_name(name)
+        if not isinstance(entry, Mapping):
+            raise ValueError("expected a table with a command or a url")
+        values, mistakes = read_table(entry, _readers(variables))
+        if mistakes:
+            raise ValueError("; ".join(mistakes))
+        target = _target(values)
+    except ValueError as error:
+        return ServerConfig(name=name, target=Unusable(str(error)))
+    defaults = {"ping_interval": REMOTE_PING_INTERVAL} if isinstance(target, Remote) else {}
+    timing = Timing(**{**defaults, **host, **_part(values, Timing)})
+    return ServerConfig(name=name, target=target, timing=timing, **_part(values, ServerConfig))
+
+
+def check_name(name: str) -> None:
+    if not (name.strip(". ") and len(name) <= _NAME_LENGTH and name.isprintable() and "/" not in name):
+        raise ValueError(f'a server\'s name is 1 to {_NAME_LENGTH} printable characters, with no "/"')
+
+
+def _readers(variables: Variables) -> dict[str, Reader]:
+    def expanded(value: Any) -> str:
+        return text(variables.expand(text(value)))
+
+    return {
+        "command": expanded,
+        "args": list_of(expanded),
+        "env": table_of(_variable_name, expanded),
+        "inherit_env": list_of(text),
+        "cwd": expanded,
+        "url": lambda value: _url(expanded(value)),
+        "transport": choice("http", "sse"),
+        "headers": table_of(_header_name, lambda value: _header_value(expanded(value))),
+        "pin": list_of(text),
+        "enabled": flag,
+        **TIMING_READERS,
+    }
+
+
+def _part(values: Mapping[str, Any], cls: type) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key in fields_dict(cls)}
+
+
+def _target(values: Mapping[str, Any]) -> Command | Remote:
+    local, remote = _part(values, Command), _part(values, Remote)
+    if bool(local.get("command")) == ("url" in remote):
+        raise ValueError("give either a command or a url")
+    if local and remote:
+        stray, kind = (local, "url") if "url" in remote else (remote, "command")
+        raise ValueError(f"{', '.join(stray)} does not apply to a server with a {kind}")
+    return Command(**local) if local else Remote(**remote)
+
+
+def _url(url: str) -> str:
+    url = url.strip()
+    parts = urlsplit(url)
+    if (
+        parts.scheme not in ("http", "https")
+        or not parts.hostname
+        or parts.port == 0
+        or not url.isprintable()
+    ):
+        raise ValueError("expected an http:// or https:// address")
+    return url
+
+
+def _variable_name(name: Any) -> str:
+    if not name or "=" in text(name):
+        raise ValueError(f'"{name}" cannot name an environment variable')
+    return text(name)
+
+
+def _header_name(name: Any) -> str:
+    if not _HEADER_NAME.fullmatch(text(name)):
+        raise ValueError(f'"{name}" cannot name an HTTP header')
+    return text(name)
+
+
+def _header_value(value: str) -> str:
+    value = value.strip()
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError("a header's value must be printable ASCII, on one line")
+    return value

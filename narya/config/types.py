@@ -1,0 +1,63 @@
+"""A config, once it has been checked and its variables have been filled in."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from attrs import field, frozen
+
+DEFAULT_BUDGET = 20_000
+SMALLEST_BUDGET = 3_000
+REMOTE_PING_INTERVAL = 30.0
+
+
+@frozen(kw_only=True)
+class Timing:
+    """In seconds. These are the keys of `[host]`, and a server may override each."""
+
+    ping_timeout: float = 2
+    ping_interval: float = 5
+    connect_timeout: float = 120
+    call_timeout: float = 600
+    sign_in_window: float = 300
+
+
+@frozen(kw_only=True)
+class Command:
+    """A server that the host starts, and speaks to over stdio."""
+
+    command: str
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(factory=dict, repr=False)
+    inherit_env: tuple[str, ...] = ()
+    cwd: str = "~"
+
+
+@frozen(kw_only=True)
+class Remote:
+    """A server at a URL. With no `transport`, streamable HTTP is tried and then HTTP+SSE."""
+
+    url: str
+    transport: Literal["http", "sse"] | None = None
+    headers: Mapping[str, str] = field(factory=dict, repr=False)
+
+
+@frozen
+class Unusable:
+    """An entry with a mistake in it. Its server is never started, so that a typo lifts no restriction."""
+
+    reason: str
+
+
+@frozen(kw_only=True)
+class ServerConfig:
+    name: str
+    target: Command | Remote | Unusable
+    timing: Timing = Timing()
+    pin: tuple[str, ...] = ()
+
+
+@frozen(kw_only=True)
+class Config:
+    servers: Mapping[str, ServerConfig]
+    budget: int
+    diagnostics: tuple[str, ...]

@@ -1,0 +1,42 @@
+"""`${NAME}` and `${NAME:-default}`."""
+
+import re
+from collections.abc import Mapping
+
+from narya.masking import Secrets
+
+_REFERENCE = re.compile(r"\$(?:(?P<escaped>\$)(?=\{)|\{(?P<body>[^}]*)\})")
+_BODY = re.compile(r"(?P<name>[A-Za-z_]\w*)(?::-(?P<default>.*))?", re.DOTALL)
+
+
+class Variables:
+    """Values from .env, then from the host's environment."""
+
+    def __init__(self, saved: Mapping[str, str], environment: Mapping[str, str], secrets: Secrets) -> None:
+        self._saved = saved
+        self._values = {**environment, **saved}
+        self._secrets = secrets
+
+    def expand(self, text: str) -> str:
+        """Raises `ValueError` for a variable with no value. `$${` is a literal `${`."""
+        return _REFERENCE.sub(self._value, text)
+
+    def _value(self, reference: re.Match[str]) -> str:
+        if reference["escaped"]:
+            return "$"
+        body = _BODY.fullmatch(reference["body"])
+        if body is None:
+            raise ValueError(
+                f"{reference[0]} is not ${{NAME}} or ${{NAME:-default}}; write $${{ for a literal"
+            )
+        name, default = body["name"], body["default"]
+        value = self._values.get(name)
+        if not value and default is not None:
+            return default
+        if value is None:
+            raise ValueError(f"${{{name}}} is not set; add it to .env beside config.toml")
+        if name in self._saved:
+            # People keep a value out of the config because it is secret, whatever they call it.
+            self._secrets.add(value)
+        self._secrets.add_named({name: value})
+        return value

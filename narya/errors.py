@@ -1,0 +1,70 @@
+"""The NRY catalogue. Every error that Narya reports is one of these."""
+
+from collections.abc import Mapping
+from enum import Enum
+
+from narya.text import shorten
+
+_MESSAGE_LENGTH = 4096
+
+
+class Problem(Enum):
+    """A class of error. NRY-0012 is fixed by the Narya Host API; our own codes start at NRY-1000."""
+
+    STORE_REFUSED = "NRY-0012", 500, "The store refused a write"
+    INTERNAL = "NRY-1000", 500, "Internal error"
+    NO_SUCH_OPERATION = "NRY-1001", 404, "No such operation"
+    METHOD_NOT_ALLOWED = "NRY-1002", 405, "Method not allowed"
+    INVALID_REQUEST = "NRY-1003", 422, "Invalid request"
+    TOO_LARGE = "NRY-1004", 413, "Request too large"
+    TOO_MANY_CALLS = "NRY-1005", 429, "Too many calls in flight"
+    UNKNOWN_SERVER = "NRY-1010", 404, "Tool server not found"
+    UNKNOWN_TOOL = "NRY-1011", 404, "Tool not found"
+    UNKNOWN_CALL = "NRY-1012", 404, "Tool call not found"
+    SERVER_DOWN = "NRY-1020", 503, "The call was not run"
+    OUTCOME_UNKNOWN = "NRY-1021", 502, "The call's outcome is unknown"
+    CALL_TIMED_OUT = "NRY-1022", 504, "The call timed out"
+    SERVER_ERROR = "NRY-1023", 502, "The tool server answered with an error"
+    INPUT_NEEDED = "NRY-1024", 502, "The tool needs input that this caller cannot give"
+    NO_HOST = "NRY-1100", 503, "No host is running"
+    HOST_RUNNING = "NRY-1101", 409, "A host is already running"
+    BAD_HOME = "NRY-1102", 500, "The home cannot be used"
+    BAD_CONFIG = "NRY-1103", 500, "The config cannot be read"
+    BAD_STORE = "NRY-1104", 500, "The store cannot be opened"
+    LIFECYCLE = "NRY-1105", 500, "The host could not be started or stopped"
+
+    def __init__(self, code: str, http_status: int, title: str) -> None:
+        self.code = code
+        self.http_status = http_status
+        self.title = title
+
+
+class NaryaError(Exception):
+    """An error with a code. `message` names the cause and, where there is one, the next step."""
+
+    def __init__(self, problem: Problem, message: str, fields: Mapping[str, str] | None = None) -> None:
+        self.problem = problem
+        self.code = problem.code
+        self.title = problem.title
+        self.message = shorten(message, _MESSAGE_LENGTH)
+        self.fields = fields
+        super().__init__(self.message)
+
+
+class NoHostError(NaryaError):
+    """Nothing answers on the home's socket."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Problem.NO_HOST, message)
+
+
+def invalid_request(fields: Mapping[str, str]) -> NaryaError:
+    summary = "; ".join(f"{name}: {cause}" for name, cause in fields.items())
+    return NaryaError(Problem.INVALID_REQUEST, summary, fields)
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The first error inside any number of exception groups."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

@@ -1,0 +1,86 @@
+"""Where a host keeps its files, and how they stay the owner's alone."""
+
+import os
+import stat
+import sys
+from pathlib import Path
+from typing import TypeAlias
+
+from narya.errors import NaryaError, Problem
+
+HomeLike: TypeAlias = str | os.PathLike[str]
+
+_SOCKET_PATH_BYTES = 107 if sys.platform == "linux" else 103
+
+
+class Home:
+    """The paths of one home: `path`, else $NARYA_HOME, else `narya` in the user's config folder."""
+
+    def __init__(self, path: HomeLike | None = None) -> None:
+        default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "narya")
+        self.path = Path(path or os.environ.get("NARYA_HOME") or default).expanduser().absolute()
+        self.config = self.path / "config.toml"
+        self.variables = self.path / ".env"
+        self.socket = self.path / "narya.sock"
+        self.lock = self.path / "host.lock"
+        self.store = self.path / "narya.db"
+        self.registration = self.path / "host.json"
+        self.logs = self.path / "logs"
+        self.host_log = self.logs / "host.log"
+        self.server_logs = self.logs / "servers"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def check(self) -> None:
+        """Refuse a home that no host could serve from, or that is somebody else's."""
+        length = len(bytes(self.socket))
+        if length > _SOCKET_PATH_BYTES:
+            raise self.unusable(
+                f"its socket path is too long ({length} bytes, where this system allows {_SOCKET_PATH_BYTES})"
+            )
+        try:
+            status = self.path.stat()
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise self.unusable(str(error.strerror)) from error
+        if not stat.S_ISDIR(status.st_mode):
+            raise self.unusable("it is not a folder")
+        if status.st_uid != os.geteuid():
+            raise self.unusable("another user owns it")
+        if status.st_mode & stat.S_ISVTX:
+            raise self.unusable("it is a folder shared between users")
+
+    def create(self) -> None:
+        self.check()
+        try:
+            for folder in (self.path, self.logs, self.server_logs):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                folder.chmod(0o700)
+        except OSError as error:
+            raise self.unusable(str(error.strerror)) from error
+
+    def unusable(self, cause: str) -> NaryaError:
+        return NaryaError(
+            Problem.BAD_HOME,
+            f"{self.path} cannot be Narya's home: {cause}. Choose another with --home or NARYA_HOME.",
+        )
+
+
+def open_private(path: HomeLike, flags: int) -> int:
+    """An `opener` for `open`, which creates the file owner-only."""
+    return os.open(path, flags | os.O_CLOEXEC, 0o600)
+
+
+def replace_private(path: Path, content: bytes) -> None:
+    """Write an owner-only file so that a reader sees all of the old content or all of the new."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with open(draft, "wb", opener=open_private) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Putting a host together, and running it as a process."""

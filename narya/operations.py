@@ -1,0 +1,139 @@
+"""Every operation of the API, described once for the host, both clients and the OpenAPI document.
+
+An operation is a class whose fields are its parameters. A field named in the path goes there. The others
+go in the query of a GET, and in the JSON body of a POST.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
+
+from attrs import frozen
+from msgspec import Meta
+
+from narya.errors import Problem
+from narya.model import (
+    Accepted,
+    CatalogueCost,
+    HostInfo,
+    JsonObject,
+    Page,
+    Tool,
+    ToolCall,
+    ToolServerDetail,
+    ToolServerHealth,
+    described,
+    optional,
+)
+
+R = TypeVar("R")
+C = TypeVar("C", bound="type[Operation[Any]]")
+
+Limit = Annotated[int, Meta(ge=1, le=10_000)]
+LONGEST_WAIT = 600
+
+
+@frozen
+class Operation(Generic[R]):
+    """A request that is answered with an `R`."""
+
+    http_method: ClassVar[str]
+    path: ClassVar[str]
+    tag: ClassVar[str]
+    http_status: ClassVar[int]
+    problems: ClassVar[tuple[Problem, ...]]
+    returns: ClassVar[Any]
+
+
+OPERATIONS: list[type[Operation[Any]]] = []
+
+
+def route(request_line: str, tag: str, *problems: Problem, status: int = 200) -> Callable[[C], C]:
+    def describe(operation: C) -> C:
+        operation.http_method, operation.path = request_line.split()
+        operation.tag, operation.http_status, operation.problems = tag, status, problems
+        (operation.returns,) = vars(operation)["__orig_bases__"][0].__args__
+        OPERATIONS.append(operation)
+        return operation
+
+    return describe
+
+
+@route("GET /v1/host", "host")
+@frozen
+class GetHost(Operation[HostInfo]):
+    """Describe the host process. This handshake touches no tool server and no disk."""
+
+
+@route("GET /v1/tool-servers", "host")
+@frozen
+class ListToolServers(Operation[list[ToolServerHealth]]):
+    """Probe every tool server at once, and report each one's health and cost in name order."""
+
+
+@route("GET /v1/tool-servers/{name}", "host", Problem.UNKNOWN_SERVER)
+@frozen
+class GetToolServer(Operation[ToolServerDetail]):
+    """Probe one tool server, and describe it in detail."""
+
+    name: str = described("The server.")
+
+
+@route("GET /v1/tools", "tools", Problem.UNKNOWN_SERVER)
+@frozen(kw_only=True)
+class ListTools(Operation[Page[Tool]]):
+    """List the registry, by server and name."""
+
+    server: str | None = optional("Only this server's tools.")
+    name: str | None = optional("Only tools with exactly this name.")
+    limit: Limit = described("The size of a page.", default=100)
+    cursor: str | None = optional("The `nextCursor` of the page before.")
+
+
+@route("GET /v1/catalogue", "tools")
+@frozen
+class GetCatalogue(Operation[CatalogueCost]):
+    """Report the context budget, and what each server and tool spends of it."""
+
+
+@route(
+    "POST /v1/tool-calls",
+    "calls",
+    Problem.UNKNOWN_SERVER,
+    Problem.UNKNOWN_TOOL,
+    Problem.TOO_LARGE,
+    Problem.TOO_MANY_CALLS,
+    Problem.STORE_REFUSED,
+    status=202,
+)
+@frozen
+class SubmitToolCall(Operation[Accepted]):
+    """Start a tool call. Ask for its outcome by the id."""
+
+    server: str = described("The server.")
+    tool: str = described("The tool's name on that server.")
+    arguments: dict[str, Any] | None = optional("The tool's arguments, which are passed on unchanged.")
+
+
+@route("GET /v1/tool-calls/{id}", "calls", Problem.UNKNOWN_CALL)
+@frozen
+class GetToolCall(Operation[ToolCall]):
+    """Report a call's status and, once it has ended, its result or error."""
+
+    id: str = described("The call.")
+    wait: Annotated[float, Meta(ge=0, le=LONGEST_WAIT)] = described(
+        "Seconds to wait for a pending call to end.", default=0
+    )
+
+
+@route("POST /v1/tool-calls/{id}/cancel", "calls", Problem.UNKNOWN_CALL, status=202)
+@frozen
+class CancelToolCall(Operation[Accepted]):
+    """Cancel a pending call. A call that has ended stays as it is."""
+
+    id: str = described("The call.")
+
+
+@route("GET /v1/openapi.json", "host")
+@frozen
+class GetOpenApi(Operation[JsonObject]):
+    """Describe this API."""

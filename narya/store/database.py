@@ -1,0 +1,98 @@
+"""Opening the store, and running its statements off the event loop."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import trio
+
+from narya.errors import NaryaError, Problem
+from narya.home import open_private
+from narya.store.migrations import MIGRATIONS
+
+T = TypeVar("T")
+
+_APPLICATION_ID = int.from_bytes(b"Nrya")
+_LOCK_WAIT = 0.5
+
+
+class Store:
+    """One connection for writes and one for reads, so that a slow query holds up no write."""
+
+    def __init__(self, path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection) -> None:
+        self.path = path
+        self._writer, self._reader = writer, reader
+        self._writing, self._reading = trio.CapacityLimiter(1), trio.CapacityLimiter(1)
+
+    async def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `work` as one transaction. Raises NRY-0012 if the store refuses it."""
+
+        def transact() -> T:
+            with self._writer:
+                self._writer.execute("BEGIN IMMEDIATE")
+                return work(self._writer)
+
+        try:
+            return await trio.to_thread.run_sync(transact, limiter=self._writing)
+        except sqlite3.DatabaseError as error:
+            message = (
+                f"The store {self.path} refused a write: {error}. Check the disk's space and permissions."
+            )
+            raise NaryaError(Problem.STORE_REFUSED, message) from error
+
+    async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        try:
+            return await trio.to_thread.run_sync(work, self._reader, limiter=self._reading)
+        except sqlite3.DatabaseError as error:
+            raise NaryaError(Problem.INTERNAL, f"The store {self.path} cannot be read: {error}.") from error
+
+
+@contextmanager
+def open_store(path: Path, migrations: Sequence[str] = MIGRATIONS) -> Iterator[Store]:
+    """Open or create the store in the newest format. A file that cannot be used is left as it is."""
+    with ExitStack() as stack:
+        try:
+            # SQLite would create it by the umask. Its side files copy this one's mode.
+            os.close(open_private(path, os.O_CREAT | os.O_RDWR))
+            writer = stack.enter_context(_connect(path))
+            _migrate(path, writer, migrations)
+            reader = stack.enter_context(_connect(path))
+        except (OSError, sqlite3.OperationalError) as error:
+            raise _unusable(path, f"{error}. Check the disk's space and permissions") from error
+        except sqlite3.DatabaseError as error:
+            raise _unusable(path, f"{error}. Move it aside to start with an empty store") from error
+        yield Store(path, writer, reader)
+
+
+def _connect(path: Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(path, timeout=_LOCK_WAIT, isolation_level=None, check_same_thread=False))
+
+
+def _migrate(path: Path, database: sqlite3.Connection, migrations: Sequence[str]) -> None:
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    (application,) = database.execute("PRAGMA application_id").fetchone()
+    if application != _APPLICATION_ID and database.execute("SELECT 1 FROM sqlite_master").fetchone():
+        raise _unusable(path, "it is another program's database. Move it aside")
+    if version > len(migrations):
+        raise _unusable(
+            path,
+            f"a newer Narya wrote it in format {version}, and this one reads up to {len(migrations)}. "
+            "Upgrade Narya",
+        )
+    database.execute("PRAGMA auto_vacuum = INCREMENTAL")
+    database.execute("PRAGMA journal_mode = WAL")
+    # With a write-ahead log, this survives a crash of the host and spares each commit a wait for the disk.
+    database.execute("PRAGMA synchronous = NORMAL")
+    database.execute("PRAGMA journal_size_limit = 8388608")
+    for number, script in enumerate(migrations[version:], start=version + 1):
+        database.executescript(
+            f"BEGIN IMMEDIATE; {script}; PRAGMA application_id = {_APPLICATION_ID};"
+            f"PRAGMA user_version = {number}; COMMIT"
+        )
+
+
+def _unusable(path: Path, cause: str) -> NaryaError:
+    return NaryaError(Problem.BAD_STORE, f"The store {path} cannot be opened: {cause}.")

@@ -1,0 +1,17 @@
+"""The store's format. Its version is the number of migrations applied, kept in `user_version`.
+
+Never edit a migration that has been released. Add one.
+"""
+
+MIGRATIONS = (
+    """
+    CREATE TABLE call_counts (server TEXT PRIMARY KEY, calls INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE tool_calls (
+        id TEXT PRIMARY KEY,
+        updated_at REAL NOT NULL,
+        status TEXT NOT NULL,
+        outcome BLOB
+    );
+    CREATE INDEX tool_calls_by_age ON tool_calls (updated_at);
+    """,
+)

@@ -1,0 +1,39 @@
+"""The outcomes of calls that were submitted over the API."""
+
+import sqlite3
+import time
+
+from narya.model import CallStatus
+from narya.store.database import Store
+
+KEEP_SECONDS = 24 * 3600
+KEEP_BYTES = 256 * 1024 * 1024
+
+
+async def save_call(store: Store, call_id: str, status: CallStatus, outcome: bytes | None = None) -> None:
+    row = (call_id, time.time(), status.value, outcome)
+    await store.write(lambda db: db.execute("REPLACE INTO tool_calls VALUES (?, ?, ?, ?)", row).close())
+
+
+async def load_call(store: Store, call_id: str) -> tuple[CallStatus, bytes | None] | None:
+    query = "SELECT status, outcome FROM tool_calls WHERE id = ?"
+    rows = await store.read(lambda db: db.execute(query, (call_id,)).fetchall())
+    return (CallStatus(rows[0][0]), rows[0][1]) if rows else None
+
+
+async def drop_old_calls(store: Store) -> None:
+    def drop(db: sqlite3.Connection) -> None:
+        db.execute(
+            """
+            DELETE FROM tool_calls WHERE rowid IN (
+                SELECT rowid FROM (
+                    SELECT rowid, updated_at, sum(length(outcome)) OVER (ORDER BY updated_at DESC) AS newer
+                    FROM tool_calls
+                ) WHERE updated_at < ? OR newer > ?
+            )
+            """,
+            (time.time() - KEEP_SECONDS, KEEP_BYTES),
+        )
+        db.execute("PRAGMA incremental_vacuum").fetchall()
+
+    await store.write(drop)

@@ -1,0 +1,1 @@
+"""Keeping tool servers up, and knowing the truth about them."""

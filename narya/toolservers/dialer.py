@@ -1,0 +1,106 @@
+"""One connection attempt: trying each way that a server may want to be addressed, until one works."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Literal
+
+import trio
+from attrs import evolve, frozen
+
+from narya.config.types import Command, Remote
+from narya.logs import LogFile
+from narya.toolservers.connection import Connection, Transport
+from narya.toolservers.faults import Exited, Fault, Rejected, Throttled
+from narya.toolservers.handshake import WrongOpening, shake_hands
+from narya.toolservers.session import Session
+from narya.toolservers.stdio import StdioTransport
+from narya.toolservers.surroundings import Surroundings
+
+
+@frozen
+class Route:
+    transport: Literal["stdio", "http", "sse"]
+    older_first: bool
+
+
+class Dialer:
+    """Remembers the route that worked, until it fails."""
+
+    def __init__(self, target: Command | Remote, timeout: float, host: Surroundings, log: LogFile) -> None:
+        self._target, self._timeout, self._host, self._log = target, timeout, host, log
+        transport = "stdio" if isinstance(target, Command) else target.transport or "http"
+        self._first_route = self.route = Route(transport, older_first=transport == "sse")
+        if isinstance(target, Remote):
+            host.secrets.add_named(target.headers)
+            host.secrets.add_embedded(target.url)
+
+    async def hold_session(
+        self,
+        on_session: Callable[[Session], None],
+        on_tools: Callable[[], None],
+        on_failure: Callable[[Fault], None],
+    ) -> None:
+        """Connect, and stay until the connection closes. A failure is reported before it is cleaned up."""
+        deadline = trio.current_time() + self._timeout
+        failures: list[Fault] = []
+        route: Route | None = self.route
+        while route:
+            connection = Connection(await self._transport(route))
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(connection.transport.run, connection)
+                try:
+                    session = await self._open(connection, route, deadline)
+                except Fault as fault:
+                    failures.append(fault)
+                    route = self._next_route(route, fault) if len(failures) <= 2 else None
+                    if route is None:
+                        on_failure(_most_telling(failures))
+                else:
+                    self.route, route = evolve(route, older_first=not connection.is_modern), None
+                    on_session(session)
+                    nursery.start_soon(session.follow, on_tools)
+                    await connection.closed.wait()
+                finally:
+                    connection.close(Fault("the host closed the connection"))
+                nursery.cancel_scope.cancel()
+
+    async def _open(self, connection: Connection, route: Route, deadline: float) -> Session:
+        self.route = self._first_route
+        step = "the handshake"
+        with trio.move_on_at(deadline):
+            profile = await shake_hands(connection, {}, route.older_first)
+            session = Session(connection, profile, lambda line: self._log.write(f"[narya] {line}\n"))
+            step = "tools/list"
+            await session.start()
+            if connection.fault:
+                raise connection.fault
+            return session
+        # An older server may hang for good on a request that it does not know.
+        self.route = evolve(route, older_first=not route.older_first or route.transport == "sse")
+        raise Fault(f"no reply to {step} within {self._timeout:g} s")
+
+    def _next_route(self, route: Route, fault: Fault) -> Route | None:
+        if isinstance(fault, Exited) and not route.older_first:
+            return evolve(route, older_first=True)
+        if isinstance(fault, WrongOpening) and route.transport != "sse":
+            return evolve(route, older_first=False)
+        may_fall_back = isinstance(self._target, Remote) and self._target.transport is None
+        if route.transport == "http" and fault.http_status in (400, 404, 405):
+            if route.older_first:
+                return self._first_route
+            return Route("sse", older_first=True) if may_fall_back else None
+        return None
+
+    async def _transport(self, route: Route) -> Transport:
+        if isinstance(self._target, Command):
+            return StdioTransport(self._target, self._host, self._log)
+        # The SDK takes a second to import, which the other servers need not wait for.
+        http = await trio.to_thread.run_sync(import_module, "narya.toolservers.http", abandon_on_cancel=True)
+        transport: Transport = http.HttpTransport(self._target, route.transport, self._log)
+        return transport
+
+
+def _most_telling(failures: list[Fault]) -> Fault:
+    """When a fallback fails too, the first cause is usually the real one."""
+    last = failures[-1]
+    return last if isinstance(last, Exited | Rejected | Throttled) else failures[0]

@@ -1,0 +1,34 @@
+"""What can go wrong with a tool server. These are the server's faults, never the host's own."""
+
+
+class Fault(Exception):  # noqa: N818
+    """A request got no reply, or a connection ended. Whether the request ran is unknown."""
+
+    def __init__(self, cause: str, *, http_status: int | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.http_status = http_status
+
+
+class Exited(Fault):
+    """The server's process ended."""
+
+
+class Throttled(Fault):
+    """The server asked to be left alone for a while."""
+
+    def __init__(self, cause: str, seconds: float) -> None:
+        super().__init__(cause, http_status=429)
+        self.seconds = seconds
+
+
+class NotRun(Fault):
+    """There is proof that the request did not run, so it may be sent again."""
+
+
+class StaleSession(NotRun):
+    """The server no longer honours what the handshake agreed."""
+
+
+class Rejected(StaleSession):
+    """The server refused our credentials."""

@@ -1,0 +1,131 @@
+"""Finding out which era a server speaks, and agreeing on a revision."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import trio
+from attrs import frozen
+
+from narya.toolservers.connection import Answer, Connection
+from narya.toolservers.faults import Fault, NotRun, Throttled
+from narya.wire import protocol
+from narya.wire.codec import Message, decode
+from narya.wire.protocol import MODERN_REVISIONS, OLDER_REVISIONS, as_object
+
+# How long `server/discover` goes unanswered before `initialize` follows it.
+PATIENCE = 1.5
+
+
+class WrongOpening(Fault):
+    """The server refused our first request, and may accept another."""
+
+
+@frozen
+class Profile:
+    """What a server said of itself in the handshake."""
+
+    revision: str
+    capabilities: Mapping[str, Any]
+    instructions: str | None
+
+
+async def shake_hands(connection: Connection, capabilities: Mapping[str, Any], older_first: bool) -> Profile:
+    """Raises `Fault`. `capabilities` are what the host declares to an older server."""
+    if older_first:
+        return await _initialize(connection, _send_initialize(connection, capabilities))
+
+    connection.speak(MODERN_REVISIONS[-1])
+    discovery = connection.ask("server/discover", {})
+    with trio.move_on_after(PATIENCE):
+        await discovery.arrived.wait()
+    if profile := _read_discovery(discovery):
+        return profile
+
+    # Silence means an older server or a slow start. A slow one reads both requests, and may have taken
+    # either as the choice of era, so it is modern only if it does not accept this one.
+    initialization = _send_initialize(connection, capabilities)
+    async with trio.open_nursery() as nursery:
+
+        async def stop_waiting_once_modern() -> None:
+            await discovery.arrived.wait()
+            if _discovered(discovery):
+                nursery.cancel_scope.relative_deadline = PATIENCE
+
+        nursery.start_soon(stop_waiting_once_modern)
+        await initialization.arrived.wait()
+        if _result(initialization) is None and isinstance(initialization.outcome, Message):
+            with trio.move_on_after(PATIENCE):
+                await discovery.arrived.wait()
+        nursery.cancel_scope.cancel()
+    if _result(initialization) is None and (profile := _discovered(discovery)):
+        connection.speak(profile.revision)
+        return profile
+    return await _initialize(connection, initialization)
+
+
+def _read_discovery(discovery: Answer) -> Profile | None:
+    """None if the server may be an older one. Raises for what says nothing of its era, or rules that out."""
+    outcome = discovery.outcome
+    if isinstance(outcome, NotRun | Throttled):
+        raise outcome
+    if isinstance(outcome, Message) and outcome.error:
+        supported = as_object(outcome.error.get("data")).get("supported")
+        if outcome.error.get("code") == protocol.UNSUPPORTED_REVISION and isinstance(supported, list):
+            if any(revision in supported for revision in MODERN_REVISIONS):
+                raise WrongOpening(f"server/discover: {protocol.describe_error(outcome.error)}")
+            if not any(revision in supported for revision in OLDER_REVISIONS):
+                raise _no_common_revision(supported)
+    return _discovered(discovery)
+
+
+def _discovered(discovery: Answer) -> Profile | None:
+    result = _result(discovery) or {}
+    supported = result.get("supportedVersions")
+    common = [
+        revision for revision in MODERN_REVISIONS if isinstance(supported, list) and revision in supported
+    ]
+    return _profile(common[-1], result) if common else None
+
+
+def _send_initialize(connection: Connection, capabilities: Mapping[str, Any]) -> Answer:
+    connection.speak(None)
+    params = {
+        "protocolVersion": OLDER_REVISIONS[-1],
+        "capabilities": capabilities,
+        "clientInfo": protocol.IMPLEMENTATION,
+    }
+    return connection.ask("initialize", params)
+
+
+async def _initialize(connection: Connection, initialization: Answer) -> Profile:
+    reply = await initialization.get()
+    if reply.error is not None:
+        raise WrongOpening(f"initialize: {protocol.describe_error(reply.error)}")
+    result = _result(initialization) or {}
+    revision = result.get("protocolVersion")
+    if revision not in OLDER_REVISIONS:
+        raise _no_common_revision([revision])
+    connection.speak(revision)
+    connection.post(protocol.notification("notifications/initialized", {}))
+    return _profile(revision, result)
+
+
+def _result(answer: Answer) -> dict[str, Any] | None:
+    reply = answer.outcome
+    return as_object(decode(reply.result)) if isinstance(reply, Message) and reply.result else None
+
+
+def _profile(revision: str, result: Mapping[str, Any]) -> Profile:
+    instructions = result.get("instructions")
+    return Profile(
+        revision,
+        as_object(result.get("capabilities")),
+        instructions if isinstance(instructions, str) else None,
+    )
+
+
+def _no_common_revision(offered: list[Any]) -> Fault:
+    return Fault(
+        f"the server speaks MCP {', '.join(map(str, offered))}, "
+        f"and Narya speaks {OLDER_REVISIONS[0]} to {MODERN_REVISIONS[-1]}"
+    )

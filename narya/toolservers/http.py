@@ -1,0 +1,185 @@
+"""Streamable HTTP and HTTP+SSE, on the SDK's transports. Only a host with a remote server imports this."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from math import inf
+from typing import Any, Literal
+
+import httpx2
+import trio
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared import inbound
+from mcp.shared.message import ClientMessageMetadata, SessionMessage
+from mcp_types import JSONRPCError, JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, JSONRPCResponse
+
+from narya import limits
+from narya.config.types import Remote
+from narya.errors import first_cause
+from narya.logs import LogFile
+from narya.toolservers.connection import Connection
+from narya.toolservers.faults import Fault
+from narya.toolservers.http_client import (
+    OUTGOING,
+    Outgoing,
+    RequestFailedError,
+    ServerClient,
+    network_fault,
+    status_fault,
+)
+from narya.toolservers.tools import Tool
+from narya.wire import protocol
+from narya.wire.codec import Message, Raw, decode, decode_fields, decode_messages, encode
+
+_CLOSE_WAIT = 1
+# Errors that the SDK makes up and does not mark as its own.
+_SDK_ERRORS = (
+    "Failed to parse JSON response",
+    "Failed to parse SSE message",
+    "Redirect to ",
+    "SSE stream failed",
+    "Unexpected content type",
+    "server answered a request with 202",
+)
+
+
+class HttpTransport:
+    pid: int | None = None
+
+    def __init__(self, remote: Remote, kind: Literal["http", "sse"], log: LogFile) -> None:
+        self.kind: Literal["stdio", "http", "sse"] = kind
+        self._remote, self._log = remote, log
+        self._outbox, self._unsent = trio.open_memory_channel[bytes](inf)
+        self._mirrored: dict[str, dict[tuple[str, ...], str]] = {}
+
+    def send(self, message: bytes) -> None:
+        self._outbox.send_nowait(message)
+
+    def admit(self, tools: Mapping[str, Tool]) -> Mapping[str, Tool]:
+        """A modern server may ask for arguments to be mirrored in headers."""
+        if not self._connection.is_modern:
+            return tools
+        self._mirrored = {}
+        for name, tool in tools.items():
+            if mistake := inbound.find_invalid_x_mcp_header(tool.definition["inputSchema"]):
+                self._log.write(f'[narya] left out "{name}": {mistake}\n')
+            else:
+                self._mirrored[name] = inbound.x_mcp_header_map(tool.definition["inputSchema"])
+        return {name: tools[name] for name in self._mirrored}
+
+    async def run(self, connection: Connection) -> None:
+        self._connection = connection
+        client = ServerClient(self._remote.headers)
+        try:
+            async with self._open(client) as (incoming, outgoing), trio.open_nursery() as nursery:
+                nursery.start_soon(self._post_all, outgoing)
+                async for item in incoming:
+                    if isinstance(item, httpx2.RequestError):
+                        raise item
+                    if isinstance(item, SessionMessage):
+                        posted = incoming.last_context and incoming.last_context.get(OUTGOING)
+                        self._deliver(item, posted.request_id if posted else None)
+                connection.close(Fault("the server closed the event stream"))
+                nursery.cancel_scope.cancel()
+        except Exception as error:
+            connection.close(as_fault(first_cause(error)))
+
+    @asynccontextmanager
+    async def _open(self, client: ServerClient) -> AsyncIterator[Any]:
+        url, limit = self._remote.url, limits.MESSAGE_BYTES
+        if self.kind == "sse":
+            factory: Any = lambda **_: client  # noqa: E731
+            async with sse_client(url, httpx_client_factory=factory, max_sse_event_size=limit) as streams:
+                yield streams
+            return
+        session = {}
+
+        async def note_session(response: httpx2.Response) -> None:
+            if "mcp-session-id" in response.headers:
+                session["mcp-session-id"] = response.headers["mcp-session-id"]
+
+        client.event_hooks["response"].append(note_session)
+        async with client:
+            try:
+                async with streamable_http_client(
+                    url,
+                    http_client=client,
+                    terminate_on_close=False,
+                    max_sse_event_size=limit,
+                    keep_open_on_network_error=True,
+                ) as streams:
+                    yield streams
+            finally:
+                if session:
+                    await self._end_session(client, session)
+
+    async def _end_session(self, client: ServerClient, session: dict[str, str]) -> None:
+        """The SDK would do this too, but would wait 5 s on a silent server."""
+        headers = {**session, inbound.MCP_PROTOCOL_VERSION_HEADER: self._connection.revision or ""}
+        with trio.move_on_after(_CLOSE_WAIT, shield=True):
+            try:
+                await client.delete(self._remote.url, headers=headers)
+            except Exception as error:
+                self._log.write(f"[narya] could not end the session: {as_fault(error).cause}\n")
+
+    async def _post_all(self, outgoing: Any) -> None:
+        async for body in self._unsent:
+            (message,) = decode_messages(body)
+            OUTGOING.set(Outgoing(body, message.id if message.method else None))
+            metadata = ClientMessageMetadata(headers=self._headers(message))
+            await outgoing.send(SessionMessage(_envelope(message), metadata))
+
+    def _headers(self, message: Message) -> dict[str, str]:
+        params = message.params or {}
+        meta = decode_fields(params["_meta"]) if "_meta" in params else {}
+        if protocol.META_REVISION not in meta or not message.method:
+            revision = self._connection.revision
+            return {inbound.MCP_PROTOCOL_VERSION_HEADER: revision} if revision else {}
+        headers = {
+            inbound.MCP_PROTOCOL_VERSION_HEADER: decode(meta[protocol.META_REVISION]),
+            inbound.MCP_METHOD_HEADER: message.method,
+        }
+        if (key := inbound.NAME_BEARING_METHODS.get(message.method, "")) in params:
+            name = decode(params[key])
+            headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(name)
+            if message.method == "tools/call" and self._mirrored.get(name) and "arguments" in params:
+                headers |= inbound.mcp_param_headers(self._mirrored[name], decode(params["arguments"]))
+        return headers
+
+    def _deliver(self, item: SessionMessage, related_id: Any) -> None:
+        received = item.message
+        if isinstance(received, JSONRPCError):
+            if cause := getattr(item.metadata, "cause", None):
+                self._connection.fail(received.id, as_fault(cause))
+                return
+            if item.metadata or received.error.message.startswith(_SDK_ERRORS):
+                self._connection.fail(received.id, Fault(received.error.message))
+                return
+            message = Message("2.0", received.id, error=received.error.model_dump(exclude_unset=True))
+        elif isinstance(received, JSONRPCResponse):
+            message = Message("2.0", received.id, result=Raw(encode(received.result)))
+        else:
+            params = {key: Raw(encode(value)) for key, value in (received.params or {}).items()}
+            message = Message("2.0", getattr(received, "id", None), received.method, params)
+        self._connection.receive(message, related_id)
+
+
+def _envelope(message: Message) -> JSONRPCMessage:
+    """As much of a message as the SDK acts on."""
+    if message.method is None:
+        assert message.id is not None
+        return JSONRPCResponse(jsonrpc="2.0", id=message.id, result={})
+    if message.id is not None:
+        return JSONRPCRequest(jsonrpc="2.0", id=message.id, method=message.method)
+    params = {key: decode(value) for key, value in (message.params or {}).items()}
+    return JSONRPCNotification(jsonrpc="2.0", method=message.method, params=params)
+
+
+def as_fault(error: BaseException) -> Fault:
+    if isinstance(error, RequestFailedError):
+        return error.fault
+    if isinstance(error, httpx2.HTTPStatusError):
+        return status_fault(error.response)
+    if isinstance(error, httpx2.RequestError) and not isinstance(error, httpx2.SSEError):
+        return network_fault(error)
+    return Fault(str(error) or type(error).__name__)

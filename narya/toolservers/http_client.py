@@ -1,0 +1,167 @@
+"""The HTTP client under the SDK's transports. It keeps what they lose: the status, and the cause.
+
+The SDK dresses an HTTP error as a JSON-RPC error, which would read as proof of life.
+"""
+
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from functools import cache
+from typing import Any
+
+import httpx2
+from attrs import frozen
+from mcp.shared._per_request_error import PerRequestError
+
+from narya import limits
+from narya.text import one_line
+from narya.toolservers.faults import Fault, NotRun, Rejected, StaleSession, Throttled
+from narya.version import VERSION
+from narya.wire import protocol
+from narya.wire.codec import MalformedError, RequestId, decode
+
+_DEFAULT_RETRY_AFTER = 30
+_LONGEST_RETRY_AFTER = 3600
+_CONNECT_TIMEOUT = 30
+# Common servers drop an idle connection at 5 s, and a call that meets that close has an unknown outcome.
+_KEEP_ALIVE = 4
+
+
+@frozen
+class Outgoing:
+    body: bytes
+    request_id: RequestId | None
+
+
+OUTGOING: ContextVar[Outgoing] = ContextVar("outgoing")
+"""The message being posted. The SDK posts each in the context of the task that handed it over."""
+
+
+class RequestFailedError(PerRequestError):
+    """Carries a fault through the SDK, which then fails one request and stays open."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.cause)
+        self.fault = fault
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+def client_options() -> dict[str, Any]:
+    return {"verify": _tls(), "headers": {"User-Agent": f"narya/{VERSION}"}}
+
+
+class ServerClient(httpx2.AsyncClient):
+    def __init__(self, headers: Mapping[str, str]) -> None:
+        super().__init__(
+            # Deadlines are the supervisor's business.
+            timeout=httpx2.Timeout(None, connect=_CONNECT_TIMEOUT),
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE),
+            **client_options(),
+        )
+        self.headers.update(headers)
+
+    def build_request(self, *args: Any, **kwargs: Any) -> httpx2.Request:
+        """Post the bytes that we were given. The SDK sees only their envelope."""
+        if kwargs.pop("json", None) is not None:
+            kwargs["content"] = OUTGOING.get().body
+            kwargs["headers"] = {**(kwargs.get("headers") or {}), "content-type": "application/json"}
+        return super().build_request(*args, **kwargs)
+
+    async def send(self, request: httpx2.Request, **kwargs: Any) -> httpx2.Response:
+        if request.method != "POST":
+            return await super().send(request, **kwargs)
+        try:
+            response = await super().send(request, **kwargs)
+            if "text/event-stream" not in response.headers.get("content-type", "") or response.is_error:
+                response.stream = _BoundedStream(response.stream)
+            if response.is_error:
+                await response.aread()
+        except httpx2.RequestError as error:
+            raise RequestFailedError(network_fault(error)) from None
+        if response.is_error and not _is_servers_reply(response):
+            raise RequestFailedError(status_fault(response, _explanation(response)))
+        return response
+
+
+class _BoundedStream(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            size += len(chunk)
+            if size > limits.MESSAGE_BYTES:
+                raise RequestFailedError(Fault(limits.MESSAGE_TOO_LARGE))
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+def network_fault(error: httpx2.RequestError) -> Fault:
+    cause: BaseException = error
+    while (deeper := cause.__cause__ or cause.__context__) and isinstance(deeper, Exception):
+        cause = deeper.exceptions[0] if isinstance(deeper, ExceptionGroup) else deeper
+    text = "connection refused" if isinstance(cause, ConnectionRefusedError) else str(cause) or str(error)
+    text = text or type(error).__name__
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        return NotRun(f"cannot reach {error.request.url.netloc.decode()}: {text}")
+    return Fault(f"the connection broke: {text}")
+
+
+def status_fault(response: httpx2.Response, explanation: str = "") -> Fault:
+    status = response.status_code
+    cause = f"HTTP {status} {httpx2.codes.get_reason_phrase(status)}".strip()
+    if explanation:
+        cause += f": {explanation}"
+    if status == 429:
+        return Throttled(cause, _retry_after(response.headers.get("retry-after", "")))
+    if status == 401:
+        return Rejected(cause, http_status=status)
+    sent = response.request
+    in_session = "mcp-session-id" in sent.headers or (sent.method == "POST" and b"session" in sent.url.query)
+    # The specification says 404. Servers that follow the TypeScript SDK's example say 400.
+    if in_session and (status == 404 or (status == 400 and "session" in explanation.lower())):
+        return StaleSession(f"the session expired ({cause})")
+    return Fault(cause, http_status=status)
+
+
+def _json_body(response: httpx2.Response) -> dict[str, Any]:
+    with suppress(MalformedError):
+        return protocol.as_object(decode(response.content))
+    return {}
+
+
+def _is_servers_reply(response: httpx2.Response) -> bool:
+    """A modern server sends some JSON-RPC errors with status 400 or 404."""
+    if response.status_code not in (400, 404) or "mcp-session-id" in response.request.headers:
+        return False
+    body = _json_body(response)
+    code = protocol.as_object(body.get("error")).get("code")
+    is_modern_error = code in (protocol.HEADER_MISMATCH, protocol.UNSUPPORTED_REVISION)
+    return is_modern_error or (code is not None and body.get("id", False) == OUTGOING.get().request_id)
+
+
+def _explanation(response: httpx2.Response) -> str:
+    body = _json_body(response)
+    said = protocol.as_object(body.get("error")).get("message") or body.get("error_description")
+    if "text/plain" in response.headers.get("content-type", ""):
+        said = response.text
+    return one_line(said, 2000) if isinstance(said, str) else ""
+
+
+def _retry_after(header: str) -> float:
+    try:
+        until = None if header.isdecimal() else parsedate_to_datetime(header).astimezone(UTC)
+        seconds = (until - datetime.now(UTC)).total_seconds() if until else int(header)
+    except ValueError:
+        return _DEFAULT_RETRY_AFTER
+    return min(max(seconds, 1), _LONGEST_RETRY_AFTER)

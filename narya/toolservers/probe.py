@@ -1,0 +1,31 @@
+"""One live round trip to a server."""
+
+from collections.abc import Callable
+
+import trio
+
+from narya.toolservers.faults import Fault
+from narya.toolservers.snapshot import Snapshot
+from narya.wire.codec import Fields, Message
+
+
+class Probe:
+    def __init__(self, on_outcome: Callable[["Probe", Fault | None], None]) -> None:
+        self.sent_at = trio.current_time()
+        self.request_id = 0
+        self.round_trip: float | None = None
+        # What was published when it failed.
+        self.verdict: Snapshot | None = None
+        self.settled = trio.Event()
+        self._on_outcome = on_outcome
+
+    def on_reply(self, reply: Message) -> None:
+        """Even an error proves life, since the server wrote it."""
+        self.round_trip = trio.current_time() - self.sent_at
+        self._on_outcome(self, None)
+
+    def on_fault(self, fault: Fault) -> None:
+        self._on_outcome(self, fault)
+
+    def on_progress(self, params: Fields) -> None:
+        pass

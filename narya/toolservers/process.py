@@ -1,0 +1,126 @@
+"""Starting a server's process in a group of its own, and ending that whole group."""
+
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from itertools import pairwise
+from pathlib import Path
+
+import trio
+
+from narya.config.types import Command
+from narya.environment import common_environment, matching
+from narya.toolservers.faults import NotRun
+from narya.toolservers.reaper_process import MARK_VARIABLE
+from narya.toolservers.surroundings import Surroundings
+
+_WAIT_AFTER_END_OF_INPUT = 1.0
+_WAIT_AFTER_TERM = 1.0
+_WAIT_AFTER_KILL = 0.5
+
+
+@asynccontextmanager
+async def open_server_process(command: Command, host: Surroundings) -> AsyncIterator[trio.Process]:
+    """Raises `NotRun` if it cannot start. On the way out: close stdin, TERM the group, KILL the group."""
+    user_home = host.environment.get("HOME") or str(Path.home())
+
+    def expand(text: str) -> str:
+        return user_home + text[1:] if text == "~" or text.startswith("~/") else text
+
+    common = common_environment(host.environment)
+    own = {**matching(host.environment, *command.inherit_env), **command.env}
+    host.secrets.add_named(own)
+    for text in (*common.values(), *command.args, *map("=".join, pairwise(command.args))):
+        host.secrets.add_embedded(text)
+    mark = host.reaper.new_mark()
+    environment = {**common, **{name: expand(value) for name, value in own.items()}, MARK_VARIABLE: mark}
+    program, cwd = expand(command.command), Path(user_home, expand(command.cwd))
+    try:
+        process = await trio.lowlevel.open_process(
+            [program, *map(expand, command.args)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=cwd,
+            env=environment,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise NotRun(_why_not_started(error, program, cwd, environment.get("PATH"))) from None
+    host.reaper.watch(process.pid)
+    try:
+        yield process
+    finally:
+        with trio.CancelScope(shield=True):
+            await _stop(process)
+        host.reaper.release(process.pid, mark)
+
+
+def _why_not_started(error: OSError, program: str, cwd: Path, search_path: str | None) -> str:
+    if error.filename is not None and Path(error.filename) == cwd:
+        problem = (
+            "does not exist" if isinstance(error, FileNotFoundError) else f"is unusable: {error.strerror}"
+        )
+        return f'cwd "{cwd}" {problem}'
+    if isinstance(error, PermissionError):
+        return f'"{program}" is not executable'
+    if not isinstance(error, FileNotFoundError):
+        return f'"{program}" cannot be run: {error.strerror}'
+    if shutil.which(cwd / program if "/" in program else program, path=search_path):
+        return f'the interpreter on the first line of "{program}" was not found'
+    hint = "; its arguments belong in args" if " " in program else ""
+    return f'executable "{program}" not found{"" if "/" in program else " in PATH"}{hint}'
+
+
+async def _stop(process: trio.Process) -> None:
+    async def discard(stream: trio.abc.ReceiveStream) -> None:
+        async for _ in stream:
+            pass
+
+    assert process.stdin
+    assert process.stdout
+    assert process.stderr
+    await process.stdin.aclose()
+    # What it writes as it ends must neither block it nor break it.
+    async with process.stdout, process.stderr, trio.open_nursery() as nursery:
+        nursery.start_soon(discard, process.stdout)
+        nursery.start_soon(discard, process.stderr)
+        with trio.move_on_after(_WAIT_AFTER_END_OF_INPUT):
+            await process.wait()
+        for number, wait in ((signal.SIGTERM, _WAIT_AFTER_TERM), (signal.SIGKILL, _WAIT_AFTER_KILL)):
+            # A stopped process acts on TERM only once it runs again.
+            if _signal_group(process.pid, number) and _signal_group(process.pid, signal.SIGCONT):
+                with trio.move_on_after(wait):
+                    await process.wait()
+                    while number != signal.SIGKILL and _signal_group(process.pid, 0):  # noqa: ASYNC110
+                        await trio.sleep(0.02)
+        nursery.cancel_scope.cancel()
+
+
+def _signal_group(group: int, number: int) -> bool:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+        return True
+    return False
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    with suppress(ValueError):
+        return f"killed by {signal.Signals(-code).name}"
+    return f"killed by signal {-code}"
+
+
+def resident_bytes(pid: int) -> int | None:
+    """The memory of a process and its descendants, since a launcher such as npx holds little itself."""
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return sum(member.memory_info().rss for member in (process, *process.children(recursive=True)))
+    except psutil.Error:
+        return None

@@ -1,0 +1,70 @@
+"""The program that ends a host's servers when the host cannot, run as a script.
+
+It reads `+ GROUP` and `- GROUP MARK` from a pipe that only the host holds. The end of that pipe means that
+the host is gone, however it went. A process that left its server's group, as a browser does, is known by the
+mark that it inherited in its environment.
+"""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+MARK_VARIABLE = "NARYA_SERVER_MARK"
+
+_GRACE = 1.0
+
+
+def _marked(is_doomed: Callable[[str], bool]) -> list[int]:
+    import psutil
+
+    pids = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if is_doomed(psutil.Process(pid).environ().get(MARK_VARIABLE, "")):
+                pids.append(pid)
+    return pids
+
+
+def _signal(targets: list[int], number: int) -> list[int]:
+    """Returns the targets that still exist. A negative one is a process group."""
+    alive = []
+    for target in targets:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(target, number)
+            alive.append(target)
+    return alive
+
+
+def _end(groups: set[int], is_doomed: Callable[[str], bool]) -> None:
+    targets = _signal([-group for group in groups], signal.SIGTERM)
+    targets += _signal(_marked(is_doomed), signal.SIGTERM)
+    if not _signal(targets, signal.SIGCONT):
+        return
+    deadline = time.monotonic() + _GRACE
+    while (targets := _signal(targets, 0)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    _signal([target for target in targets if target < 0] + _marked(is_doomed), signal.SIGKILL)
+
+
+def main(host_mark: str) -> None:
+    # A daemon manager signals every process at once, and this one has to be the last to go.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    groups: set[int] = set()
+    unfinished = ""
+    while chunk := os.read(0, 65536):
+        *lines, unfinished = (unfinished + chunk.decode()).split("\n")
+        ended: set[str] = set()
+        for sign, group, *mark in map(str.split, lines):
+            (groups.add if sign == "+" else groups.discard)(int(group))
+            ended.update(mark)
+        if ended:
+            _end(set(), ended.__contains__)
+    _end(groups, lambda mark: mark.startswith(host_mark))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,29 @@
+"""What a supervisor publishes."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Literal
+
+from attrs import field, frozen
+
+from narya.model import Status
+from narya.toolservers.tools import Tool
+
+NO_TOOLS: Mapping[str, Tool] = {}
+
+
+@frozen(kw_only=True)
+class Snapshot:
+    name: str
+    status: Status
+    since: datetime
+    attempts: int = 0
+    last_error: str | None = None
+    # A server that is only busy reads `down`, but stays in the listings.
+    listed: bool = False
+    tools: Mapping[str, Tool] = field(default=NO_TOOLS, eq=id)
+    transport: Literal["stdio", "http", "sse"] | None = None
+    revision: str | None = None
+    pid: int | None = None
+    # On trio's clock.
+    retry_at: float | None = None

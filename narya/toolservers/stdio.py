@@ -1,0 +1,147 @@
+"""The stdio transport. It is our own, because supervision needs the pid, the exit code and bounded lines."""
+
+import re
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import trio
+
+from narya.config.types import Command
+from narya.logs import LogFile
+from narya.text import one_line
+from narya.toolservers.connection import Connection
+from narya.toolservers.faults import Exited, Fault, NotRun
+from narya.toolservers.process import describe_exit, open_server_process
+from narya.toolservers.surroundings import Surroundings
+from narya.toolservers.tools import Tool
+from narya.wire.codec import MalformedError, TooDeepError, decode_messages
+from narya.wire.lines import LineSplitter, LineTooLongError
+from narya.wire.pipes import Writer, read_chunks
+
+# A process's exit, and the end of each of its outputs, are seen in any order.
+_LAST_WORDS_WAIT = 0.1
+_EXIT_WAIT = 1
+_LOG_LINE_BYTES = 64 * 1024
+# What runtimes and launchers print after the line that says what went wrong.
+_TRAILER = re.compile(
+    r"Node\.js v\d|\s+at |\s*[\]}]?\s*$|\s+\w+: |npm (error|ERR!) A complete log|npm notice"
+)
+
+
+class StdioTransport:
+    kind: Literal["stdio", "http", "sse"] = "stdio"
+
+    def __init__(self, command: Command, host: Surroundings, log: LogFile) -> None:
+        self.pid: int | None = None
+        self._command, self._host, self._log = command, host, log
+        self._writer: Writer | None = None
+        self._unsent: list[bytes] = []
+        self._stdout = LineSplitter()
+        self._stderr = b""
+        self._last_lines: deque[str] = deque(maxlen=40)
+
+    def send(self, message: bytes) -> None:
+        if self._writer is None:
+            self._unsent.append(message)
+            return
+        try:
+            self._writer.write(message + b"\n")
+        except ConnectionError:
+            # During a handshake, the exit that is about to be seen is the better explanation.
+            if self._connection.observer:
+                raise NotRun("the server closed its input") from None
+
+    def admit(self, tools: Mapping[str, Tool]) -> Mapping[str, Tool]:
+        return tools
+
+    async def run(self, connection: Connection) -> None:
+        self._connection = connection
+        try:
+            async with open_server_process(self._command, self._host) as process:
+                self.pid = process.pid
+                await self._carry(process)
+        except NotRun as fault:
+            connection.close(fault)
+
+    async def _carry(self, process: trio.Process) -> None:
+        self._writer = Writer(_descriptor(process.stdin))
+        for message in self._unsent:
+            self.send(message)
+        drained = trio.Semaphore(0)
+        ended = trio.CancelScope()
+
+        async def read_replies() -> None:
+            await read_chunks(_descriptor(process.stdout), self._on_stdout)
+            self._on_stdout(b"\n")
+            ended.relative_deadline = _EXIT_WAIT
+            drained.release()
+
+        async def read_log() -> None:
+            await read_chunks(_descriptor(process.stderr), self._on_stderr)
+            drained.release()
+
+        async with trio.open_nursery() as nursery:
+            for task in (self._writer.run, read_replies, read_log):
+                nursery.start_soon(task)
+            with ended:
+                await process.wait()
+            with trio.move_on_after(_LAST_WORDS_WAIT):
+                await drained.acquire()
+                await drained.acquire()
+            self._connection.close(Exited(self._why_ended(process.returncode)))
+            nursery.cancel_scope.cancel()
+
+    def _on_stdout(self, chunk: bytes) -> None:
+        connection = self._connection
+        if connection.fault:
+            return
+        try:
+            lines = self._stdout.feed(chunk)
+        except LineTooLongError as error:
+            self._stdout.flush()
+            connection.close(Fault(str(error)))
+            return
+        noise = []
+        for line in lines:
+            try:
+                messages = decode_messages(line)
+            except TooDeepError as error:
+                if error.message and error.message.method is None:
+                    connection.fail(error.message.id, Fault(str(error)))
+                else:
+                    connection.close(Fault(str(error)))
+            except MalformedError:
+                if line.strip():
+                    noise.append(b"[stdout] " + line[:_LOG_LINE_BYTES] + b"\n")
+            else:
+                for message in messages:
+                    connection.receive(message)
+        self._record(b"".join(noise))
+
+    def _on_stderr(self, chunk: bytes) -> None:
+        # Whole lines only, so that no secret is split between two writes and missed by the masking.
+        lines, newline, self._stderr = (self._stderr + chunk).rpartition(b"\n")
+        if len(self._stderr) > _LOG_LINE_BYTES:
+            lines, newline, self._stderr = lines + newline + self._stderr, b"\n", b""
+        self._record(lines + newline)
+
+    def _record(self, lines: bytes) -> None:
+        if lines:
+            text = lines.decode(errors="replace")
+            self._log.write(text)
+            self._last_lines.extend(text.rsplit("\n", 40)[-41:-1])
+
+    def _why_ended(self, code: int | None) -> str:
+        if self._stderr:
+            self._on_stderr(b"\n")
+        cause = "the server closed its output" if code is None else describe_exit(code)
+        if code is not None and code < 0:
+            return cause  # What it last said has nothing to do with a signal.
+        lines = [line for line in self._last_lines if line.strip()]
+        telling = [line for line in lines if not _TRAILER.match(line)] or lines
+        return f"{cause}: {one_line(self._host.secrets.mask(telling[-1]), 300)}" if telling else cause
+
+
+def _descriptor(stream: Any) -> int:
+    return int(stream.fileno())

@@ -1,0 +1,210 @@
+"""One server's calls: those in flight, and those that wait for it to answer again.
+
+A call runs at most once. It is sent a second time only on proof that it did not run.
+"""
+
+from collections.abc import Callable, Mapping
+from math import inf
+from typing import Any, Protocol
+
+import trio
+
+from narya.errors import NaryaError, Problem
+from narya.toolservers.faults import Fault, NotRun, StaleSession, Throttled
+from narya.toolservers.session import Session
+from narya.toolservers.state import Load
+from narya.wire import protocol
+from narya.wire.codec import Fields, Message
+
+WAIT_FOR_CONNECTION = 10
+MOST_TIMEOUTS_WITH_PROGRESS = 6
+_MOST_SENDS = 3
+
+
+class Request(Protocol):
+    """Gets one reply or one failure each time that it is submitted, unless it is withdrawn."""
+
+    method: str
+    label: str
+
+    def params_for(self, session: Session) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        """Its params and its `_meta`. Raises `NaryaError` if this session cannot take it."""
+
+    def on_sent(self) -> None: ...
+
+    def on_reply(self, reply: Message) -> None: ...
+
+    def on_failure(self, error: NaryaError) -> None: ...
+
+    def on_progress(self, params: Fields) -> None: ...
+
+
+class Server(Protocol):
+    """What traffic needs of its supervisor."""
+
+    name: str
+
+    def wake_by(self, deadline: float) -> None: ...
+
+    def on_fault(self, fault: Fault) -> None: ...
+
+    def refusal(self) -> NaryaError: ...
+
+
+class Flight:
+    """One submission of a request."""
+
+    __slots__ = ("deadline", "last_deadline", "request", "request_id", "sends", "session", "traffic")
+    session: Session
+    deadline: float
+    last_deadline: float
+    request_id: int
+
+    def __init__(self, traffic: "Traffic", request: Request) -> None:
+        self.traffic, self.request, self.sends = traffic, request, 0
+
+    def on_reply(self, reply: Message) -> None:
+        self.traffic.landed(self, reply)
+
+    def on_fault(self, fault: Fault) -> None:
+        self.traffic.landed(self, fault)
+
+    def on_progress(self, params: Fields) -> None:
+        if self.traffic.in_flight.get(self.request) is self:
+            self.deadline = min(trio.current_time() + self.traffic.timeout, self.last_deadline)
+            self.request.on_progress(params)
+
+
+class Traffic:
+    def __init__(self, server: Server, timeout: float, mask: Callable[[str], str]) -> None:
+        self.timeout = timeout
+        self.in_flight: dict[Request, Flight] = {}
+        self._server, self._mask = server, mask
+        self._cancelled: dict[Flight, None] = {}
+        self._held: dict[Request, tuple[Flight, float]] = {}
+        self._session: Session | None = None
+        self._was_busy = False
+        self._last_busy = -inf
+
+    @property
+    def load(self) -> Load:
+        return Load.CALLS if self.in_flight else Load.CANCELLED_CALLS if self._cancelled else Load.IDLE
+
+    @property
+    def oldest_call(self) -> str | None:
+        flight = next(iter(self.in_flight.values() or self._cancelled), None)
+        return flight.request.label if flight else None
+
+    def submit(self, request: Request) -> None:
+        self._send_or_hold(Flight(self, request))
+
+    def withdraw(self, request: Request, reason: str) -> None:
+        self._held.pop(request, None)
+        if flight := self.in_flight.pop(request, None):
+            # The server may work on regardless, and it may never answer.
+            self._cancelled[flight] = None
+            flight.session.connection.cancel(flight.request_id, reason)
+            self._server.wake_by(-inf)
+
+    def on_probe_answered(self, sent_at: float) -> None:
+        for flight in list(self._cancelled):
+            if flight.last_deadline - self.timeout * MOST_TIMEOUTS_WITH_PROGRESS <= sent_at:
+                self._forget(flight)
+
+    def landed(self, flight: Flight, outcome: Message | Fault) -> None:
+        request = flight.request
+        if self._session is None:
+            self._server.wake_by(-inf)
+        if self.in_flight.get(request) is not flight:
+            self._cancelled.pop(flight, None)
+            return
+        del self.in_flight[request]
+        if isinstance(outcome, Fault):
+            self._on_fault(flight, outcome)
+        elif outcome.error and flight.sends == 1 and _is_stale(outcome.error, flight.session):
+            self._server.on_fault(StaleSession(protocol.describe_error(outcome.error)))
+            self._send_or_hold(flight)
+        else:
+            request.on_reply(outcome)
+
+    def use(self, session: Session | None) -> None:
+        """Send calls over `session`, or hold them if there is none that answers."""
+        self._session = session
+        while self._session and self._held:
+            self._send_or_hold(self._held.pop(next(iter(self._held)))[0])
+
+    def time_out(self, now: float) -> float:
+        """End the calls that are overdue, and return when the next will be."""
+        for flight in [*self._cancelled, *self.in_flight.values()]:
+            if flight.deadline <= now:
+                self._forget(flight)
+                if self.in_flight.get(flight.request) is flight:
+                    del self.in_flight[flight.request]
+                    flight.session.connection.cancel(flight.request_id, "timed out")
+                    cause = f"did not answer within call_timeout ({self.timeout:g} s). The call may still run"
+                    self._fail(flight, Problem.CALL_TIMED_OUT, cause)
+        return min((flight.deadline for flight in [*self._cancelled, *self.in_flight.values()]), default=inf)
+
+    def refuse_hopeless(self, now: float, next_attempt: float | None) -> float:
+        """Refuse the held calls that cannot expect the server in time, and return when to look again.
+
+        `next_attempt` is None for a server that is only busy, which is worth a call's whole timeout.
+        """
+        if self._was_busy:
+            self._last_busy = now
+        self._was_busy = next_attempt is None
+        soonest = inf
+        for request, (_, arrived) in list(self._held.items()):
+            limit = arrived + self.timeout
+            if next_attempt is not None:
+                limit = max(arrived, self._last_busy) + WAIT_FOR_CONNECTION
+            if max(now, next_attempt or now) < limit:
+                soonest = min(soonest, limit)
+            elif self._held.pop(request, None):
+                request.on_failure(self._server.refusal())
+        return soonest
+
+    def _send_or_hold(self, flight: Flight) -> None:
+        request, session, now = flight.request, self._session, trio.current_time()
+        if session is None:
+            self._held[request] = (flight, now)
+            self._server.wake_by(now)
+            return
+        flight.sends += 1
+        try:
+            params, meta = request.params_for(session)
+            flight.request_id = session.connection.send(request.method, params, flight, meta)
+        except NaryaError as error:
+            request.on_failure(error)
+        except NotRun as fault:
+            self._server.on_fault(fault)
+            self._on_fault(flight, fault)
+        else:
+            flight.session = session
+            flight.deadline = now + self.timeout
+            flight.last_deadline = now + self.timeout * MOST_TIMEOUTS_WITH_PROGRESS
+            self.in_flight[request] = flight
+            self._server.wake_by(flight.deadline)
+            request.on_sent()
+
+    def _on_fault(self, flight: Flight, fault: Fault) -> None:
+        if isinstance(fault, NotRun) and flight.sends < _MOST_SENDS:
+            self._send_or_hold(flight)
+        elif isinstance(fault, NotRun | Throttled):
+            self._fail(flight, Problem.SERVER_DOWN, f"did not take the call: {fault.cause}")
+        else:
+            cause = f"gave no answer: {fault.cause}. The call may have run, so it was not sent again"
+            self._fail(flight, Problem.OUTCOME_UNKNOWN, cause)
+
+    def _fail(self, flight: Flight, problem: Problem, cause: str) -> None:
+        flight.request.on_failure(NaryaError(problem, self._mask(f'Server "{self._server.name}" {cause}.')))
+
+    def _forget(self, flight: Flight) -> None:
+        self._cancelled.pop(flight, None)
+        flight.session.connection.forget(flight.request_id)
+
+
+def _is_stale(error: Mapping[str, Any], session: Session) -> bool:
+    """A modern server gives these before it runs anything. A new session learns what has changed."""
+    codes = (protocol.HEADER_MISMATCH, protocol.UNSUPPORTED_REVISION)
+    return session.connection.is_modern and error.get("code") in codes

@@ -1,0 +1,1 @@
+"""JSON-RPC as bytes: the codec, the line framing and the pipes that carry it."""

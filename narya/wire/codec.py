@@ -1,0 +1,163 @@
+"""The one JSON codec.
+
+Payloads stay `Raw`, that is undecoded, on their way through the host. msgspec does the work. It refuses NaN
+and lone surrogates, which real servers emit, so text with those takes the standard library's slower way.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import msgspec
+from msgspec import Raw as Raw
+
+from narya import limits
+
+Fields: TypeAlias = dict[str, Raw]
+"""A JSON object that is decoded one level deep."""
+
+RequestId: TypeAlias = int | str
+
+ABSENT = Raw()
+
+
+class MalformedError(ValueError):
+    """Text that is not the JSON that was expected."""
+
+
+class TooDeepError(MalformedError):
+    """JSON that is nested past the limit. `message` is its envelope, if that much could be read."""
+
+    def __init__(self, message: "Message | None" = None) -> None:
+        super().__init__(limits.NESTED_TOO_DEEPLY)
+        self.message = message
+
+
+class Message(msgspec.Struct, omit_defaults=True, gc=False):
+    """A JSON-RPC request, notification or reply."""
+
+    jsonrpc: str
+    id: RequestId | None = None
+    method: str | None = None
+    params: Fields | None = None
+    result: Raw = ABSENT
+    error: dict[str, Any] | None = None
+
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder().decode
+_decode_fields = msgspec.json.Decoder(Fields).decode
+_decode_message = msgspec.json.Decoder(Message).decode
+
+_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+
+
+def encode(value: Any) -> bytes:
+    """Compact JSON without ASCII escaping. A `Raw` is copied as it is."""
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        if isinstance(value, Mapping):
+            return b"{%b}" % b",".join(encode(key) + b":" + encode(item) for key, item in value.items())
+        if isinstance(value, list | tuple):
+            return b"[%b]" % b",".join(map(encode, value))
+        return json.dumps(value).encode()
+
+
+def decode(text: bytes | Raw) -> Any:
+    try:
+        return _decode(text)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return _decode_leniently(text)
+    except RecursionError:
+        raise TooDeepError from None
+
+
+def decode_fields(text: bytes | Raw) -> Fields:
+    try:
+        return _decode_fields(text)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        value = _decode_leniently(text)
+    except RecursionError:
+        raise TooDeepError from None
+    if not isinstance(value, dict):
+        raise MalformedError("expected a JSON object")
+    return _as_fields(value)
+
+
+def decode_messages(line: bytes) -> Sequence[Message]:
+    """The JSON-RPC message on a line, or the messages of a batch."""
+    if not line.isascii():
+        # `Raw` would pass invalid UTF-8 on, and the reader at the other end would drop the whole message.
+        line = line.decode("utf-8-sig", errors="replace").encode()
+    try:
+        message = _decode_message(line)
+    except msgspec.DecodeError:
+        value = _decode_leniently(line)
+        check_nesting(line)
+        return [_as_message(item) for item in (value if isinstance(value, list) and value else [value])]
+    except RecursionError:
+        raise TooDeepError from None
+    if len(line) > 2 * limits.NESTING:
+        check_nesting(line, message)
+    return (message,)
+
+
+def check_nesting(text: bytes, message: Message | None = None) -> None:
+    """Raise `TooDeepError` if valid JSON is nested past the limit, without decoding it."""
+    brackets = text.translate(None, _NOT_STRUCTURE)
+    if len(brackets) <= 2 * limits.NESTING:
+        return
+    if b'\\"' in text:
+        brackets = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    brackets = b"".join(brackets.replace(b'""', b"").split(b'"')[::2]).translate(_SQUARE)
+    for _ in range(limits.NESTING):
+        brackets = brackets.replace(b"[]", b"")  # Removes the innermost level, everywhere at once.
+    if brackets:
+        raise TooDeepError(message)
+
+
+def on_one_line(text: bytes) -> bytes:
+    """The same JSON, fit for newline framing. A line break can only be white space between tokens."""
+    return text.replace(b"\n", b" ").replace(b"\r", b" ")
+
+
+def is_object(value: Raw) -> bool:
+    return bytes(memoryview(value)[:1]) == b"{"
+
+
+def _decode_leniently(text: bytes | Raw) -> Any:
+    try:
+        return json.loads(bytes(text).decode("utf-8-sig"))
+    except ValueError as error:
+        raise MalformedError(f"not JSON: {error}") from None
+    except RecursionError:
+        raise TooDeepError from None
+
+
+def _as_raw(value: Any) -> Raw:
+    return Raw(json.dumps(value, separators=(",", ":")).encode())
+
+
+def _as_fields(value: dict[str, Any]) -> Fields:
+    return {key: _as_raw(item) for key, item in value.items()}
+
+
+def _as_message(value: Any) -> Message:
+    if not (
+        isinstance(value, dict)
+        and isinstance(value.get("jsonrpc"), str)
+        and isinstance(value.get("id"), int | str | None)
+        and isinstance(value.get("method"), str | None)
+    ):
+        raise MalformedError("not a JSON-RPC message")
+    params, error = value.get("params"), value.get("error")
+    return Message(
+        value["jsonrpc"],
+        id=value.get("id"),
+        method=value.get("method"),
+        params=_as_fields(params) if isinstance(params, dict) else None,
+        result=_as_raw(value["result"]) if "result" in value else ABSENT,
+        error=error if isinstance(error, dict | None) else {"message": str(error)},
+    )

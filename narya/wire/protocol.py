@@ -1,0 +1,51 @@
+"""The names and numbers of MCP, and JSON-RPC envelopes.
+
+There are two eras. The older revisions open a session with `initialize`. The modern ones have no session:
+each request names its revision and capabilities in `_meta`.
+
+These are not taken from the SDK, because importing any of it costs more than all the rest of a start.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from narya.version import VERSION
+from narya.wire.codec import RequestId, encode
+
+OLDER_REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+MODERN_REVISIONS = ("2026-07-28",)
+
+IMPLEMENTATION = {"name": "narya", "version": VERSION}
+
+META_REVISION = "io.modelcontextprotocol/protocolVersion"
+META_CLIENT = "io.modelcontextprotocol/clientInfo"
+META_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+
+METHOD_NOT_FOUND = -32601
+HEADER_MISMATCH = -32020
+UNSUPPORTED_REVISION = -32022
+
+
+def request(request_id: RequestId, method: str, params: Mapping[str, Any]) -> bytes:
+    return encode({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
+
+
+def notification(method: str, params: Mapping[str, Any]) -> bytes:
+    return encode({"jsonrpc": "2.0", "method": method, "params": params})
+
+
+def result_reply(request_id: RequestId | None, result: Any) -> bytes:
+    return encode({"jsonrpc": "2.0", "id": request_id, "result": result})
+
+
+def error_reply(request_id: RequestId | None, error: Mapping[str, Any]) -> bytes:
+    return encode({"jsonrpc": "2.0", "id": request_id, "error": error})
+
+
+def describe_error(error: Mapping[str, Any]) -> str:
+    return f"{error.get('message') or 'no message'} (error {error.get('code')})"
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    """A field that should be an object, read as empty if a peer sent something else."""
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,89 @@
+"""What many tests need: a ready host, waiting for a condition, and the command line."""
+
+import inspect
+import json
+import subprocess
+import sys
+import time
+from contextlib import asynccontextmanager
+
+import psutil
+import trio
+
+import narya
+
+NARYA = [sys.executable, "-m", "narya"]
+PATIENCE = 30
+
+
+@asynccontextmanager
+async def ready_host(servers, *, home=None, **sections):
+    """A host with these servers, none of which is still connecting."""
+    async with narya.open_host(home, {"servers": servers, **sections}) as host:
+        await host.ready()
+        yield host
+
+
+async def eventually(condition, within=PATIENCE):
+    """Poll a function, plain or async, until it returns something true, and return that."""
+    with trio.fail_after(within):
+        while True:
+            value = condition()
+            if inspect.isawaitable(value):
+                value = await value
+            if value:
+                return value
+            await trio.sleep(0.02)
+
+
+def wait_until(condition, within=PATIENCE):
+    deadline = time.monotonic() + within
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+async def reaches(host, name, status):
+    """Wait for a server to have a status, and return its detail."""
+
+    async def detail():
+        server = await host.client.tool_server(name)
+        return server.status == status and server
+
+    return await eventually(detail)
+
+
+def text_of(result):
+    return result["content"][0]["text"]
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def received(journal, method):
+    """The entries of a sample server's journal for one method."""
+    entries = map(json.loads, journal.read_text().splitlines()) if journal.exists() else ()
+    return [entry for entry in entries if entry["message"].get("method") == method]
+
+
+def write_config(home, servers, **sections):
+    tables = {**sections, **{f"servers.{json.dumps(name)}": entry for name, entry in servers.items()}}
+    lines = []
+    for header, table in tables.items():
+        lines += [f"[{header}]", *(f"{key} = {_toml(value)}" for key, value in table.items())]
+    (home / "config.toml").write_text("\n".join(lines) + "\n")
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def run_narya(home, *args, **options):
+    return subprocess.run([*NARYA, "--home", home, *args], capture_output=True, text=True, **options)
