@@ -37,7 +37,9 @@ def load_config(
         settings[section], mistakes = read_table(sections.get(section, {}), readers, f"{section}.")
         diagnostics += [f"config: {mistake}; the default applies" for mistake in mistakes]
 
-    entries = {name: entry for name, entry in sections.get("servers", {}).items() if not _is_disabled(entry)}
+    entries = {
+        str(name): entry for name, entry in sections.get("servers", {}).items() if not _is_disabled(entry)
+    }
     if len(entries) > limits.SERVERS:
         message = f"The config declares {len(entries):,} servers, over the limit of {limits.SERVERS:,}."
         raise NaryaError(Problem.BAD_CONFIG, message)

@@ -37,7 +37,8 @@ def subtable(value: Any) -> Mapping[str, Any]:
 
 def seconds(value: Any) -> float:
     is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
-    if not is_number or not 0 < float(value) <= _LONGEST_TIME:
+    # Through Decimal, a whole number too big for a float becomes infinity instead of raising.
+    if not is_number or not 0 < float(Decimal(value)) <= _LONGEST_TIME:
         raise ValueError("expected a number of seconds, above 0 and at most a year")
     return float(value)
 

@@ -30,6 +30,8 @@ class Variables:
                 f"{reference[0]} is not ${{NAME}} or ${{NAME:-default}}; write $${{ for a literal"
             )
         name, default = body["name"], body["default"]
+        if default and "${" in default:
+            raise ValueError(f"the default of ${{{name}}} cannot hold another variable")
         value = self._values.get(name)
         if not value and default is not None:
             return default
