@@ -15,7 +15,7 @@ from attrs import frozen
 from narya.catalogue.fixed import fixed_tools
 from narya.catalogue.shelf import Item, Shelf, characters, characters_in_string
 from narya.model import CatalogueCost, ServerCost, ToolCost
-from narya.text import count
+from narya.text import count, printable
 from narya.wire.codec import Raw, encode
 
 Form = Literal["full", "names", "line", "counted"]
@@ -36,7 +36,7 @@ class Entry:
     @classmethod
     def of(cls, shelf: Shelf, form: Form, pinned: set[Item]) -> "Entry":
         in_full = [item for item in shelf.items if form == "full" or item in pinned]
-        rest = [item.tool.name for item in shelf.items if form != "full" and item not in pinned]
+        rest = [printable(item.tool.name) for item in shelf.items if form != "full" and item not in pinned]
         line = ""
         if not rest:
             form = "full"
@@ -90,7 +90,7 @@ class Catalogue:
             return ToolCost(
                 name=name, listed_as=item.listed_as, characters=item.size, full_characters=item.size
             )
-        size = characters_in_string(f", {name}") if form == "names" else 0
+        size = characters_in_string(f", {printable(name)}") if form == "names" else 0
         return ToolCost(name=name, characters=size, full_characters=item.size)
 
 

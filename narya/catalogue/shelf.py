@@ -1,5 +1,6 @@
 """One server's tools, named and measured once for every catalogue that they appear in."""
 
+import json
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -8,7 +9,7 @@ from attrs import frozen
 
 from narya.catalogue.names import listed_name
 from narya.toolservers.tools import Tool
-from narya.wire.codec import Raw, encode
+from narya.wire.codec import Raw, decode, encode
 from narya.wire.protocol import as_object
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
@@ -44,11 +45,17 @@ class Shelf:
     def of(cls, server: str, tools: Mapping[str, Tool], pin: Sequence[str] = ()) -> "Shelf":
         def item(tool: Tool) -> Item:
             name = listed_name(server, tool.name)
-            definition = encode(_for_a_merged_list(tool.definition) | {"name": name})
+            definition = _as_a_model_sees_it(_for_a_merged_list(tool.definition) | {"name": name})
             pinned = any(fnmatchcase(tool.name, pattern) for pattern in pin)
             return Item(server, tool, name, Raw(definition), characters(definition) + 1, pinned)
 
         return cls(server, tools, [item(tool) for tool in tools.values()])
+
+
+def _as_a_model_sees_it(definition: Mapping[str, Any]) -> bytes:
+    """Numbers as agents spell them (`1e+308`), and no NaN or lone surrogate, which a model's API refuses."""
+    text = json.dumps(decode(encode(definition)), ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="replace")
 
 
 def _for_a_merged_list(definition: Mapping[str, Any]) -> dict[str, Any]:
