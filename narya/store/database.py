@@ -47,7 +47,8 @@ class Store:
         try:
             return await trio.to_thread.run_sync(work, self._reader, limiter=self._reading)
         except sqlite3.DatabaseError as error:
-            raise NaryaError(Problem.INTERNAL, f"The store {self.path} cannot be read: {error}.") from error
+            message = f"The store {self.path} cannot be read: {error}. If it is damaged, move it aside."
+            raise NaryaError(Problem.INTERNAL, message) from error
 
 
 @contextmanager
@@ -74,7 +75,8 @@ def _connect(path: Path) -> closing[sqlite3.Connection]:
 def _migrate(path: Path, database: sqlite3.Connection, migrations: Sequence[str]) -> None:
     (version,) = database.execute("PRAGMA user_version").fetchone()
     (application,) = database.execute("PRAGMA application_id").fetchone()
-    if application != _APPLICATION_ID and database.execute("SELECT 1 FROM sqlite_master").fetchone():
+    is_new = not (application or version or database.execute("SELECT 1 FROM sqlite_master").fetchall())
+    if application != _APPLICATION_ID and not is_new:
         raise _unusable(path, "it is another program's database. Move it aside")
     if version > len(migrations):
         raise _unusable(
@@ -82,7 +84,8 @@ def _migrate(path: Path, database: sqlite3.Connection, migrations: Sequence[str]
             f"a newer Narya wrote it in format {version}, and this one reads up to {len(migrations)}. "
             "Upgrade Narya",
         )
-    database.execute("PRAGMA auto_vacuum = INCREMENTAL")
+    if is_new:
+        database.execute("PRAGMA auto_vacuum = INCREMENTAL")
     database.execute("PRAGMA journal_mode = WAL")
     # With a write-ahead log, this survives a crash of the host and spares each commit a wait for the disk.
     database.execute("PRAGMA synchronous = NORMAL")

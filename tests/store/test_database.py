@@ -1,0 +1,67 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from narya import NaryaError
+from narya.model import CallStatus
+from narya.store import tool_calls
+from narya.store.counts import CallCounts
+from narya.store.database import open_store
+from narya.store.migrations import MIGRATIONS
+
+
+@pytest.fixture
+def path(scratch):
+    return scratch / "narya.db"
+
+
+def run_sql(path, script):
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(script)
+
+
+async def test_a_migration_keeps_the_data_and_one_that_fails_changes_nothing(path):
+    with open_store(path) as store:
+        await store.write(lambda db: db.execute("INSERT INTO call_counts VALUES ('git', 7)").close())
+    with pytest.raises(NaryaError), open_store(path, [*MIGRATIONS, "DELETE FROM call_counts; NONSENSE"]):
+        pass
+    for _ in range(2):
+        with open_store(path, [*MIGRATIONS, "CREATE TABLE later (x)"]) as store:
+            assert (await CallCounts.load(store))["git"] == 7
+            assert await store.read(lambda db: db.execute("SELECT * FROM later").fetchall()) == []
+
+
+def newer(path):
+    with open_store(path, [*MIGRATIONS, "CREATE TABLE later (x)"]):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (newer, "Upgrade Narya"),
+        (lambda path: path.write_bytes(b"not a database" * 100), "Move it aside"),
+        (lambda path: run_sql(path, "CREATE TABLE theirs (x)"), "another program's"),
+        (lambda path: run_sql(path, "PRAGMA user_version = 1"), "another program's"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_refused_and_left_untouched(path, make, words):
+    make(path)
+    before = path.read_bytes()
+    with pytest.raises(NaryaError, match=words) as caught, open_store(path):
+        pass
+    assert caught.value.code == "NRY-1104"
+    assert path.read_bytes() == before
+    assert list(path.parent.glob("narya.db*")) == [path]
+
+
+async def test_outcomes_are_dropped_by_age_and_by_size(path, monkeypatch):
+    monkeypatch.setattr(tool_calls, "KEEP_BYTES", 25)
+    with open_store(path) as store:
+        await tool_calls.save_call(store, "old", CallStatus.CANCELLED)
+        await store.write(lambda db: db.execute("UPDATE tool_calls SET updated_at = 0").close())
+        for name in "abc":
+            await tool_calls.save_call(store, name, CallStatus.SUCCEEDED, b"x" * 10)
+        await tool_calls.drop_old_calls(store)
+        assert [name for name in ("old", *"abc") if await tool_calls.load_call(store, name)] == ["b", "c"]
