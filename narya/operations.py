@@ -100,7 +100,6 @@ class GetCatalogue(Operation[CatalogueCost]):
     "calls",
     Problem.UNKNOWN_SERVER,
     Problem.UNKNOWN_TOOL,
-    Problem.TOO_LARGE,
     Problem.TOO_MANY_CALLS,
     Problem.STORE_REFUSED,
     status=202,

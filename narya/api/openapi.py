@@ -95,7 +95,10 @@ def _describe(operation: type[Operation[Any]], schemas: _Schemas) -> dict[str, A
             )
     success = "Accepted." if operation.http_status == 202 else "Done."
     responses = {str(operation.http_status): _json(schemas.of(operation.returns), success)}
-    problems = sorted((*operation.problems, *_ALWAYS_POSSIBLE), key=lambda problem: problem.http_status)
+    with_a_body = [Problem.TOO_LARGE] if operation.http_method == "POST" else []
+    problems = sorted(
+        (*operation.problems, *with_a_body, *_ALWAYS_POSSIBLE), key=lambda problem: problem.http_status
+    )
     for status, group in groupby(problems, key=lambda problem: problem.http_status):
         text = " ".join(f"{problem.code}: {problem.title}." for problem in group)
         responses[str(status)] = _json(schemas.of(Error), text)

@@ -1,5 +1,6 @@
 """What the blocking and the asynchronous client share: their methods, and HTTP without the I/O."""
 
+import json
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from functools import wraps
@@ -80,7 +81,9 @@ def as_http(operation: Operation[Any]) -> tuple[str, str, bytes | None]:
         elif value is not None:
             others[camel_case(name)] = value.isoformat() if isinstance(value, datetime) else value
     if operation.http_method == "POST":
-        return "POST", target, encode(others)
+        # The codec alone would turn a caller's NaN or infinity into null.
+        body = json.dumps(others, ensure_ascii=False, default=lambda value: decode(encode(value)))
+        return "POST", target, body.encode(errors="backslashreplace")
     return "GET", f"{target}?{urlencode(others, errors='replace')}" if others else target, None
 
 

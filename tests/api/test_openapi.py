@@ -1,0 +1,92 @@
+from jsonschema import Draft202012Validator
+from openapi_spec_validator import validate
+
+from narya import limits
+from narya.api.openapi import describe_api
+from narya.testing import sample_server
+from tests.api.raw import ask
+from tests.store.locking import refusing_writes
+from tests.support import ready_host
+
+
+class Witness:
+    """Validates each real answer against the document, and remembers which responses it has seen."""
+
+    def __init__(self, host):
+        self.host, self.seen = host, set()
+
+    async def check(self, operation, status, body=b"", *headers, query="", **in_path):
+        answer = await ask(self.host, operation.format(**in_path) + query, body, *headers)
+        assert (answer.status, answer.headers["content-type"]) == (status, "application/json"), answer
+        method, path = operation.split()
+        document = describe_api()
+        response = document["paths"][path][method.lower()]["responses"][str(status)]
+        schema = response["content"]["application/json"]["schema"] | {"components": document["components"]}
+        Draft202012Validator(schema, format_checker=Draft202012Validator.FORMAT_CHECKER).validate(answer.json)
+        if status >= 400:
+            assert answer.json["code"] in response["description"]
+        self.seen.add((operation, status))
+        return answer.json
+
+
+def documented_responses():
+    return {
+        (f"{method.upper()} {path}", int(status))
+        for path, methods in describe_api()["paths"].items()
+        for method, operation in methods.items()
+        for status, response in operation["responses"].items()
+        # Only a bug causes NRY-1000.
+        if response["description"] != "NRY-1000: Internal error."
+    }
+
+
+def test_the_document_is_valid_openapi():
+    validate(describe_api())
+
+
+async def test_every_documented_response_really_occurs_and_fits_its_schema(monkeypatch):
+    monkeypatch.setattr(limits, "CALLS_IN_FLIGHT", 1)
+    servers = {"good": sample_server(), "missing": {"command": "no-such-program"}, "typo": {"comand": "x"}}
+    async with ready_host(servers) as host:
+        witness = Witness(host)
+        check = witness.check
+        await check("GET /v1/host", 200)
+        await check("GET /v1/tool-servers", 200)
+        for name in servers:
+            await check("GET /v1/tool-servers/{name}", 200, name=name)
+        await check("GET /v1/tool-servers/{name}", 404, name="nobody")
+        await check("GET /v1/tools", 200)
+        await check("GET /v1/tools", 200, query="?limit=1")
+        await check("GET /v1/tools", 404, query="?server=nobody")
+        await check("GET /v1/catalogue", 200)
+        assert await check("GET /v1/openapi.json", 200) == describe_api()
+
+        submit, get, cancel = (
+            "POST /v1/tool-calls",
+            "GET /v1/tool-calls/{id}",
+            "POST /v1/tool-calls/{id}/cancel",
+        )
+        for server, status in (("good", "succeeded"), ("typo", "failed")):
+            accepted = await check(submit, 202, {"server": server, "tool": "mirror"})
+            assert (await check(get, 200, query="?wait=30", **accepted))["status"] == status
+        slow = {"server": "good", "tool": "sleep", "arguments": {"seconds": 60}}
+        accepted = await check(submit, 202, slow)
+        assert "limit of 1 calls in flight" in (await check(submit, 429, slow))["message"]
+        assert (await check(get, 200, **accepted))["status"] == "pending"
+        await check(cancel, 202, **accepted)
+        assert (await check(get, 200, **accepted))["status"] == "cancelled"
+        await check(get, 404, id="nothing")
+        await check(cancel, 404, id="nothing")
+        await check(submit, 404, {"server": "nobody", "tool": "echo"})
+        await check(submit, 404, {"server": "good", "tool": "nothing"})
+        with refusing_writes(host.home.store):
+            await check(submit, 500, slow)
+
+        for operation in {operation for operation, _ in documented_responses()}:
+            anywhere = {"id": "x", "name": "x"}
+            if operation.startswith("POST"):
+                await check(operation, 422, {"surplus": 1}, **anywhere)
+                await check(operation, 413, b"", f"Content-Length: {limits.MESSAGE_BYTES + 1}", **anywhere)
+            else:
+                await check(operation, 422, query="?surplus=1", **anywhere)
+    assert witness.seen == documented_responses()
