@@ -18,7 +18,11 @@ class Home:
 
     def __init__(self, path: HomeLike | None = None) -> None:
         default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "narya")
-        self.path = Path(path or os.environ.get("NARYA_HOME") or default).expanduser().absolute()
+        self.path = Path(path or os.environ.get("NARYA_HOME") or default)
+        try:
+            self.path = self.path.expanduser().absolute()
+        except RuntimeError:
+            raise self.unusable(f"{self.path.parts[0]} is no user's folder") from None
         self.config = self.path / "config.toml"
         self.variables = self.path / ".env"
         self.socket = self.path / "narya.sock"

@@ -93,6 +93,7 @@ async def open_claimed_host(
     log = open_host_log(home, secrets, stderr_level)
     diagnostics = [secrets.mask(line) for line in (*diagnostics, *config.diagnostics)]
     _raise_descriptor_limit()
+    from_the_block: Exception | None = None
     with _ungrouped(), open_store(home.store) as store, listening(home.socket) as listener:
         log.info("Narya %s starts as pid %d in %s", VERSION, os.getpid(), home.path)
         for line in diagnostics:
@@ -118,14 +119,19 @@ async def open_claimed_host(
             nursery.start_soon(serve_connections, listener, HttpServer(create_app(services), log).handle, log)
             try:
                 yield Host(home, services)
+            except Exception as error:
+                # Carried past our nurseries, so that even a group of the caller's own arrives as it was.
+                from_the_block = error
             finally:
                 log.info("Narya stops")
                 nursery.cancel_scope.cancel()
+    if from_the_block is not None:
+        raise from_the_block
 
 
 @contextmanager
 def _ungrouped() -> Iterator[None]:
-    """An error in the caller's block reaches the caller as it was raised, not wrapped by our nurseries."""
+    """A lone error or interruption reaches the caller as it was raised, not wrapped by our nurseries."""
     try:
         yield
     except BaseExceptionGroup as group:
