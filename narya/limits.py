@@ -5,6 +5,8 @@ TOOLS_PER_SERVER = 10_000
 MESSAGE_BYTES = 64 * 1024 * 1024
 NESTING = 200
 CALLS_IN_FLIGHT = 1_024
+# Seconds that a call waits for a server that is down, if it is about to be tried again.
+WAIT_FOR_CONNECTION = 10
 
 MESSAGE_TOO_LARGE = f"a message is over the limit of {MESSAGE_BYTES >> 20} MiB"
 NESTED_TOO_DEEPLY = f"a message is over the limit of {NESTING} levels of JSON nesting"

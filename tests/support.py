@@ -2,15 +2,20 @@
 
 import inspect
 import json
+import os
+import pty
 import subprocess
 import sys
+import termios
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import psutil
 import trio
 
 import narya
+from narya.client.lifecycle import stop_host
+from narya.home import Home
 
 NARYA = [sys.executable, "-m", "narya"]
 PATIENCE = 30
@@ -87,3 +92,33 @@ def _toml(value):
 
 def run_narya(home, *args, **options):
     return subprocess.run([*NARYA, "--home", home, *args], capture_output=True, text=True, **options)
+
+
+def in_terminal(home, *args, columns=80):
+    """What a command shows on a terminal."""
+    controller, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (40, columns))
+    environment = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "NO_COLOR")}
+    with subprocess.Popen(
+        [*NARYA, "--home", home, *args], stdout=terminal, stderr=subprocess.DEVNULL, env=environment
+    ):
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):
+            while chunk := os.read(controller, 65536):
+                shown += chunk
+    os.close(controller)
+    return shown.decode().replace("\r\n", "\n")
+
+
+@contextmanager
+def background_host(home, servers, **sections):
+    """A host that `narya start` started, with no server still connecting."""
+    write_config(home, servers, **sections)
+    try:
+        started = run_narya(home, "start")
+        assert started.returncode == 0, started.stderr
+        run_narya(home, "status", "--wait")
+        yield narya.Client(home)
+    finally:
+        stop_host(Home(home))

@@ -1,0 +1,65 @@
+"""The `narya` command."""
+
+import signal
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from narya.cli.options import home_option
+from narya.errors import NaryaError, NoHostError
+from narya.text import printable
+from narya.version import VERSION
+
+# Each command's module, which is loaded only when that command is wanted.
+_COMMANDS = {
+    "status": "status",
+    "tools": "tools",
+    "call": "call",
+    "catalogue": "catalogue",
+    "start": "lifecycle",
+    "stop": "lifecycle",
+    "restart": "lifecycle",
+    "serve": "lifecycle",
+    "host": "lifecycle",
+    "demo": "demo",
+}
+_EXIT_FAILED = 1
+_EXIT_NO_HOST = 3
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        members = vars(import_module(f"narya.cli.{_COMMANDS[cmd_name]}")).values()
+        return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except NaryaError as error:
+            click.echo(click.style("narya: ", fg="red") + printable(error.message, keep="\n"), err=True)
+            ctx.exit(_EXIT_NO_HOST if isinstance(error, NoHostError) else _EXIT_FAILED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="narya", message="%(prog)s %(version)s")
+@home_option
+def narya() -> None:
+    """One long-lived host for your MCP tool servers.
+
+    \b
+    Example:
+      narya demo
+    """
+
+
+def main() -> None:
+    # As an exception, so that a command can cancel what it started.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    narya(prog_name="narya")

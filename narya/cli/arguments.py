@@ -1,0 +1,108 @@
+"""From `key=value` on a command line to a tool's arguments, typed by its schema."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+from narya.cli.output import note
+from narya.text import printable, suggestion
+from narya.wire.protocol import as_object
+
+_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "array": (list,),
+    "object": (dict,),
+    "null": (type(None),),
+}
+_MOST_REFERENCES = 20
+
+
+def split_pairs(pairs: Sequence[str]) -> dict[str, list[str]]:
+    given: dict[str, list[str]] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise _usage(f'"{pair}" is not key=value. To give JSON, use --args.')
+        given.setdefault(key, []).append(value)
+    return given
+
+
+def typed_arguments(given: Mapping[str, list[str]], schema: Mapping[str, Any]) -> dict[str, Any]:
+    """A key that takes an array may be repeated, once for each item."""
+    properties, arguments = schema.get("properties", {}), {}
+    for key, values in given.items():
+        if properties and key not in properties and not schema.get("additionalProperties"):
+            complaint = f'The tool has no parameter "{key}"{suggestion(key, properties)}.'
+            if "additionalProperties" in schema:
+                raise _usage(complaint)
+            note(complaint)
+        options = _alternatives(properties.get(key), schema)
+        items = [
+            _alternatives(option.get("items"), schema) for option in options if "array" in _types(option)
+        ]
+        is_one_value = len(values) == 1 and (values[0].lstrip().startswith("[") or _takes_text(options))
+        if items and not is_one_value:
+            arguments[key] = [_typed(key, value, items[0]) for value in values]
+        elif len(values) > 1:
+            raise _usage(f'"{key}" is given {len(values)} times, and is not an array.')
+        else:
+            arguments[key] = _typed(key, values[0], options)
+    return arguments
+
+
+def _typed(key: str, text: str, options: list[dict[str, Any]]) -> Any:
+    types = [name for option in options for name in _types(option)]
+    wanted = [
+        kind
+        for name in types
+        if name != "null" or not _takes_text(options)
+        for kind in _PYTHON_TYPES.get(name, ())
+    ]
+    try:
+        value = json.loads(text.lower() if text in ("True", "False") else text, parse_constant=int)
+    except (ValueError, RecursionError):
+        pass
+    else:
+        if not types or type(value) in wanted:
+            return value
+    if not types or _takes_text(options):
+        return text
+    raise _usage(f'"{key}" takes {" or ".join(dict.fromkeys(types))}, and "{text}" is not that.')
+
+
+def _takes_text(options: list[dict[str, Any]]) -> bool:
+    return any("string" in _types(option) for option in options)
+
+
+def _types(schema: Mapping[str, Any]) -> list[str]:
+    declared = schema.get("type")
+    if declared is None and isinstance(schema.get("enum"), list):
+        return ["string"] if all(isinstance(value, str) for value in schema["enum"]) else []
+    return [
+        name for name in (declared if isinstance(declared, list) else [declared]) if isinstance(name, str)
+    ]
+
+
+def _alternatives(schema: Any, root: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The schema and all that it refers to or combines."""
+    found = [as_object(schema)]
+    for option in found:
+        if len(found) > _MOST_REFERENCES:
+            break
+        if str(option.get("$ref")).startswith("#/"):
+            target = root
+            for part in option["$ref"].split("/")[1:]:
+                target = as_object(target.get(part))
+            found.append(dict(target))
+        for keyword in ("anyOf", "oneOf", "allOf"):
+            if isinstance(option.get(keyword), list):
+                found += map(as_object, option[keyword])
+    return found
+
+
+def _usage(message: str) -> click.UsageError:
+    return click.UsageError(printable(message))

@@ -1,0 +1,55 @@
+"""`narya catalogue`."""
+
+from typing import Any
+
+import click
+
+from narya.cli.connect import Link
+from narya.cli.options import command, json_option
+from narya.cli.output import Cell, Styled, print_body, print_table, say
+from narya.operations import GetCatalogue, ListTools
+from narya.wire.codec import decode
+
+_FORMS = {"full": "definitions", "names": "names", "line": "one line", "counted": "not named"}
+
+
+@command("catalogue", "catalogue git")
+@click.argument("name", required=False)
+@json_option
+def catalogue(name: str | None, as_json: bool) -> None:
+    """Show what each server, or each tool of one, costs in context."""
+    link = Link()
+    if name is not None:
+        link.client.fetch(
+            ListTools(server=name, limit=1)
+        )  # For the host's own error, if there is no such server.
+    body = link.client.fetch(GetCatalogue())
+    if as_json:
+        print_body(body)
+        return
+    cost = decode(body)
+    if name is None:
+        _print_servers(cost)
+    else:
+        _print_tools(
+            [tool for server in cost["servers"] if server["name"] == name for tool in server["tools"]]
+        )
+    say(f"\n{cost['total']:,} of {cost['budget']:,} characters", "dim")
+
+
+def _print_servers(cost: dict[str, Any]) -> None:
+    rows: list[list[Cell]] = [
+        [server["name"], _FORMS[server["form"]], f"{len(server['tools']):,}", *_sizes(server)]
+        for server in cost["servers"]
+    ]
+    own: list[Cell] = [Styled("(Narya's own)", "dim"), _FORMS["full"], "3", *[f"{cost['fixed']:,}"] * 2]
+    print_table(["SERVER", "SHOWN AS", ">TOOLS", ">CONTEXT", ">IN FULL"], [*rows, own])
+
+
+def _print_tools(tools: list[dict[str, Any]]) -> None:
+    rows: list[list[Cell]] = [[tool["name"], *_sizes(tool), tool.get("listedAs", "")] for tool in tools]
+    print_table(["TOOL", ">CONTEXT", ">IN FULL", "LISTED AS"], rows)
+
+
+def _sizes(cost: dict[str, Any]) -> list[str]:
+    return [f"{cost['characters']:,}", f"{cost['fullCharacters']:,}"]

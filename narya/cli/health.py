@@ -1,0 +1,94 @@
+"""How the health of the servers is shown."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from narya.cli.connect import Link
+from narya.cli.output import Cell, Styled, duration, format_table, print_fields, say, seconds_since, waiting
+from narya.home import Home
+from narya.operations import GetToolServer, ListToolServers
+from narya.text import count
+from narya.wire.codec import decode
+
+Health = Mapping[str, Any]
+
+_COLOURS = {"connected": "green", "connecting": "yellow", "down": "red", "waiting-for-sign-in": "magenta"}
+_HEADER = ["SERVER", "STATUS", ">FOR", ">CALLS", ">TOOLS", ">CONTEXT", ">PING"]
+_POLL = 0.05
+
+
+def read_health(link: Link, name: str | None, *, settle: bool) -> tuple[bytes, list[Health]]:
+    """One server's health or all of them, as a body and as entries. `settle` first outwaits `connecting`."""
+    with waiting("Waiting for servers"):
+        pause = _POLL
+        while True:
+            body = link.client.fetch(ListToolServers() if name is None else GetToolServer(name))
+            servers = decode(body) if name is None else [decode(body)]
+            if not settle or all(server["status"] != "connecting" for server in servers):
+                return body, servers
+            time.sleep(pause)
+            # Each look probes every server, so a long download must not mean a stream of them.
+            pause = min(pause * 1.3, 2)
+
+
+def format_health(servers: Sequence[Health]) -> str:
+    return format_table(_HEADER, [_row(server) for server in servers])
+
+
+def summary(servers: Sequence[Health]) -> str:
+    statuses = Counter(server["status"] for server in servers)
+    parts = ", ".join(f"{statuses[status]} {status}" for status in _COLOURS if statuses[status])
+    tools, context = (sum(server[key] for server in servers) for key in ("tools", "catalogueBytes"))
+    return f"{parts}; {count(tools, 'tool')} in {count(context, 'character')} of context"
+
+
+def print_detail(server: Health) -> None:
+    retry = "nextRetryAt" in server and f"in {duration(-seconds_since(server['nextRetryAt']))}"
+    status = f"{server['status']} for {duration(seconds_since(server['since']))}"
+    print_fields(
+        {
+            "server": server["name"],
+            "status": Styled(status, _COLOURS[server["status"]]),
+            "reason": _reason(server),
+            "next attempt": retry or None,
+            "transport": server.get("transport"),
+            "revision": server.get("revision"),
+            "pid": str(server.get("pid", "")),
+            "memory": f"{server['memoryBytes'] / 1e6:,.0f} MB" if "memoryBytes" in server else None,
+            "ping": _ping(server) if "pingMs" in server else None,
+            "tools": f"{server['tools']:,}",
+            "context": count(server["catalogueBytes"], "character"),
+            "calls": f"{server['calls']:,}",
+        }
+    )
+
+
+def explain_how_to_declare(home: Home) -> None:
+    say(
+        f"No servers are declared. Add one to {home.config}:\n\n"
+        '  [servers.time]\n  command = "uvx"\n  args = ["mcp-server-time"]\n\n'
+        "Then run: narya restart"
+    )
+
+
+def _row(server: Health) -> list[Cell]:
+    start: list[Cell] = [
+        server["name"],
+        Styled(server["status"], _COLOURS[server["status"]]),
+        duration(seconds_since(server["since"])),
+        f"{server['calls']:,}",
+    ]
+    if "pingMs" in server:
+        return [*start, f"{server['tools']:,}", f"{server['catalogueBytes']:,}", _ping(server)]
+    return [*start, _reason(server)]
+
+
+def _ping(server: Health) -> str:
+    return f"{server['pingMs'] or '<1'} ms"
+
+
+def _reason(server: Health) -> str:
+    attempts = f" ({server['attempts']:,} attempts)" if server["attempts"] > 1 else ""
+    return str(server.get("lastError", "")) + attempts

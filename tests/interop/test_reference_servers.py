@@ -1,0 +1,51 @@
+import os
+import signal
+from contextlib import ExitStack
+
+import pytest
+
+from tests.interop.reference import everything_over_http, free_port, stdio_servers
+from tests.support import background_host, run_narya, text_of, wait_until
+
+
+def test_each_connects_answers_a_call_and_returns_when_killed(home, scratch):
+    folder = scratch / "work"
+    with (
+        everything_over_http("streamableHttp", free_port()) as over_http,
+        everything_over_http("sse", free_port()) as over_sse,
+        background_host(
+            home, stdio_servers(folder) | {"everything-http": over_http, "everything-sse": over_sse}
+        ) as client,
+    ):
+        (folder / "note.txt").write_text("héllo")
+        calls = {
+            "everything": (["get-sum", "a=2", "b=3"], "5"),
+            "everything-http": (["echo", "message=over http"], "over http"),
+            "everything-sse": (["echo", "message=over sse"], "over sse"),
+            "filesystem": (["read_text_file", f"path={folder}/note.txt"], "héllo"),
+            "git": (["git_status", f"repo_path={folder}"], "note.txt"),
+            "memory": (["read_graph"], "entities"),
+            "time": (["get_current_time", "timezone=Asia/Tokyo"], "+09:00"),
+        }
+        for server, (call, expected) in calls.items():
+            assert expected in run_narya(home, "call", server, *call, check=True).stdout
+        assert client.tool_server("everything-sse").transport == "sse"
+
+        killed = client.tool_server("memory").pid
+        os.kill(killed, signal.SIGKILL)
+        wait_until(lambda: client.tool_server("memory").pid not in (killed, None))
+
+        print(run_narya(home, "status", "--check", check=True).stdout)
+        for server in client.tool_servers():
+            assert (server.calls, server.tools > 1, server.catalogue_bytes > 0) == (1, True, True)
+
+
+@pytest.mark.parametrize("mode", ["streamableHttp", "sse"])
+def test_a_remote_server_that_restarts_gets_a_new_session(home, mode):
+    port = free_port()
+    with ExitStack() as first:
+        entry = first.enter_context(everything_over_http(mode, port))
+        with background_host(home, {"everything": entry}) as client:
+            first.close()
+            with everything_over_http(mode, port):
+                assert "again" in text_of(client.call("everything", "echo", {"message": "again"}))
