@@ -95,8 +95,9 @@ def decode_messages(line: bytes) -> Sequence[Message]:
         message = _decode_message(line)
     except msgspec.DecodeError:
         value = _decode_leniently(line)
-        check_nesting(line)
-        return [_as_message(item) for item in (value if isinstance(value, list) and value else [value])]
+        messages = [_as_message(item) for item in (value if isinstance(value, list) and value else [value])]
+        check_nesting(line, messages[0] if len(messages) == 1 else None)
+        return messages
     except RecursionError:
         raise TooDeepError from None
     if len(line) > 2 * limits.NESTING:
@@ -137,7 +138,10 @@ def _decode_leniently(text: bytes | Raw) -> Any:
 
 
 def _as_raw(value: Any) -> Raw:
-    return Raw(json.dumps(value, separators=(",", ":")).encode())
+    try:
+        return Raw(json.dumps(value, separators=(",", ":")).encode())
+    except RecursionError:
+        raise TooDeepError from None
 
 
 def _as_fields(value: dict[str, Any]) -> Fields:

@@ -53,6 +53,7 @@ class Writer:
                     self._write_queue()
                 except ConnectionError:
                     self._queue.clear()
+                    self.backlog = 0
                     return
             self._queued = trio.Event()
 

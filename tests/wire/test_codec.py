@@ -1,0 +1,108 @@
+import json
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from narya.wire import codec
+from narya.wire.codec import MalformedError, Raw, TooDeepError
+
+texts = st.text(st.sampled_from('[]{}"\\a\n é\ud800'), max_size=6)
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+def reply(result):
+    return b'{"jsonrpc":"2.0","id":7,"result":%b}' % result
+
+
+def nested(levels, inside=b""):
+    return b"[" * levels + inside + b"]" * levels
+
+
+@given(values)
+def test_any_value_survives_encoding_and_decoding(value):
+    assert codec.decode(codec.encode(value)) == value
+
+
+def test_encoding_is_compact_and_copies_raw_text():
+    assert codec.encode({"a": ["é", Raw(b"1.50")]}) == '{"a":["é",1.50]}'.encode()
+
+
+def test_a_result_is_kept_byte_for_byte():
+    result = b'{"b": 1.50, "a": 123456789012345678901234567890}'
+    (message,) = codec.decode_messages(reply(result))
+    assert (message.id, bytes(message.result)) == (7, result)
+
+
+def test_nan_and_infinity_are_carried():
+    (message,) = codec.decode_messages(reply(b'{"a":NaN,"b":-Infinity}'))
+    assert codec.encode({"result": message.result}) == b'{"result":{"a":NaN,"b":-Infinity}}'
+    assert math.isnan(codec.decode(message.result)["a"])
+
+
+def test_a_lone_surrogate_is_carried_beside_raw_text():
+    (message,) = codec.decode_messages(reply(rb'{"text":"\ud83d"}'))
+    sent = codec.encode({"name": "\udc00", "result": message.result})
+    assert json.loads(sent) == {"name": "\udc00", "result": {"text": "\ud83d"}}
+
+
+def test_invalid_utf8_is_replaced_and_the_message_is_kept():
+    (message,) = codec.decode_messages(reply(b'"caf\xe9 \xc3\xa9"'))
+    assert json.loads(bytes(message.result)) == "caf\ufffd é"
+
+
+def test_a_byte_order_mark_is_ignored():
+    assert codec.decode_messages(b"\xef\xbb\xbf" + reply(b"{}"))[0].id == 7
+
+
+def test_a_batch_gives_each_of_its_messages():
+    notice = b'{"jsonrpc":"2.0","method":"note","params":{"a":[1]}}'
+    first, second = codec.decode_messages(b"[%b,%b]" % (reply(b"{}"), notice))
+    assert (first.id, bytes(first.result)) == (7, b"{}")
+    assert (second.method, bytes(second.params["a"])) == ("note", b"[1]")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [b"", b"INFO ready", b"[]", b"[1]", b"42", b'{"level":"info"}', b'{"jsonrpc":"2.0","id":[]}', b"\xff"],
+)
+def test_what_is_not_a_message_is_malformed(line):
+    with pytest.raises(MalformedError):
+        codec.decode_messages(line)
+
+
+@pytest.mark.parametrize("inside", [b"", b"NaN", rb'"\ud800"', rb'"[[[\"{{{\\"'])
+def test_200_levels_pass_and_201_do_not(inside):
+    assert codec.decode_messages(reply(nested(199, inside)))[0].id == 7
+    with pytest.raises(TooDeepError, match="200 levels") as caught:
+        codec.decode_messages(reply(nested(200, inside)))
+    assert caught.value.message.id == 7
+
+
+@given(texts, st.integers(195, 205))
+def test_nesting_is_counted_outside_strings_only(text, levels):
+    string = json.dumps(text).encode()
+    document = b"[%b,%b,%b]" % (string, nested(levels - 1, string), nested(50))
+    if levels <= 200:
+        codec.check_nesting(document)
+    else:
+        with pytest.raises(TooDeepError):
+            codec.check_nesting(document)
+
+
+@pytest.mark.parametrize("decode", [codec.decode, codec.decode_fields, codec.decode_messages])
+def test_nesting_that_would_exhaust_the_stack_names_the_limit(decode):
+    with pytest.raises(TooDeepError):
+        decode(reply(nested(200_000)))
+
+
+@given(values)
+def test_indented_json_is_the_same_on_one_line(value):
+    line = codec.on_one_line(json.dumps(value, indent=1).replace("\n", "\r\n").encode())
+    assert len(line.splitlines()) == 1
+    assert json.loads(line) == value
