@@ -88,6 +88,9 @@ def _discovered(discovery: Answer) -> Profile | None:
 
 
 def _send_initialize(connection: Connection, capabilities: Mapping[str, Any]) -> Answer:
+    if connection.fault:
+        # Not as `NotRun`, since how it ended decides what is tried next.
+        raise connection.fault
     connection.speak(None)
     params = {
         "protocolVersion": OLDER_REVISIONS[-1],

@@ -13,7 +13,6 @@ from mcp.shared import inbound
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp_types import JSONRPCError, JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, JSONRPCResponse
 
-from narya import limits
 from narya.config.types import Remote
 from narya.errors import first_cause
 from narya.logs import LogFile
@@ -22,14 +21,14 @@ from narya.toolservers.faults import Fault
 from narya.toolservers.http_client import (
     OUTGOING,
     Outgoing,
-    RequestFailedError,
     ServerClient,
     network_fault,
     status_fault,
 )
+from narya.toolservers.http_replies import RequestFailedError, unwrap
 from narya.toolservers.tools import Tool
 from narya.wire import protocol
-from narya.wire.codec import Message, Raw, decode, decode_fields, decode_messages, encode
+from narya.wire.codec import MalformedError, Message, decode, decode_fields, decode_messages
 
 _CLOSE_WAIT = 1
 # Errors that the SDK makes up and does not mark as its own.
@@ -74,7 +73,7 @@ class HttpTransport:
             async with self._open(client) as (incoming, outgoing), trio.open_nursery() as nursery:
                 nursery.start_soon(self._post_all, outgoing)
                 async for item in incoming:
-                    if isinstance(item, httpx2.RequestError):
+                    if isinstance(item, httpx2.RequestError | RequestFailedError):
                         raise item
                     if isinstance(item, SessionMessage):
                         posted = incoming.last_context and incoming.last_context.get(OUTGOING)
@@ -86,10 +85,11 @@ class HttpTransport:
 
     @asynccontextmanager
     async def _open(self, client: ServerClient) -> AsyncIterator[Any]:
-        url, limit = self._remote.url, limits.MESSAGE_BYTES
+        # The client bounds each event, before wrapping makes it larger.
+        url = self._remote.url
         if self.kind == "sse":
             factory: Any = lambda **_: client  # noqa: E731
-            async with sse_client(url, httpx_client_factory=factory, max_sse_event_size=limit) as streams:
+            async with sse_client(url, httpx_client_factory=factory, max_sse_event_size=None) as streams:
                 yield streams
             return
         session = {}
@@ -105,7 +105,7 @@ class HttpTransport:
                     url,
                     http_client=client,
                     terminate_on_close=False,
-                    max_sse_event_size=limit,
+                    max_sse_event_size=None,
                     keep_open_on_network_error=True,
                 ) as streams:
                     yield streams
@@ -148,20 +148,31 @@ class HttpTransport:
 
     def _deliver(self, item: SessionMessage, related_id: Any) -> None:
         received = item.message
-        if isinstance(received, JSONRPCError):
-            if cause := getattr(item.metadata, "cause", None):
-                self._connection.fail(received.id, as_fault(cause))
-                return
-            if item.metadata or received.error.message.startswith(_SDK_ERRORS):
-                self._connection.fail(received.id, Fault(received.error.message))
-                return
-            message = Message("2.0", received.id, error=received.error.model_dump(exclude_unset=True))
-        elif isinstance(received, JSONRPCResponse):
-            message = Message("2.0", received.id, result=Raw(encode(received.result)))
+        if text := unwrap(received):
+            self._receive(text, getattr(received, "id", None), related_id)
+        elif not isinstance(received, JSONRPCError):
+            self._log.write("[narya] skipped a message that is not JSON-RPC\n")
+        elif cause := getattr(item.metadata, "cause", None):
+            self._connection.fail(received.id, as_fault(cause))
+        elif item.metadata or received.error.message.startswith(_SDK_ERRORS):
+            self._connection.fail(received.id, Fault(received.error.message))
         else:
-            params = {key: Raw(encode(value)) for key, value in (received.params or {}).items()}
-            message = Message("2.0", getattr(received, "id", None), received.method, params)
-        self._connection.receive(message, related_id)
+            error = received.error.model_dump(exclude_unset=True)
+            self._connection.receive(Message("2.0", received.id, error=error), related_id)
+
+    def _receive(self, text: bytes, answered_id: Any, related_id: Any) -> None:
+        try:
+            messages = decode_messages(text)
+        except MalformedError as error:
+            if answered_id is None:
+                self._connection.close(Fault(str(error)))
+            else:
+                self._connection.fail(answered_id, Fault(str(error)))
+            return
+        if len(messages) == 1 and messages[0].method is None:
+            messages[0].id = answered_id
+        for message in messages:
+            self._connection.receive(message, related_id)
 
 
 def _envelope(message: Message) -> JSONRPCMessage:

@@ -4,7 +4,7 @@ The SDK dresses an HTTP error as a JSON-RPC error, which would read as proof of 
 """
 
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -14,11 +14,10 @@ from typing import Any
 
 import httpx2
 from attrs import frozen
-from mcp.shared._per_request_error import PerRequestError
 
-from narya import limits
 from narya.text import one_line
 from narya.toolservers.faults import Fault, NotRun, Rejected, StaleSession, Throttled
+from narya.toolservers.http_replies import RequestFailedError, for_the_sdk
 from narya.version import VERSION
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, RequestId, decode
@@ -38,14 +37,6 @@ class Outgoing:
 
 OUTGOING: ContextVar[Outgoing] = ContextVar("outgoing")
 """The message being posted. The SDK posts each in the context of the task that handed it over."""
-
-
-class RequestFailedError(PerRequestError):
-    """Carries a fault through the SDK, which then fails one request and stays open."""
-
-    def __init__(self, fault: Fault) -> None:
-        super().__init__(fault.cause)
-        self.fault = fault
 
 
 @cache
@@ -75,35 +66,23 @@ class ServerClient(httpx2.AsyncClient):
         return super().build_request(*args, **kwargs)
 
     async def send(self, request: httpx2.Request, **kwargs: Any) -> httpx2.Response:
-        if request.method != "POST":
-            return await super().send(request, **kwargs)
+        is_post, is_streamed = request.method == "POST", kwargs.pop("stream", False)
         try:
-            response = await super().send(request, **kwargs)
-            if "text/event-stream" not in response.headers.get("content-type", "") or response.is_error:
-                response.stream = _BoundedStream(response.stream)
-            if response.is_error:
-                await response.aread()
+            response = await super().send(request, stream=True, **kwargs)
+            if not response.has_redirect_location:
+                response = for_the_sdk(response)
+            if not is_streamed or (is_post and response.is_error):
+                try:
+                    await response.aread()
+                finally:
+                    await response.aclose()
         except httpx2.RequestError as error:
+            if not is_post:
+                raise
             raise RequestFailedError(network_fault(error)) from None
-        if response.is_error and not _is_servers_reply(response):
+        if is_post and response.is_error and not _is_servers_reply(response):
             raise RequestFailedError(status_fault(response, _explanation(response)))
         return response
-
-
-class _BoundedStream(httpx2.AsyncByteStream):
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in self._stream:
-            size += len(chunk)
-            if size > limits.MESSAGE_BYTES:
-                raise RequestFailedError(Fault(limits.MESSAGE_TOO_LARGE))
-            yield chunk
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
 
 
 def network_fault(error: httpx2.RequestError) -> Fault:

@@ -50,6 +50,8 @@ async def open_server_process(command: Command, host: Surroundings) -> AsyncIter
         )
     except OSError as error:
         raise NotRun(_why_not_started(error, program, cwd, environment.get("PATH"))) from None
+    except ValueError as error:
+        raise NotRun(f"its command, args, env or cwd cannot be passed to a program: {error}") from None
     host.reaper.watch(process.pid)
     try:
         yield process

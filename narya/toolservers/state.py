@@ -80,21 +80,21 @@ class Machine:
         if self.phase is Phase.RESTING:
             return self.open_at, Step.OPEN
         steps = [(inf, Step.NOTHING)]
-        if self.phase is Phase.SILENT and load is Load.IDLE:
+        if self.phase is Phase.SILENT and not self._is_protected(load):
             steps.append((self.close_at, Step.CLOSE))
         if self._probe_deadline is not None:
             steps.append((self._probe_deadline, Step.GIVE_UP_PROBE))
         elif self.phase is Phase.UP and load is not Load.CALLS:
             interval = 0 if self._suspected else self.ping_interval
             steps.append((max(self._heard_at + interval, self.quiet_until), Step.PROBE))
-        elif self.phase is Phase.SILENT and load is Load.IDLE and not self._beyond_recovery:
+        elif self.phase is Phase.SILENT and load is not Load.CALLS and not self._beyond_recovery:
             steps.append((self._missed_at + PROBE_AGAIN_AFTER, Step.PROBE))
         return min(steps, key=lambda step: step[0])
 
     def next_attempt(self, load: Load) -> float | None:
         """The earliest that an attempt can be running, or None for a server that is only busy."""
         if self.phase is Phase.SILENT:
-            return self.close_at if load is Load.IDLE else None
+            return None if self._is_protected(load) else self.close_at
         return self.open_at
 
     def may_probe(self, now: float) -> bool:
@@ -179,6 +179,10 @@ class Machine:
         if not self._beyond_recovery:
             self._up(now)
             self.last_error = reason
+
+    def _is_protected(self, load: Load) -> bool:
+        """A stale session answers no probe, so a cancelled call would hold it for a whole call timeout."""
+        return load is Load.CALLS or (load is Load.CANCELLED_CALLS and not self._beyond_recovery)
 
     def _up(self, now: float) -> None:
         self._heard_at = now

@@ -140,8 +140,11 @@ class Supervisor:
 
     def on_closed(self, fault: Fault) -> None:
         self.session = None
-        is_ours = self._machine.phase is Phase.SILENT and fault.cause == self._machine.last_error
-        self._machine.lost(trio.current_time(), fault.cause if is_ours else f"session: {fault.cause}")
+        if self._attempt.cancel_called:
+            self._machine.start_over()
+        else:
+            is_ours = self._machine.phase is Phase.SILENT and fault.cause == self._machine.last_error
+            self._machine.lost(trio.current_time(), fault.cause if is_ours else f"session: {fault.cause}")
         self._changed()
         if self._probe and not self._probe.settled.is_set():
             self._probe.verdict = self.snapshot
