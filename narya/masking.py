@@ -20,6 +20,10 @@ _SHORTEST = 6
 _MOST = 4096
 
 
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
 class Secrets:
     """The secret values that one host knows of."""
 
@@ -47,7 +51,7 @@ class Secrets:
     def add_named(self, values: Mapping[str, str]) -> None:
         """Learn the values whose names say that they are secret, and the secrets inside the others."""
         for name, value in values.items():
-            if _SECRET_NAME.search(name):
+            if is_secret_name(name):
                 self.add(value)
             else:
                 self.add_embedded(value)
@@ -57,7 +61,7 @@ class Secrets:
         for password in _URL_PASSWORD.findall(text):
             self.add(password)
         for name, value in _ASSIGNMENT.findall(text):
-            if _SECRET_NAME.search(name):
+            if is_secret_name(name):
                 self.add(value)
 
     def mask(self, text: str) -> str:

@@ -57,6 +57,24 @@ class SignInWaiting:
     expires_at: datetime = described("When the host stops waiting.")
 
 
+class SignInStatus(StrEnum):
+    NONE = "none"
+    STARTING = "starting"
+    WAITING = "waiting"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+
+
+@frozen(kw_only=True)
+class SignIn:
+    """A server's latest sign-in since the host started."""
+
+    status: SignInStatus = described("`starting` lasts while the host asks the provider for a page.")
+    url: str | None = optional("The authorization page, while it waits.")
+    expires_at: datetime | None = optional("When the wait ends.")
+    reason: str | None = optional("Why it failed.")
+
+
 @frozen(kw_only=True)
 class HostInfo:
     """The host process."""

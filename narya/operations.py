@@ -17,6 +17,7 @@ from narya.model import (
     HostInfo,
     JsonObject,
     Page,
+    SignIn,
     Tool,
     ToolCall,
     ToolServerDetail,
@@ -74,6 +75,42 @@ class ListToolServers(Operation[list[ToolServerHealth]]):
 @frozen
 class GetToolServer(Operation[ToolServerDetail]):
     """Probe one tool server, and describe it in detail."""
+
+    name: str = described("The server.")
+
+
+_SIGN_IN = ("sign-in", Problem.UNKNOWN_SERVER, Problem.NO_SIGN_IN)
+
+
+@route("POST /v1/tool-servers/{name}/sign-in", *_SIGN_IN, status=202)
+@frozen
+class StartSignIn(Operation[Accepted]):
+    """Open a fresh sign-in window at once. A server that is connected stays so."""
+
+    name: str = described("The server.")
+
+
+@route("GET /v1/tool-servers/{name}/sign-in", *_SIGN_IN)
+@frozen
+class GetSignIn(Operation[SignIn]):
+    """Report how a server's latest sign-in stands."""
+
+    name: str = described("The server.")
+
+
+@route("POST /v1/tool-servers/{name}/sign-in/redirect", *_SIGN_IN, status=202)
+@frozen
+class FinishSignIn(Operation[Accepted]):
+    """Hand over a redirect that could not reach the host, because the browser is on another machine."""
+
+    name: str = described("The server.")
+    url: str = described("The address that the browser ended on.")
+
+
+@route("POST /v1/tool-servers/{name}/sign-out", *_SIGN_IN, Problem.STORE_REFUSED, status=202)
+@frozen
+class SignOut(Operation[Accepted]):
+    """Revoke and forget a server's tokens and client registration, and reconnect it."""
 
     name: str = described("The server.")
 

@@ -8,7 +8,7 @@ from quart_trio import QuartTrio
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, RequestEntityTooLarge
 
 from narya import limits
-from narya.api import calls, host, tools  # noqa: F401  (importing them registers their handlers)
+from narya.api import calls, host, signin, tools  # noqa: F401  (importing them registers their handlers)
 from narya.api.parameters import read_body, read_parameters
 from narya.api.services import HANDLERS, Services
 from narya.conversion import converter
@@ -34,7 +34,7 @@ def create_app(services: Services) -> QuartTrio:
     async def answer_error(error: Exception) -> Response:
         known = _as_narya_error(error)
         if known.problem is Problem.INTERNAL:
-            services.log.error("Unexpected error in %s %s", request.method, request.path, exc_info=error)
+            services.host.log.error("Unexpected error in %s %s", request.method, request.path, exc_info=error)
         response = _json(converter.unstructure(Error.of(known)), known.problem.http_status)
         if isinstance(error, MethodNotAllowed):
             response.headers["Allow"] = ", ".join(sorted(error.valid_methods or ()))

@@ -32,7 +32,9 @@ async def get_host(services: Services, _: GetHost) -> HostInfo:
         mode="local",
         store_path=str(services.store.path),
         pid=os.getpid(),
-        sign_ins=[],
+        sign_ins=[
+            each.snapshot.sign_in for each in services.fleet.supervisors.values() if each.snapshot.sign_in
+        ],
         diagnostics=[one_line(line, _DIAGNOSTIC_LENGTH) for line in shown],
     )
 
@@ -68,6 +70,7 @@ async def get_openapi(services: Services, _: GetOpenApi) -> JsonObject:
 def _health(services: Services, catalogue: Catalogue, reading: Reading) -> dict[str, Any]:
     snapshot = reading.snapshot
     connected = snapshot.status is Status.CONNECTED
+    sign_in = snapshot.sign_in if snapshot.status is Status.WAITING_FOR_SIGN_IN else None
     return {
         "name": snapshot.name,
         "status": snapshot.status,
@@ -78,4 +81,6 @@ def _health(services: Services, catalogue: Catalogue, reading: Reading) -> dict[
         "catalogue_bytes": catalogue.size_of(snapshot.name) if connected else 0,
         "ping_ms": reading.ping_ms,
         "last_error": snapshot.last_error if reading.ping_ms is None else None,
+        "sign_in_url": sign_in.url if sign_in else None,
+        "sign_in_expires_at": sign_in.expires_at if sign_in else None,
     }

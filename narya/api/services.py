@@ -1,7 +1,6 @@
 """What the handlers work with, and how each is tied to its operation."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from logging import Logger
 from typing import Any, TypeVar
 
 from attrs import frozen
@@ -12,6 +11,7 @@ from narya.operations import Operation
 from narya.store.counts import CallCounts
 from narya.store.database import Store
 from narya.toolservers.fleet import Fleet
+from narya.toolservers.surroundings import Surroundings
 
 
 @frozen(kw_only=True)
@@ -19,7 +19,7 @@ class Services:
     # On trio's clock.
     started_at: float
     diagnostics: Sequence[str]
-    log: Logger
+    host: Surroundings
     store: Store
     counts: CallCounts
     fleet: Fleet

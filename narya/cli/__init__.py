@@ -18,6 +18,8 @@ _COMMANDS = {
     "tools": "tools",
     "call": "call",
     "catalogue": "catalogue",
+    "login": "signin",
+    "logout": "signin",
     "start": "lifecycle",
     "stop": "lifecycle",
     "restart": "lifecycle",

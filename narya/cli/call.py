@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Mapping
+from shlex import quote
 from typing import Any
 
 import click
@@ -73,9 +74,12 @@ def _schema(link: Link, server: str, tool: str) -> Mapping[str, Any] | None:
             return None
         _, (health,) = read_health(link, server, settle=True)
         status = health["status"]
+        if "signInUrl" in health:
+            message = f'Server "{server}" needs a sign-in. Run: narya login {quote(server)}'
+            raise NaryaError(Problem.SIGN_IN_NEEDED, message)
         if status != "connected":
             due_in = -seconds_since(health["nextRetryAt"]) if "nextRetryAt" in health else 0
-            if status != "down" or "transport" not in health or time.monotonic() + due_in > deadline:
+            if "transport" not in health or time.monotonic() + due_in > deadline:
                 raise NaryaError(Problem.SERVER_DOWN, f'Server "{server}" is {status}: {health["lastError"]}')
             time.sleep(max(due_in, _POLL))
     return as_object(items[0]["definition"]["inputSchema"])

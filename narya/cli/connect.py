@@ -1,6 +1,7 @@
 """Reaching the host, and passing on what its handshake has to tell a person."""
 
 from collections.abc import Iterator
+from shlex import quote
 from typing import Any
 
 from attrs import evolve
@@ -19,7 +20,7 @@ _HANDSHAKE_WAIT = 10
 class Link:
     """A command's client. It deals in plain JSON, which loads faster than the typed model does."""
 
-    def __init__(self, *, start: bool = False) -> None:
+    def __init__(self, *, start: bool = False, quiet_about: str | None = None) -> None:
         self.home = current_home()
         self.client = Client(self.home)
         self.started = False
@@ -40,6 +41,10 @@ class Link:
             )
         for line in self.host["diagnostics"]:
             note(line)
+        for sign_in in self.host["signIns"]:
+            if (name := sign_in["server"]) != quiet_about:
+                login = f"narya login {quote(name)}"
+                note(f"{name} waits for a sign-in. Run `{login}`, or open:\n  {sign_in['url']}")
 
     def get(self, operation: Operation[Any]) -> Any:
         return decode(self.client.fetch(operation))

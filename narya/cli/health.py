@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from shlex import quote
 from typing import Any
 
 from narya.cli.connect import Link
@@ -52,6 +53,7 @@ def print_detail(server: Health) -> None:
             "server": server["name"],
             "status": Styled(status, _COLOURS[server["status"]]),
             "reason": _reason(server),
+            "sign-in page": server.get("signInUrl"),
             "next attempt": retry or None,
             "transport": server.get("transport"),
             "revision": server.get("revision"),
@@ -90,5 +92,10 @@ def _ping(server: Health) -> str:
 
 
 def _reason(server: Health) -> str:
+    login = f"run: narya login {quote(server['name'])}"
+    if "signInUrl" in server:
+        return login
+    if "the sign-in" in server.get("lastError", "") and "unavailable" not in server["lastError"]:
+        return f"{server['lastError']}; {login}"
     attempts = f" ({server['attempts']:,} attempts)" if server["attempts"] > 1 else ""
     return str(server.get("lastError", "")) + attempts

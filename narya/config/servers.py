@@ -1,20 +1,18 @@
 """One `[servers.NAME]` entry."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from attrs import fields_dict
 
-from narya.config.table import Reader, choice, flag, list_of, read_table, seconds, table_of, text
+from narya.config.remote import remote_readers, with_sign_in
+from narya.config.table import Reader, flag, list_of, read_table, seconds, table_of, text
 from narya.config.types import REMOTE_PING_INTERVAL, Command, Remote, ServerConfig, Timing, Unusable
 from narya.config.variables import Variables
 
 TIMING_READERS: dict[str, Reader] = dict.fromkeys(fields_dict(Timing), seconds)
 
 _NAME_LENGTH = 128
-_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
 def read_server(name: str, entry: Any, host: Mapping[str, float], variables: Variables) -> ServerConfig:
@@ -49,9 +47,7 @@ def _readers(variables: Variables) -> dict[str, Reader]:
         "env": table_of(_variable_name, expanded),
         "inherit_env": list_of(text),
         "cwd": expanded,
-        "url": lambda value: _url(expanded(value)),
-        "transport": choice("http", "sse"),
-        "headers": table_of(_header_name, lambda value: _header_value(expanded(value))),
+        **remote_readers(expanded),
         "pin": list_of(text),
         "enabled": flag,
         **TIMING_READERS,
@@ -69,36 +65,10 @@ def _target(values: Mapping[str, Any]) -> Command | Remote:
     if local and remote:
         stray, kind = (local, "url") if "url" in remote else (remote, "command")
         raise ValueError(f"{', '.join(stray)} does not apply to a server with a {kind}")
-    return Command(**local) if local else Remote(**remote)
-
-
-def _url(url: str) -> str:
-    url = url.strip()
-    parts = urlsplit(url)
-    if (
-        parts.scheme not in ("http", "https")
-        or not parts.hostname
-        or parts.port == 0
-        or not url.isprintable()
-    ):
-        raise ValueError("expected an http:// or https:// address")
-    return url
+    return Command(**local) if local else with_sign_in(Remote(**remote))
 
 
 def _variable_name(name: Any) -> str:
     if not name or "=" in text(name):
         raise ValueError(f'"{name}" cannot name an environment variable')
     return text(name)
-
-
-def _header_name(name: Any) -> str:
-    if not _HEADER_NAME.fullmatch(text(name)):
-        raise ValueError(f'"{name}" cannot name an HTTP header')
-    return text(name)
-
-
-def _header_value(value: str) -> str:
-    value = value.strip()
-    if not (value.isascii() and value.isprintable()):
-        raise ValueError("a header's value must be printable ASCII, on one line")
-    return value

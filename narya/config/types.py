@@ -33,12 +33,25 @@ class Command:
 
 
 @frozen(kw_only=True)
+class OAuth:
+    client_id: str | None = None
+    client_secret: str | None = field(default=None, repr=False)
+    client_metadata_url: str | None = None
+    grant: Literal["client_credentials"] | None = None
+    issuer: str | None = None
+    redirect_uri: str | None = None
+    scopes: tuple[str, ...] | None = None
+
+
+@frozen(kw_only=True)
 class Remote:
     """A server at a URL. With no `transport`, streamable HTTP is tried and then HTTP+SSE."""
 
     url: str
     transport: Literal["http", "sse"] | None = None
     headers: Mapping[str, str] = field(factory=dict, repr=False)
+    # None for a server that sends credentials of its own.
+    oauth: OAuth | None = None
 
 
 @frozen

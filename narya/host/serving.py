@@ -19,16 +19,18 @@ from narya.catalogue.registry import Registry
 from narya.claim import claim_home
 from narya.config.loading import load_config
 from narya.home import Home, HomeLike
-from narya.host.http_server import HttpServer
 from narya.host.sockets import listening, serve_connections
 from narya.logs import open_host_log
 from narya.masking import Secrets
 from narya.store.counts import CallCounts
+from narya.store.credentials import Credentials
 from narya.store.database import open_store
 from narya.toolservers.fleet import Fleet
 from narya.toolservers.reaper import open_reaper
+from narya.toolservers.signin.redirects import Redirects
 from narya.toolservers.surroundings import Surroundings
 from narya.version import VERSION
+from narya.wire.http_server import HttpServer
 
 if TYPE_CHECKING:
     from narya.client.asynchronous import AsyncClient
@@ -99,22 +101,34 @@ async def open_claimed_host(
         for line in diagnostics:
             log.warning("%s", line)
         async with open_reaper() as reaper, trio.open_nursery() as nursery:
+            credentials = await Credentials.load(store)
             surroundings = Surroundings(
-                home=home, environment=environment, secrets=secrets, log=log, reaper=reaper
+                home=home,
+                environment=environment,
+                secrets=secrets,
+                log=log,
+                reaper=reaper,
+                credentials=credentials,
+                redirects=Redirects(credentials, log, nursery),
             )
             fleet = Fleet(config.servers, surroundings)
             counts = await CallCounts.load(store)
             services = Services(
                 started_at=started_at,
                 diagnostics=diagnostics,
-                log=log,
+                host=surroundings,
                 store=store,
                 counts=counts,
                 fleet=fleet,
                 registry=Registry(fleet, config.budget),
                 submissions=Submissions(CallPath(fleet, counts), store, secrets),
             )
-            for task in (fleet.run, counts.keep_saved, services.submissions.keep_saved):
+            for task in (
+                fleet.run,
+                counts.keep_saved,
+                credentials.keep_saved,
+                services.submissions.keep_saved,
+            ):
                 nursery.start_soon(task)
             nursery.start_soon(serve_connections, listener, HttpServer(create_app(services), log).handle, log)
             try:

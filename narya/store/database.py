@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -42,6 +42,14 @@ class Store:
                 f"The store {self.path} refused a write: {error}. Check the disk's space and permissions."
             )
             raise NaryaError(Problem.STORE_REFUSED, message) from error
+
+    async def erase_log(self) -> None:
+        """Empty the write-ahead log, which still holds whatever was deleted lately."""
+        with suppress(sqlite3.DatabaseError):
+            await trio.to_thread.run_sync(
+                lambda: self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall(),
+                limiter=self._writing,
+            )
 
     async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
         try:
@@ -89,6 +97,7 @@ def _migrate(path: Path, database: sqlite3.Connection, migrations: Sequence[str]
     database.execute("PRAGMA journal_mode = WAL")
     # With a write-ahead log, this survives a crash of the host and spares each commit a wait for the disk.
     database.execute("PRAGMA synchronous = NORMAL")
+    database.execute("PRAGMA secure_delete = ON")
     database.execute("PRAGMA journal_size_limit = 8388608")
     for number, script in enumerate(migrations[version:], start=version + 1):
         database.executescript(

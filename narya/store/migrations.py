@@ -13,5 +13,12 @@ MIGRATIONS = (
         outcome BLOB
     );
     CREATE INDEX tool_calls_by_age ON tool_calls (updated_at);
+    CREATE TABLE credentials (
+        server TEXT NOT NULL,
+        key TEXT NOT NULL,
+        value TEXT NOT NULL,
+        expires_at REAL NOT NULL,
+        PRIMARY KEY (server, key)
+    );
     """,
 )

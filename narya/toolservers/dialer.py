@@ -1,7 +1,6 @@
 """One connection attempt: trying each way that a server may want to be addressed, until one works."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Literal
 
 import trio
@@ -10,9 +9,11 @@ from attrs import evolve, frozen
 from narya.config.types import Command, Remote
 from narya.logs import LogFile
 from narya.toolservers.connection import Connection, Transport
-from narya.toolservers.faults import Exited, Fault, Rejected, Throttled
+from narya.toolservers.faults import AuthorizationNeeded, Exited, Fault, Rejected, Throttled
 from narya.toolservers.handshake import WrongOpening, shake_hands
+from narya.toolservers.sdk import load
 from narya.toolservers.session import Session
+from narya.toolservers.signin.window import SignIn
 from narya.toolservers.stdio import StdioTransport
 from narya.toolservers.surroundings import Surroundings
 
@@ -26,7 +27,15 @@ class Route:
 class Dialer:
     """Remembers the route that worked, until it fails."""
 
-    def __init__(self, target: Command | Remote, timeout: float, host: Surroundings, log: LogFile) -> None:
+    def __init__(
+        self,
+        target: Command | Remote,
+        timeout: float,
+        host: Surroundings,
+        log: LogFile,
+        sign_in: SignIn | None = None,
+    ) -> None:
+        self._sign_in = sign_in
         self._target, self._timeout, self._host, self._log = target, timeout, host, log
         transport = "stdio" if isinstance(target, Command) else target.transport or "http"
         self._first_route = self.route = Route(transport, older_first=transport == "sse")
@@ -94,13 +103,13 @@ class Dialer:
     async def _transport(self, route: Route) -> Transport:
         if isinstance(self._target, Command):
             return StdioTransport(self._target, self._host, self._log)
-        # The SDK takes a second to import, which the other servers need not wait for.
-        http = await trio.to_thread.run_sync(import_module, "narya.toolservers.http", abandon_on_cancel=True)
-        transport: Transport = http.HttpTransport(self._target, route.transport, self._log)
+        http = await load("narya.toolservers.http")
+        authorizer = await self._sign_in.authorizer() if self._sign_in else None
+        transport: Transport = http.HttpTransport(self._target, route.transport, self._log, authorizer)
         return transport
 
 
 def _most_telling(failures: list[Fault]) -> Fault:
     """When a fallback fails too, the first cause is usually the real one."""
     last = failures[-1]
-    return last if isinstance(last, Exited | Rejected | Throttled) else failures[0]
+    return last if isinstance(last, Exited | Rejected | Throttled | AuthorizationNeeded) else failures[0]

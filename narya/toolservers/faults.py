@@ -1,5 +1,7 @@
 """What can go wrong with a tool server. These are the server's faults, never the host's own."""
 
+from typing import Any
+
 
 class Fault(Exception):  # noqa: N818
     """A request got no reply, or a connection ended. Whether the request ran is unknown."""
@@ -14,7 +16,11 @@ class Exited(Fault):
     """The server's process ended."""
 
 
-class Throttled(Fault):
+class Declined(Fault):
+    """The request did not run, and sending it again would not help."""
+
+
+class Throttled(Declined):
     """The server asked to be left alone for a while."""
 
     def __init__(self, cause: str, seconds: float) -> None:
@@ -32,3 +38,19 @@ class StaleSession(NotRun):
 
 class Rejected(StaleSession):
     """The server refused our credentials."""
+
+
+class AuthorizationNeeded(NotRun):
+    """A person has to authorize us. `challenge` is what the server said about how."""
+
+    def __init__(self, cause: str, challenge: Any) -> None:
+        super().__init__(cause)
+        self.challenge = challenge
+
+
+class SignInNeeded(AuthorizationNeeded, StaleSession):
+    """We have no token that works."""
+
+
+class ScopeNeeded(AuthorizationNeeded):
+    """Our token works, but not for this request."""

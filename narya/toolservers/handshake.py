@@ -7,7 +7,7 @@ import trio
 from attrs import frozen
 
 from narya.toolservers.connection import Answer, Connection
-from narya.toolservers.faults import Fault, NotRun, Throttled
+from narya.toolservers.faults import Declined, Fault, NotRun
 from narya.wire import protocol
 from narya.wire.codec import Message, decode
 from narya.wire.protocol import MODERN_REVISIONS, OLDER_REVISIONS, as_object
@@ -66,7 +66,7 @@ async def shake_hands(connection: Connection, capabilities: Mapping[str, Any], o
 def _read_discovery(discovery: Answer) -> Profile | None:
     """None if the server may be an older one. Raises for what says nothing of its era, or rules that out."""
     outcome = discovery.outcome
-    if isinstance(outcome, NotRun | Throttled):
+    if isinstance(outcome, NotRun | Declined):
         raise outcome
     if isinstance(outcome, Message) and outcome.error:
         supported = as_object(outcome.error.get("data")).get("supported")

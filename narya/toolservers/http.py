@@ -10,6 +10,7 @@ import trio
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared import inbound
+from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp_types import JSONRPCError, JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, JSONRPCResponse
 
@@ -17,7 +18,7 @@ from narya.config.types import Remote
 from narya.errors import first_cause
 from narya.logs import LogFile
 from narya.toolservers.connection import Connection
-from narya.toolservers.faults import Fault
+from narya.toolservers.faults import Fault, StaleSession
 from narya.toolservers.http_client import (
     OUTGOING,
     Outgoing,
@@ -26,6 +27,7 @@ from narya.toolservers.http_client import (
     status_fault,
 )
 from narya.toolservers.http_replies import RequestFailedError, unwrap
+from narya.toolservers.signin.authorizer import Authorizer
 from narya.toolservers.tools import Tool
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, Message, decode, decode_fields, decode_messages
@@ -45,9 +47,11 @@ _SDK_ERRORS = (
 class HttpTransport:
     pid: int | None = None
 
-    def __init__(self, remote: Remote, kind: Literal["http", "sse"], log: LogFile) -> None:
+    def __init__(
+        self, remote: Remote, kind: Literal["http", "sse"], log: LogFile, authorizer: Authorizer | None
+    ) -> None:
         self.kind: Literal["stdio", "http", "sse"] = kind
-        self._remote, self._log = remote, log
+        self._remote, self._log, self._authorizer = remote, log, authorizer
         self._outbox, self._unsent = trio.open_memory_channel[bytes](inf)
         self._mirrored: dict[str, dict[tuple[str, ...], str]] = {}
 
@@ -68,7 +72,7 @@ class HttpTransport:
 
     async def run(self, connection: Connection) -> None:
         self._connection = connection
-        client = ServerClient(self._remote.headers)
+        client = ServerClient(self._remote.headers, self._authorizer)
         try:
             async with self._open(client) as (incoming, outgoing), trio.open_nursery() as nursery:
                 nursery.start_soon(self._post_all, outgoing)
@@ -189,6 +193,8 @@ def _envelope(message: Message) -> JSONRPCMessage:
 def as_fault(error: BaseException) -> Fault:
     if isinstance(error, RequestFailedError):
         return error.fault
+    if isinstance(error, SessionNotFoundError):
+        return StaleSession("the session expired (HTTP 404 Not Found)")
     if isinstance(error, httpx2.HTTPStatusError):
         return status_fault(error.response)
     if isinstance(error, httpx2.RequestError) and not isinstance(error, httpx2.SSEError):

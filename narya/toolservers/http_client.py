@@ -10,10 +10,11 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx2
 from attrs import frozen
+from mcp.client.oauth import OAuthError
 
 from narya.text import one_line
 from narya.toolservers.faults import Fault, NotRun, Rejected, StaleSession, Throttled
@@ -21,6 +22,9 @@ from narya.toolservers.http_replies import RequestFailedError, for_the_sdk
 from narya.version import VERSION
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, RequestId, decode
+
+if TYPE_CHECKING:
+    from narya.toolservers.signin.authorizer import Authorizer
 
 _DEFAULT_RETRY_AFTER = 30
 _LONGEST_RETRY_AFTER = 3600
@@ -49,8 +53,10 @@ def client_options() -> dict[str, Any]:
 
 
 class ServerClient(httpx2.AsyncClient):
-    def __init__(self, headers: Mapping[str, str]) -> None:
+    def __init__(self, headers: Mapping[str, str], authorizer: "Authorizer | None") -> None:
+        self._authorizer = authorizer
         super().__init__(
+            auth=authorizer.auth if authorizer else None,
             # Deadlines are the supervisor's business.
             timeout=httpx2.Timeout(None, connect=_CONNECT_TIMEOUT),
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE),
@@ -76,6 +82,9 @@ class ServerClient(httpx2.AsyncClient):
                     await response.aread()
                 finally:
                     await response.aclose()
+        except OAuthError as error:
+            assert self._authorizer
+            raise RequestFailedError(await self._authorizer.fault(error)) from None
         except httpx2.RequestError as error:
             if not is_post:
                 raise

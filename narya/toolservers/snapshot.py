@@ -6,7 +6,7 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from narya.model import Status
+from narya.model import SignInWaiting, Status
 from narya.toolservers.tools import Tool
 
 NO_TOOLS: Mapping[str, Tool] = {}
@@ -25,5 +25,7 @@ class Snapshot:
     transport: Literal["stdio", "http", "sse"] | None = None
     revision: str | None = None
     pid: int | None = None
+    # A connected server has one too, when a call needs more scope or a person signs in afresh.
+    sign_in: SignInWaiting | None = None
     # On trio's clock.
     retry_at: float | None = None

@@ -1,12 +1,13 @@
 """One server's connect / backoff / ping state machine. It has no I/O and reads no clock.
 
 The supervisor reports what happened by calling a method, with the monotonic time. It asks `next_step` what
-is due and when, does that, and reports again. Four inner phases give the published status:
+is due and when, does that, and reports again. Five inner phases give the published status:
 
-    OPENING   an attempt is running                  connecting if it is a first attempt, else down
-    UP        the server answers                     connected
-    SILENT    it missed a probe, but is left open    down
-    RESTING   it waits for the next attempt          down
+    OPENING      an attempt is running                 connecting if it is a first attempt, else down
+    UP           the server answers                    connected
+    SILENT       it missed a probe, but is left open   down
+    RESTING      it waits for the next attempt         down
+    SIGNING_IN   it needs a person                     waiting-for-sign-in, once there is a page to open
 
 Silent is not dead: a late reply leads back to UP. Busy is not dead either: many servers handle one message
 at a time, so a server with a call in flight is never closed for its silence.
@@ -36,6 +37,7 @@ class Phase(Enum):
     UP = auto()
     SILENT = auto()
     RESTING = auto()
+    SIGNING_IN = auto()
 
 
 class Step(Enum):
@@ -95,7 +97,7 @@ class Machine:
         """The earliest that an attempt can be running, or None for a server that is only busy."""
         if self.phase is Phase.SILENT:
             return None if self._is_protected(load) else self.close_at
-        return self.open_at
+        return inf if self.status is Status.WAITING_FOR_SIGN_IN else self.open_at
 
     def may_probe(self, now: float) -> bool:
         return self.phase in (Phase.UP, Phase.SILENT) and now >= self.quiet_until
@@ -127,6 +129,13 @@ class Machine:
         else:
             open_at = now + self._next_delay(FIRST_DELAY, LONGEST_DELAY)
         self._rest(max(open_at, self.quiet_until), reason)
+
+    def sign_in_needed(self) -> None:
+        """It ends with `attempt_failed` or `start_over`, and on no timer of the machine's."""
+        self.phase, self.open_at = Phase.SIGNING_IN, -inf
+
+    def waiting_for_person(self) -> None:
+        self.status, self.last_error = Status.WAITING_FOR_SIGN_IN, None
 
     def unusable(self, reason: str) -> None:
         self._rest(inf, reason)

@@ -1,22 +1,32 @@
 """The task that keeps one server up: it does what the state machine says, and publishes the result."""
 
 import random
+import shlex
 from collections.abc import Callable
 from datetime import UTC, datetime
 from math import inf
 
 import trio
 
-from narya.config.types import ServerConfig, Unusable
+from narya.config.types import Remote, ServerConfig, Unusable
 from narya.errors import NaryaError, Problem, first_cause
 from narya.logs import LogFile, server_log_path
-from narya.model import Status
+from narya.model import SignInStatus, Status
 from narya.text import one_line
 from narya.toolservers.connection import Receiver
 from narya.toolservers.dialer import Dialer
-from narya.toolservers.faults import Fault, NotRun, Rejected, StaleSession, Throttled
+from narya.toolservers.faults import (
+    AuthorizationNeeded,
+    Fault,
+    NotRun,
+    Rejected,
+    ScopeNeeded,
+    StaleSession,
+    Throttled,
+)
 from narya.toolservers.probe import Probe
 from narya.toolservers.session import Session
+from narya.toolservers.signin.window import SignIn
 from narya.toolservers.snapshot import NO_TOOLS, Snapshot
 from narya.toolservers.state import Load, Machine, Phase, Step
 from narya.toolservers.surroundings import Surroundings
@@ -47,11 +57,15 @@ class Supervisor:
             ping_interval=config.timing.ping_interval,
             random=random.random,
         )
+        self.sign_in: SignIn | None = None
+        if isinstance(config.target, Remote) and config.target.oauth:
+            self.sign_in = SignIn(config.name, config.target.url, config.target.oauth, config.timing, host)
+            self.sign_in.listeners.append(self._on_sign_in)
         self._dialer = dialer
         if isinstance(config.target, Unusable):
             self._machine.unusable(f"config: {config.target.reason}")
         elif dialer is None:
-            self._dialer = Dialer(config.target, config.timing.connect_timeout, host, self.log)
+            self._dialer = Dialer(config.target, config.timing.connect_timeout, host, self.log, self.sign_in)
         self._probe: Probe | None = None
         self._alarm = trio.CancelScope()
         self._attempt = trio.CancelScope()
@@ -62,6 +76,8 @@ class Supervisor:
         """Supervise until cancelled. The server is gone when this returns."""
         try:
             async with trio.open_nursery() as nursery:
+                if self.sign_in:
+                    nursery.start_soon(self.sign_in.run)
                 while True:
                     self._alarm = trio.CancelScope()
                     self.wake_by(self._do_what_is_due(nursery))
@@ -104,17 +120,42 @@ class Supervisor:
             self._machine.start_over()
             self._changed()
 
+    def sign_in_afresh(self) -> None:
+        assert self.sign_in
+        self.sign_in.ask_afresh()
+        if self.session is None:
+            self._attempt.cancel()
+            self._machine.sign_in_needed()
+            self._changed()
+
+    def ask_for_scope(self, fault: ScopeNeeded) -> None:
+        assert self.sign_in
+        self.sign_in.ask(fault.challenge)
+        self._on_sign_in()
+
     def wake_by(self, deadline: float) -> None:
         if deadline < self._alarm.deadline:
             self._alarm.deadline = deadline
 
     def refusal(self) -> NaryaError:
         """Why a call cannot be sent now."""
-        if self.snapshot.status is Status.CONNECTING:
-            return NaryaError(
-                Problem.SERVER_DOWN, f'Server "{self.name}" is still connecting. Try again soon.'
+        snapshot, server = self.snapshot, f'Server "{self.name}"'
+        login = f"narya login {shlex.quote(self.name)}"
+        needs = "needs more scope for this call" if snapshot.listed else "needs a sign-in"
+        if snapshot.sign_in:
+            message = (
+                f"{server} {needs}, and waits for a person to run `{login}` or open {snapshot.sign_in.url}"
             )
-        return NaryaError(Problem.SERVER_DOWN, f'Server "{self.name}" is down: {self.snapshot.last_error}')
+            return NaryaError(Problem.SIGN_IN_NEEDED, message)
+        if self.sign_in and self.sign_in.status is SignInStatus.FAILED and self.sign_in.failure:
+            cause = one_line(self._host.secrets.mask(self.sign_in.failure.cause), _ERROR_LENGTH)
+            if snapshot.last_error in (None, cause):
+                return NaryaError(
+                    Problem.SIGN_IN_NEEDED, f"{server} {needs}, but {cause}. A person can run `{login}`."
+                )
+        if snapshot.last_error is None:
+            return NaryaError(Problem.SERVER_DOWN, f"{server} is still connecting. Try again soon.")
+        return NaryaError(Problem.SERVER_DOWN, f"{server} is down: {snapshot.last_error}")
 
     # What the connection reports.
 
@@ -132,7 +173,7 @@ class Supervisor:
             )
         elif isinstance(fault, StaleSession):
             self._machine.went_stale(now, f"session: {fault.cause}")
-        elif isinstance(fault, NotRun):
+        elif isinstance(fault, NotRun) and not isinstance(fault, ScopeNeeded):
             self._machine.missed(now, f"session: {fault.cause}")
         else:
             self._machine.suspect()
@@ -170,6 +211,25 @@ class Supervisor:
             self._changed()
         probe.verdict = self.snapshot
 
+    def _on_sign_in(self) -> None:
+        sign_in, machine, now = self.sign_in, self._machine, trio.current_time()
+        assert sign_in
+        if sign_in.status is SignInStatus.SUCCEEDED:
+            if self.session is None:
+                self.restart()
+            self.traffic.end_wait_for_scope(granted=True)
+        elif sign_in.status is SignInStatus.FAILED and sign_in.failure:
+            if machine.phase is Phase.SIGNING_IN:
+                rejected = isinstance(sign_in.failure, Rejected)
+                machine.attempt_failed(
+                    now, sign_in.failure.cause, rejected=rejected, wait=sign_in.not_before - now
+                )
+            self._publish()
+            self.traffic.end_wait_for_scope(granted=False)
+        elif sign_in.waiting and machine.phase is Phase.SIGNING_IN:
+            machine.waiting_for_person()
+        self._changed()
+
     # What the supervisor does.
 
     def _do_what_is_due(self, nursery: trio.Nursery) -> float:
@@ -205,7 +265,13 @@ class Supervisor:
                 self._changed()
 
         def on_failure(fault: Fault) -> None:
-            if not attempt.cancel_called:
+            if attempt.cancel_called:
+                return
+            if isinstance(fault, AuthorizationNeeded) and self.sign_in:
+                self._machine.sign_in_needed()
+                self.sign_in.ask(fault.challenge)
+                self._on_sign_in()
+            else:
                 self._machine.attempt_failed(
                     trio.current_time(),
                     f"connect: {fault.cause}",
@@ -239,10 +305,13 @@ class Supervisor:
         error = machine.last_error
         if error and busy_with:
             error += f'; busy with a call to "{busy_with}"'
+        sign_in = self.sign_in.waiting if self.sign_in else None
+        since = before.since if machine.status is before.status else datetime.now(UTC)
         self.snapshot = Snapshot(
             name=self.name,
             status=machine.status,
-            since=before.since if machine.status is before.status else datetime.now(UTC),
+            since=sign_in.since if sign_in and machine.status is Status.WAITING_FOR_SIGN_IN else since,
+            sign_in=sign_in,
             attempts=machine.attempts,
             last_error=error and one_line(self._host.secrets.mask(error), _ERROR_LENGTH),
             listed=listed,

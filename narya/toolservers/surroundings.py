@@ -7,7 +7,9 @@ from attrs import frozen
 
 from narya.home import Home
 from narya.masking import Secrets
+from narya.store.credentials import Credentials
 from narya.toolservers.reaper import Reaper
+from narya.toolservers.signin.redirects import Redirects
 
 
 @frozen(kw_only=True)
@@ -17,3 +19,5 @@ class Surroundings:
     secrets: Secrets
     log: Logger
     reaper: Reaper
+    credentials: Credentials
+    redirects: Redirects

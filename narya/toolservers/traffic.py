@@ -10,13 +10,14 @@ from typing import Any, Protocol
 import trio
 
 from narya.errors import NaryaError, Problem
-from narya.toolservers.faults import Fault, NotRun, StaleSession, Throttled
+from narya.limits import WAIT_FOR_CONNECTION
+from narya.toolservers.faults import Declined, Fault, NotRun, ScopeNeeded, StaleSession
 from narya.toolservers.session import Session
 from narya.toolservers.state import Load
 from narya.wire import protocol
 from narya.wire.codec import Fields, Message
 
-WAIT_FOR_CONNECTION = 10
+WAIT_FOR_SCOPE = 10
 MOST_TIMEOUTS_WITH_PROGRESS = 6
 _MOST_SENDS = 3
 
@@ -50,6 +51,8 @@ class Server(Protocol):
 
     def refusal(self) -> NaryaError: ...
 
+    def ask_for_scope(self, fault: ScopeNeeded) -> None: ...
+
 
 class Flight:
     """One submission of a request."""
@@ -82,6 +85,7 @@ class Traffic:
         self._server, self._mask = server, mask
         self._cancelled: dict[Flight, None] = {}
         self._held: dict[Request, tuple[Flight, float]] = {}
+        self._short_of_scope: dict[Request, tuple[Flight, float]] = {}
         self._session: Session | None = None
         self._was_busy = False
         self._last_busy = -inf
@@ -100,6 +104,7 @@ class Traffic:
 
     def withdraw(self, request: Request, reason: str) -> None:
         self._held.pop(request, None)
+        self._short_of_scope.pop(request, None)
         if flight := self.in_flight.pop(request, None):
             # The server may work on regardless, and it may never answer.
             self._cancelled[flight] = None
@@ -133,6 +138,14 @@ class Traffic:
         while self._session and self._held:
             self._send_or_hold(self._held.pop(next(iter(self._held)))[0])
 
+    def end_wait_for_scope(self, *, granted: bool) -> None:
+        while self._short_of_scope:
+            flight, _ = self._short_of_scope.pop(next(iter(self._short_of_scope)))
+            if granted:
+                self._send_or_hold(flight)
+            else:
+                flight.request.on_failure(self._server.refusal())
+
     def time_out(self, now: float) -> float:
         """End the calls that are overdue, and return when the next will be."""
         for flight in [*self._cancelled, *self.in_flight.values()]:
@@ -154,6 +167,11 @@ class Traffic:
             self._last_busy = now
         self._was_busy = next_attempt is None
         soonest = inf
+        for request, (_, limit) in list(self._short_of_scope.items()):
+            if now < limit:
+                soonest = min(soonest, limit)
+            elif self._short_of_scope.pop(request, None):
+                request.on_failure(self._server.refusal())
         for request, (_, arrived) in list(self._held.items()):
             limit = arrived + self.timeout
             if next_attempt is not None:
@@ -188,9 +206,12 @@ class Traffic:
             request.on_sent()
 
     def _on_fault(self, flight: Flight, fault: Fault) -> None:
-        if isinstance(fault, NotRun) and flight.sends < _MOST_SENDS:
+        if isinstance(fault, ScopeNeeded) and flight.sends < _MOST_SENDS:
+            self._short_of_scope[flight.request] = (flight, trio.current_time() + WAIT_FOR_SCOPE)
+            self._server.ask_for_scope(fault)
+        elif isinstance(fault, NotRun) and flight.sends < _MOST_SENDS:
             self._send_or_hold(flight)
-        elif isinstance(fault, NotRun | Throttled):
+        elif isinstance(fault, NotRun | Declined):
             self._fail(flight, Problem.SERVER_DOWN, f"did not take the call: {fault.cause}")
         else:
             cause = f"gave no answer: {fault.cause}. The call may have run, so it was not sent again"

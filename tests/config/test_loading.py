@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from narya import NaryaError
 from narya.config.loading import load_config
-from narya.config.types import Command, Remote, Timing, Unusable
+from narya.config.types import Command, OAuth, Remote, Timing, Unusable
 from narya.home import Home
 from narya.masking import Secrets
 
@@ -47,7 +47,7 @@ def test_a_file_from_windows_is_read_with_defaults_and_in_name_order(load):
         ping_timeout=2, ping_interval=5, connect_timeout=120, call_timeout=600, sign_in_window=300
     )
     assert web.target == Remote(
-        url="https://tracker.example/mcp", transport="sse", headers={"X-Team": "core"}
+        url="https://tracker.example/mcp", transport="sse", headers={"X-Team": "core"}, oauth=OAuth()
     )
     assert (web.timing.ping_interval, config.diagnostics) == (30, ())
 

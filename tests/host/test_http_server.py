@@ -5,8 +5,8 @@ from pathlib import Path
 
 import trio
 
-from narya.host import http_server
 from narya.testing import sample_server
+from narya.wire import http_server
 from tests.api.raw import ask, connect, read_answer, request_bytes
 from tests.support import PATIENCE, eventually, ready_host
 

@@ -142,7 +142,15 @@ class Call:
 async def supervised(home, server, **timing):
     """A supervisor that has run for an instant. `history` has the time of each snapshot that it published."""
     log = logging.Logger("test")
-    host = Surroundings(home=Home(home), environment={}, secrets=Secrets(), log=log, reaper=None)
+    host = Surroundings(
+        home=Home(home),
+        environment={},
+        secrets=Secrets(),
+        log=log,
+        reaper=None,
+        credentials=None,
+        redirects=None,
+    )
     config = ServerConfig(name="memory", target=Command(command="none"), timing=Timing(**timing))
     dialer = MemoryDialer(config.target, config.timing.connect_timeout, host, None)
     dialer.server, history = server, []

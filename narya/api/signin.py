@@ -1,0 +1,59 @@
+"""Signing in and out."""
+
+from narya.api.services import Services, handles
+from narya.errors import NaryaError, Problem, invalid_request
+from narya.model import Accepted, SignIn, SignInStatus
+from narya.operations import FinishSignIn, GetSignIn, SignOut, StartSignIn
+from narya.text import one_line
+from narya.toolservers.signin import window
+
+_ERROR_LENGTH = 500
+
+
+@handles(StartSignIn)
+async def start_sign_in(services: Services, request: StartSignIn) -> Accepted:
+    _sign_in(services, request.name, needs_a_person=True)
+    services.fleet.find(request.name).sign_in_afresh()
+    return Accepted(id=request.name)
+
+
+@handles(GetSignIn)
+async def get_sign_in(services: Services, request: GetSignIn) -> SignIn:
+    sign_in = _sign_in(services, request.name)
+    if sign_in.status is SignInStatus.WAITING and sign_in.waiting:
+        return SignIn(status=sign_in.status, url=sign_in.waiting.url, expires_at=sign_in.waiting.expires_at)
+    if sign_in.status is SignInStatus.FAILED and sign_in.failure:
+        reason = one_line(services.host.secrets.mask(sign_in.failure.cause), _ERROR_LENGTH)
+        return SignIn(status=sign_in.status, reason=reason)
+    return SignIn(status=sign_in.status)
+
+
+@handles(FinishSignIn)
+async def finish_sign_in(services: Services, request: FinishSignIn) -> Accepted:
+    _sign_in(services, request.name)
+    arrival = services.host.redirects.deliver(request.url.strip())
+    if arrival is None:
+        cause = "expected the whole address that the browser ended on, for a sign-in that is still waiting"
+        raise invalid_request({"url": cause})
+    return Accepted(id=arrival.server)
+
+
+@handles(SignOut)
+async def sign_out(services: Services, request: SignOut) -> Accepted:
+    sign_in = _sign_in(services, request.name)
+    try:
+        await sign_in.sign_out()
+    finally:
+        services.fleet.find(request.name).restart()
+    return Accepted(id=request.name)
+
+
+def _sign_in(services: Services, name: str, *, needs_a_person: bool = False) -> window.SignIn:
+    supervisor = services.fleet.find(name)
+    if supervisor.sign_in is None:
+        cause = "it has no url, its entry is unusable, or it sends credentials of its own"
+    elif needs_a_person and not supervisor.sign_in.needs_a_person:
+        cause = "it uses client credentials"
+    else:
+        return supervisor.sign_in
+    raise NaryaError(Problem.NO_SIGN_IN, f'Server "{name}" has no sign-in: {cause}.')

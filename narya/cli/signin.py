@@ -1,0 +1,86 @@
+"""`narya login` and `narya logout`."""
+
+import os
+import sys
+import time
+import webbrowser
+from queue import Empty, SimpleQueue
+from threading import Thread
+
+import click
+
+from narya.cli.connect import Link
+from narya.cli.health import read_health
+from narya.cli.options import command
+from narya.cli.output import duration, note, say, seconds_since, waiting
+from narya.errors import NaryaError, Problem
+from narya.operations import FinishSignIn, GetSignIn, SignOut, StartSignIn
+from narya.text import count
+
+_POLL = 0.1
+
+
+@command("login tracker")
+@click.argument("name")
+@click.option("--no-browser", is_flag=True, help="Only print the address of the page.")
+def login(name: str, no_browser: bool) -> None:
+    """Sign in to a server, in a browser."""
+    link = Link(start=True, quiet_about=name)
+    link.client.fetch(StartSignIn(name))
+    with waiting("Asking the provider"):
+        while (sign_in := link.get(GetSignIn(name)))["status"] == "starting":
+            time.sleep(_POLL / 4)
+    if sign_in["status"] == "waiting":
+        time_left = duration(1 - seconds_since(sign_in["expiresAt"]))
+        say(f"To sign in to {name}, open this page within {time_left}:\n\n  {sign_in['url']}\n")
+        say("If the browser is on another machine, it ends on a page that fails to load.")
+        say("Paste that page's address here, and press Enter.")
+        if not no_browser:
+            _open_browser(sign_in["url"])
+        sign_in = _wait(link, name, sign_in["url"])
+    if sign_in["status"] != "succeeded":
+        reason = sign_in.get("reason", "another sign-in or sign-out took its place")
+        raise NaryaError(Problem.SIGN_IN_NEEDED, f'Not signed in to "{name}": {reason}')
+    _, (health,) = read_health(link, name, settle=True)
+    if health["status"] != "connected":
+        reason = health.get("lastError", "it does not accept the token")
+        raise NaryaError(Problem.SERVER_DOWN, f'Signed in, but "{name}" is {health["status"]}: {reason}')
+    say(f"Signed in. {name} is connected, with {count(health['tools'], 'tool')}.", "green")
+
+
+@command("logout tracker")
+@click.argument("name")
+def logout(name: str) -> None:
+    """Forget a server's tokens."""
+    Link(start=True, quiet_about=name).client.fetch(SignOut(name))
+    say(f"Signed out of {name}.")
+
+
+def _open_browser(url: str) -> None:
+    # With no display, `webbrowser` would take over the terminal with a text browser.
+    has_display = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if has_display or os.environ.get("BROWSER"):
+        Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+
+def _wait(link: Link, name: str, url: str) -> dict[str, str]:
+    pasted = SimpleQueue[str]()
+    Thread(target=_read_lines, args=[pasted], daemon=True).start()
+    while (sign_in := link.get(GetSignIn(name))).get("url") == url:
+        try:
+            link.client.fetch(FinishSignIn(name, pasted.get(timeout=_POLL)))
+        except Empty:
+            pass
+        except NaryaError as error:
+            if not error.fields:
+                raise
+            note(f"That did not work: {error.fields['url']}.")
+    return dict(sign_in)
+
+
+def _read_lines(lines: SimpleQueue[str]) -> None:
+    # Not `sys.stdin`, whose lock a blocked thread would still hold when the interpreter exits.
+    with open(0, "rb", buffering=0, closefd=False) as stdin:
+        for line in stdin:
+            if line.strip():
+                lines.put(line.decode(errors="replace"))

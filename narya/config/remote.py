@@ -1,0 +1,97 @@
+"""The values that only a remote server has: its address, its headers and its OAuth client."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from attrs import evolve
+
+from narya.config.table import Reader, choice, list_of, read_table, subtable, table_of, text
+from narya.config.types import OAuth, Remote
+from narya.masking import is_secret_name
+
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
+
+
+def remote_readers(expanded: Callable[[Any], str]) -> dict[str, Reader]:
+    return {
+        "url": lambda value: _url(expanded(value)),
+        "transport": choice("http", "sse"),
+        "headers": table_of(_header_name, lambda value: _header_value(expanded(value))),
+        "oauth": lambda value: _oauth(value, expanded),
+    }
+
+
+def with_sign_in(remote: Remote) -> Remote:
+    """Any remote server may demand OAuth. But if it has credentials of its own, a 401 is about those."""
+    has_login = "authorization" in map(str.lower, remote.headers) or "@" in urlsplit(remote.url).netloc
+    if has_login and remote.oauth:
+        raise ValueError("give oauth, or an Authorization header or a password in the url, but not both")
+    if has_login or remote.oauth or any(map(is_secret_name, remote.headers)):
+        return remote
+    return evolve(remote, oauth=OAuth())
+
+
+def _oauth(table: Any, expanded: Callable[[Any], str]) -> OAuth:
+    readers: dict[str, Reader] = {
+        "client_id": expanded,
+        "client_secret": expanded,
+        "client_metadata_url": lambda value: _metadata_url(expanded(value)),
+        "grant": choice("client_credentials"),
+        "issuer": lambda value: _url(expanded(value)),
+        "redirect_uri": lambda value: _redirect_uri(expanded(value)),
+        "scopes": lambda value: tuple(" ".join(list_of(text)(value)).split()),
+    }
+    values, mistakes = read_table(subtable(table), readers)
+    if mistakes:
+        raise ValueError("; ".join(mistakes))
+    oauth = OAuth(**values)
+    if oauth.client_secret and not oauth.client_id:
+        raise ValueError("client_secret needs client_id")
+    if oauth.grant and not oauth.client_secret:
+        raise ValueError("grant needs client_id and client_secret")
+    if oauth.client_id and oauth.client_metadata_url:
+        raise ValueError("give client_id or client_metadata_url, but not both")
+    return oauth
+
+
+def _url(url: str) -> str:
+    url = url.strip()
+    parts = urlsplit(url)
+    if (
+        parts.scheme not in ("http", "https")
+        or not parts.hostname
+        or parts.port == 0
+        or not url.isprintable()
+    ):
+        raise ValueError("expected an http:// or https:// address")
+    return url
+
+
+def _metadata_url(url: str) -> str:
+    parts = urlsplit(_url(url))
+    if parts.scheme != "https" or not parts.path.strip("/") or parts.fragment or "@" in parts.netloc:
+        raise ValueError("expected an https:// address with a path")
+    return url.strip()
+
+
+def _redirect_uri(uri: str) -> str:
+    parts = urlsplit(_url(uri))
+    if parts.scheme != "http" or parts.hostname not in _LOOPBACK_NAMES or not parts.port or "{" in uri:
+        raise ValueError("expected a loopback address with a port, such as http://127.0.0.1:8976/callback")
+    return uri.strip()
+
+
+def _header_name(name: Any) -> str:
+    if not _HEADER_NAME.fullmatch(text(name)):
+        raise ValueError(f'"{name}" cannot name an HTTP header')
+    return text(name)
+
+
+def _header_value(value: str) -> str:
+    value = value.strip()
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError("a header's value must be printable ASCII, on one line")
+    return value

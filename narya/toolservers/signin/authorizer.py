@@ -1,0 +1,148 @@
+"""One server's OAuth client, on `mcp.client.oauth`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import httpx2
+import trio
+from mcp.client import oauth
+
+from narya.config.types import OAuth
+from narya.toolservers.faults import Declined, Fault, ScopeNeeded, SignInNeeded
+from narya.toolservers.http_client import client_options
+from narya.toolservers.signin.sdk_errors import oauth_fault
+from narya.toolservers.signin.sdk_store import SdkStore
+from narya.toolservers.surroundings import Surroundings
+
+_SESSION = "this machine"
+_REVOKE_WAIT = 5
+_GRACE_AT_STOP = 2
+
+
+class _Steps(oauth.OAuthSteps):
+    async def start_authorization(
+        self,
+        ctx: oauth.StepContext,
+        discovery: oauth.Discovery,
+        client: oauth.RegisteredClient,
+        scopes: Sequence[str],
+        /,
+        **params: str | None,
+    ) -> oauth.PendingAuthorization:
+        """The wait ends with `sign_in_window`, and not at the SDK's own 30 minutes."""
+        pending = await super().start_authorization(ctx, discovery, client, scopes, **params)
+        return pending.model_copy(update={"expires_at": 2.0**40})
+
+
+class _ProviderClient(httpx2.AsyncClient):
+    """The SDK shields a token request for 35 s. This lets a host that is stopping cut that short."""
+
+    def __init__(self, requests: set[trio.CancelScope]) -> None:
+        super().__init__(**client_options())
+        self._requests = requests
+
+    async def send(self, request: httpx2.Request, **kwargs: Any) -> httpx2.Response:
+        with trio.CancelScope() as scope:
+            self._requests.add(scope)
+            try:
+                return await super().send(request, **kwargs)
+            finally:
+                self._requests.discard(scope)
+        raise httpx2.ReadTimeout("the host is stopping", request=request)
+
+
+class Authorizer:
+    def __init__(self, server: str, url: str, options: OAuth, host: Surroundings) -> None:
+        self._server, self._url, self._options = server, url, options
+        self._credentials = host.credentials
+        self._store = SdkStore(server, host.credentials, host.secrets)
+        self._requests: set[trio.CancelScope] = set()
+        self._pinning = trio.Lock()
+        if self._options.client_secret:
+            host.secrets.add(self._options.client_secret)
+        self._app = self._new_app(self._settings)
+        self.auth = self._app.auth(self._url, user_id=server)
+
+    async def fault(self, error: oauth.OAuthError) -> Fault:
+        """What it means that a request to the server raised `error`."""
+        if not isinstance(error, oauth.AuthorizationRequiredError) or self._options.grant:
+            return oauth_fault(error)
+        challenge, tokens = error.challenge, await self.auth.get_tokens()
+        if not (challenge and challenge.insufficient_scope):
+            return SignInNeeded("HTTP 401 Unauthorized", challenge)
+        cause = (
+            f"HTTP 403 Forbidden: the server demands the scope {' '.join(challenge.scopes) or '(unnamed)'}"
+        )
+        if tokens and set(challenge.scopes) <= {*tokens.requested_scopes, *tokens.scopes}:
+            return Declined(f"{cause}, which the last sign-in already asked for", http_status=403)
+        return ScopeNeeded(cause, challenge)
+
+    async def begin(self, challenge: Any, origin: str) -> oauth.AuthorizationRequest:
+        """Raises `Fault`."""
+        # A path for each issuer keeps one provider's code from reaching another. A pinned issuer needs none.
+        path = "/callback" if self._options.client_id else "/{issuer_hash}/callback"
+        self._store.in_progress.clear()
+        with _as_faults():
+            return await self.auth.start_authorization(
+                challenge, session_id=_SESSION, redirect_uri=self._options.redirect_uri or origin + path
+            )
+
+    async def finish(self, redirect_url: str) -> None:
+        """Raises `Fault`."""
+        with _as_faults():
+            await self._app.finish_authorization(redirect_url, user_id=self._server, session_id=_SESSION)
+
+    async def forget(self) -> None:
+        """Revoke the tokens if the provider answers, and forget them whether it does or not."""
+        with trio.move_on_after(_REVOKE_WAIT):
+            await self.auth.delete_tokens()
+        await self._credentials.forget(self._server)
+
+    def hurry(self) -> None:
+        for request in self._requests:
+            request.relative_deadline = _GRACE_AT_STOP
+
+    def _new_app(self, settings: oauth.ServerSettingsLookup | None) -> oauth.OAuthApp:
+        return oauth.OAuthApp(
+            "Narya",
+            store=self._store,
+            client_metadata_url=self._options.client_metadata_url,
+            server_settings=settings,
+            steps=_Steps(),
+            http_client_factory=lambda: _ProviderClient(self._requests),
+        )
+
+    async def _settings(self, _: oauth.AuthContext) -> oauth.ServerSettings:
+        options, client = self._options, None
+        if options.client_id:
+            client = oauth.RegisteredClient(
+                issuer=options.issuer or await self._pinned_issuer(),
+                client_id=options.client_id,
+                client_secret=options.client_secret,
+            )
+        return oauth.ServerSettings(
+            client=client,
+            issuer=options.issuer,
+            grant=oauth.client_credentials if options.grant else None,
+            scopes=(options.scopes or ()) if options.grant else options.scopes,
+            allow_fixed_redirect_uri=bool(client or options.redirect_uri or options.client_metadata_url),
+        )
+
+    async def _pinned_issuer(self) -> str:
+        """The first issuer that the server names, so that it cannot later send the secret elsewhere."""
+        key = f"issuer of {self._options.client_id} at {self._url}"
+        async with self._pinning:
+            if (issuer := self._credentials.get(self._server, key)) is None:
+                discovery = await self._new_app(None).auth(self._url, user_id=self._server).discover()
+                issuer = discovery.authorization_server.issuer
+                await self._credentials.set(self._server, key, issuer)
+        return issuer
+
+
+@contextmanager
+def _as_faults() -> Iterator[None]:
+    try:
+        yield
+    except oauth.OAuthError as error:
+        raise oauth_fault(error) from None

@@ -1,0 +1,136 @@
+"""The loopback listener that providers redirect to. A port is open only while a sign-in waits on it."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from logging import Logger
+from shlex import quote
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+import trio
+
+from narya.store.credentials import Credentials
+from narya.toolservers.faults import Fault
+from narya.toolservers.signin.page import send_page
+from narya.wire.http_server import HttpServer
+
+_LOOPBACK = "127.0.0.1"
+_PORT_KEY = ("", "redirect-port")
+_CONNECTION_SECONDS = 60
+
+
+class Arrival:
+    """A redirect that one sign-in expects."""
+
+    def __init__(self, server: str) -> None:
+        self.server = server
+        self.url = ""
+        self.failure: str | None = "the sign-in was interrupted"
+        self.arrived, self.handled = trio.Event(), trio.Event()
+
+
+class Redirects:
+    def __init__(self, credentials: Credentials, log: Logger, nursery: trio.Nursery) -> None:
+        self._credentials, self._log, self._nursery = credentials, log, nursery
+        self._expected: dict[str, Arrival] = {}
+        self._listeners: dict[int, tuple[list[trio.SocketListener], trio.CancelScope]] = {}
+        self._users = Counter[int]()
+        self._opening = trio.Lock()
+
+    @asynccontextmanager
+    async def listening(self, fixed_uri: str | None) -> AsyncIterator[str]:
+        """Listen where `fixed_uri` says, or on the host's own port. Yields the origin. Raises `Fault`."""
+        async with self._opening:
+            port = await (self._open_fixed(fixed_uri) if fixed_uri else self._open_usual())
+            self._users[port] += 1
+        try:
+            if not fixed_uri and str(port) != self._credentials.get(*_PORT_KEY):
+                await self._credentials.set(*_PORT_KEY, str(port))
+            yield f"http://{_LOOPBACK}:{port}"
+        finally:
+            self._users[port] -= 1
+            if not self._users[port]:
+                listeners, scope = self._listeners.pop(port)
+                scope.cancel()
+                for listener in listeners:
+                    listener.socket.close()
+
+    @contextmanager
+    def expecting(self, state: str, server: str) -> Iterator[Arrival]:
+        arrival = self._expected[state] = Arrival(server)
+        try:
+            yield arrival
+        finally:
+            self._expected.pop(state, None)
+            arrival.handled.set()
+
+    def deliver(self, url: str) -> Arrival | None:
+        """Hand a redirect to its sign-in. A state is good once, and a wrong one changes nothing."""
+        try:
+            query = parse_qs(urlsplit(url).query)
+        except ValueError:
+            return None
+        states = query.get("state", [])
+        # The authorization page's own address has the state too, and people paste that by mistake.
+        if len(states) != 1 or not ("code" in query or "error" in query):
+            return None
+        if arrival := self._expected.pop(states[0], None):
+            arrival.url = url
+            arrival.arrived.set()
+        return arrival
+
+    async def _open_usual(self) -> int:
+        """The same port each time, because a provider may match a registered redirect exactly."""
+        with suppress(OSError):
+            return await self._open(_LOOPBACK, int(self._credentials.get(*_PORT_KEY) or 0))
+        return await self._open_fixed(f"http://{_LOOPBACK}:0")
+
+    async def _open_fixed(self, uri: str) -> int:
+        parts = urlsplit(uri)
+        try:
+            return await self._open(str(parts.hostname), parts.port or 0)
+        except OSError as error:
+            raise Fault(f"cannot listen for the redirect on {parts.netloc}: {error.strerror}") from None
+
+    async def _open(self, host: str, port: int) -> int:
+        if port not in self._listeners:
+            listeners = await trio.open_tcp_listeners(port, host=host)
+            port, scope = listeners[0].socket.getsockname()[1], trio.CancelScope()
+            self._listeners[port] = (listeners, scope)
+            self._nursery.start_soon(self._accept, listeners, scope)
+        return port
+
+    async def _accept(self, listeners: list[trio.SocketListener], scope: trio.CancelScope) -> None:
+        # The page is sent after the wait has ended, so a connection outlives its listener.
+        with scope:
+            try:
+                await trio.serve_listeners(self._serve, listeners, handler_nursery=self._nursery)
+            except* (trio.ClosedResourceError, OSError):
+                if not scope.cancel_called:
+                    self._log.exception("Unexpected error in the sign-in listener")
+
+    async def _serve(self, stream: trio.SocketStream) -> None:
+        try:
+            with trio.move_on_after(_CONNECTION_SECONDS):
+                await HttpServer(self._answer, self._log).handle(stream)
+        except Exception:
+            self._log.exception("Unexpected error in a sign-in redirect")
+
+    async def _answer(self, scope: Any, receive: Any, send: Any) -> None:
+        if scope["type"] != "http":
+            return
+        target = (scope["raw_path"] + b"?" + scope["query_string"]).decode(errors="replace")
+        arrival = self.deliver(f"http://{_LOOPBACK}{target}") if scope["method"] == "GET" else None
+        if arrival is None:
+            advice = "It is wrong, has expired or was used already. For a new one, run: narya login NAME"
+            await send_page(send, 400, "This sign-in link does not work", advice)
+            return
+        await arrival.handled.wait()
+        if arrival.failure is None:
+            next_step = "Narya connects it by itself. You can close this tab."
+            await send_page(send, 200, f"You are signed in to {arrival.server}", next_step)
+        else:
+            reason = f"{arrival.failure[0].upper()}{arrival.failure[1:]}"
+            advice = f"To try again, run: narya login {quote(arrival.server)}"
+            await send_page(send, 400, f"You are not signed in to {arrival.server}", reason, advice)

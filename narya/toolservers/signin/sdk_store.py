@@ -1,0 +1,56 @@
+"""The SDK's token store, on our credentials."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mcp.client.oauth import StoreKey
+
+from narya.masking import Secrets
+from narya.store.credentials import Credentials
+from narya.wire.codec import decode
+
+_SECRET_FIELDS = ("access_token", "refresh_token", "id_token", "client_secret", "registration_access_token")
+
+
+class SdkStore:
+    """Its keys hold a digest of the server's URL, so a changed URL finds no token."""
+
+    def __init__(self, server: str, credentials: Credentials, secrets: Secrets) -> None:
+        self._server, self._credentials, self._secrets = server, credentials, secrets
+        # A sign-in in progress dies with the host, and with the next one that starts.
+        self.in_progress: dict[StoreKey, str | None] = {}
+        self._learnt: dict[str, str] = {}
+
+    async def get(self, key: StoreKey) -> str | None:
+        return self._get(key)
+
+    async def compare_and_set(
+        self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None
+    ) -> bool:
+        if self._get(key) != expected:
+            return False
+        if key.context is None:
+            self.in_progress[key] = value
+        else:
+            self._learn(key, value)
+            await self._credentials.set(self._server, str(key), value, ttl)
+        return True
+
+    def _get(self, key: StoreKey) -> str | None:
+        if key.context is None:
+            return self.in_progress.get(key)
+        value = self._credentials.get(self._server, str(key))
+        self._learn(key, value)
+        return value
+
+    def _learn(self, key: StoreKey, value: str | None) -> None:
+        if value and self._learnt.get(key.kind) != value:
+            self._learnt[key.kind] = value
+            self._mask(decode(value.encode()))
+
+    def _mask(self, record: Mapping[str, Any]) -> None:
+        for name, value in record.items():
+            if isinstance(value, dict):
+                self._mask(value)
+            elif name in _SECRET_FIELDS and isinstance(value, str):
+                self._secrets.add(value)

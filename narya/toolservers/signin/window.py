@@ -1,0 +1,152 @@
+"""One server's sign-ins: asking a person, waiting for them, and not asking too often."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from narya.config.types import OAuth, Timing
+from narya.model import SignInStatus, SignInWaiting
+from narya.text import one_line
+from narya.toolservers.faults import Fault, NotRun
+from narya.toolservers.sdk import load
+from narya.toolservers.surroundings import Surroundings
+
+if TYPE_CHECKING:
+    from narya.toolservers.signin.authorizer import Authorizer
+
+IGNORED = "nobody completed the sign-in"
+_MOST_DOUBLINGS = 8
+_REASON_LENGTH = 400
+
+
+class SignIn:
+    """`listeners` hear of each change to `status`."""
+
+    def __init__(self, server: str, url: str, oauth: OAuth, timing: Timing, host: Surroundings) -> None:
+        self.listeners: list[Callable[[], None]] = []
+        self.status = SignInStatus.NONE
+        self.waiting: SignInWaiting | None = None
+        self.failure: Fault | None = None
+        # On trio's clock. Nobody is asked again before this, unless they ask to be.
+        self.not_before = -inf
+        self._server, self._url, self._oauth = server, url, oauth
+        self._timing, self._host = timing, host
+        self._authorizer: Authorizer | None = None
+        self._challenge: Any = None
+        self._unfinished = 0
+        self._asked = trio.Event()
+        self._window = trio.CancelScope()
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in (SignInStatus.STARTING, SignInStatus.WAITING)
+
+    @property
+    def needs_a_person(self) -> bool:
+        return self._oauth.grant is None
+
+    async def authorizer(self) -> "Authorizer":
+        if self._authorizer is None:
+            module = await load("narya.toolservers.signin.authorizer")
+            self._authorizer = self._authorizer or module.Authorizer(
+                self._server, self._url, self._oauth, self._host
+            )
+        return self._authorizer
+
+    def ask(self, challenge: Any) -> None:
+        """The server demands a sign-in. Open a window, unless one is open or the last was too recent."""
+        self._challenge = challenge or self._challenge
+        if not self.is_open and trio.current_time() >= self.not_before:
+            self._open()
+
+    def ask_afresh(self) -> None:
+        """A person is here, and wants a whole window now."""
+        self._unfinished, self.not_before = 0, -inf
+        self._open()
+
+    async def sign_out(self) -> None:
+        self._window.cancel()
+        self._challenge, self._unfinished, self.not_before = None, 0, -inf
+        self.status, self.waiting = SignInStatus.NONE, None
+        await (await self.authorizer()).forget()
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._hold_windows)
+            try:
+                await trio.sleep_forever()
+            finally:
+                if self._authorizer:
+                    self._authorizer.hurry()
+
+    def _open(self) -> None:
+        self._window.cancel()
+        self.status = SignInStatus.STARTING
+        self._asked.set()
+
+    async def _hold_windows(self) -> None:
+        while True:
+            await self._asked.wait()
+            self._asked = trio.Event()
+            if self.status is not SignInStatus.STARTING:
+                continue
+            with trio.CancelScope() as self._window:
+                failure = None
+                try:
+                    await self._hold_window()
+                except Fault as fault:
+                    failure = fault
+                except Exception:
+                    self._host.log.exception('Unexpected error in the sign-in to "%s"', self._server)
+                    failure = Fault("sign-in: internal error, see the host's log")
+                if not self._window.cancel_called:
+                    self._end(failure)
+
+    async def _hold_window(self) -> None:
+        authorizer, redirects = await self.authorizer(), self._host.redirects
+        async with redirects.listening(self._oauth.redirect_uri) as origin:
+            try:
+                with trio.fail_after(self._timing.connect_timeout):
+                    request = await authorizer.begin(self._challenge, origin)
+            except trio.TooSlowError:
+                raise NotRun(
+                    f"sign-in: the provider did not answer in {self._timing.connect_timeout:g} s"
+                ) from None
+            except Fault as fault:
+                demand = "HTTP 401 Unauthorized, and " if self._challenge else ""
+                raise type(fault)(f"sign-in: {demand}it cannot start: {fault.cause}") from None
+            with redirects.expecting(request.state, self._server) as arrival:
+                self._announce(request.url)
+                with trio.move_on_after(self._timing.sign_in_window):
+                    await arrival.arrived.wait()
+                if not arrival.arrived.is_set():
+                    raise Fault(IGNORED)
+                try:
+                    await authorizer.finish(arrival.url)
+                except Fault as fault:
+                    arrival.failure = one_line(self._host.secrets.mask(fault.cause), _REASON_LENGTH)
+                    raise Fault(arrival.failure) from None
+                arrival.failure = None
+
+    def _announce(self, url: str) -> None:
+        now = datetime.now(UTC)
+        expires_at = now + timedelta(seconds=self._timing.sign_in_window)
+        self.waiting = SignInWaiting(server=self._server, url=url, since=now, expires_at=expires_at)
+        self._set(SignInStatus.WAITING)
+
+    def _end(self, failure: Fault | None) -> None:
+        if failure is None:
+            self._challenge, self._unfinished = None, 0
+        elif self.status is SignInStatus.WAITING:
+            self.not_before = trio.current_time() + self._timing.sign_in_window * 2**self._unfinished
+            self._unfinished = min(self._unfinished + 1, _MOST_DOUBLINGS)
+        self.waiting, self.failure = None, failure
+        self._set(SignInStatus.FAILED if failure else SignInStatus.SUCCEEDED)
+
+    def _set(self, status: SignInStatus) -> None:
+        self.status = status
+        for listener in list(self.listeners):
+            listener()
