@@ -21,6 +21,7 @@ def read_body(body: bytes) -> Fields:
         body.decode()
         fields = codec.decode_fields(body if body.strip() else b"{}")
         codec.check_nesting(body)
+        codec.check_numbers(body)
     except codec.TooDeepError as error:
         raise NaryaError(Problem.TOO_LARGE, f"The body is refused: {error}.") from None
     except ValueError as error:

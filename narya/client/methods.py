@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode
 import attrs
 
 from narya import operations
-from narya.errors import NaryaError, NoHostError, Problem
+from narya.errors import NaryaError, NoHostError, Problem, invalid_request
 from narya.home import Home, HomeLike
 from narya.model import CallStatus, JsonObject, ToolCall
 from narya.operations import Operation
@@ -81,11 +81,13 @@ def as_http(operation: Operation[Any]) -> tuple[str, str, bytes | None]:
     target, others = operation.path, {}
     for name, value in attrs.asdict(operation, recurse=False).items():
         if f"{{{name}}}" in operation.path:
+            if not value:
+                raise invalid_request({name: "cannot be empty"})
             target = target.replace(f"{{{name}}}", quote(value, safe="", errors="replace"))
         elif value is not None:
             others[camel_case(name)] = value.isoformat() if isinstance(value, datetime) else value
     if operation.http_method == "POST":
-        # The codec alone would turn a caller's NaN or infinity into null.
+        # The codec would turn a caller's NaN into null, where the host should refuse it.
         body = json.dumps(others, ensure_ascii=False, default=lambda value: decode(encode(value)))
         return "POST", target, body.encode(errors="backslashreplace")
     return "GET", f"{target}?{urlencode(others, errors='replace')}" if others else target, None

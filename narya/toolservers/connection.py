@@ -6,6 +6,7 @@ no task and no task switch, and nothing that waits on a silent server can hold u
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from random import randrange
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import trio
@@ -90,7 +91,8 @@ class Connection:
         self.closed = trio.Event()
         self._envelope: dict[str, Any] = {}
         self._pending: dict[int, Receiver] = {}
-        self._last_id = 0
+        # Not from 1, so that a reply from some other exchange, which a server logs, matches none of ours.
+        self._last_id = randrange(1 << 20, 1 << 30)
 
     @property
     def is_modern(self) -> bool:

@@ -9,7 +9,7 @@ from narya.config.types import ServerConfig
 from narya.errors import NaryaError, Problem
 from narya.model import Status
 from narya.text import suggestion
-from narya.toolservers.probe import Probe
+from narya.toolservers.probe import Probe, catch_up_if_stalled
 from narya.toolservers.snapshot import Snapshot
 from narya.toolservers.supervisor import Supervisor
 from narya.toolservers.surroundings import Surroundings
@@ -71,10 +71,11 @@ async def sweep(supervisors: Iterable[Supervisor]) -> list[Reading]:
             probes[supervisor] = probe
             if len(probes) % _PROBES_IN_A_BURST == 0:
                 await trio.lowlevel.checkpoint()
-    with trio.move_on_after(ceiling):
+    with trio.move_on_after(ceiling) as cap:
         for probe in probes.values():
             if not probe.settled.is_set():
                 await probe.settled.wait()
+    await catch_up_if_stalled(cap.deadline)
     return [_read(supervisor, snapshot, probes.get(supervisor)) for supervisor, snapshot in began.items()]
 
 

@@ -1,5 +1,6 @@
 """Streamable HTTP and HTTP+SSE, on the SDK's transports. Only a host with a remote server imports this."""
 
+import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from math import inf
@@ -10,6 +11,7 @@ import trio
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared import inbound
+from mcp.shared._per_request_error import PerRequestError
 from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp_types import JSONRPCError, JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, JSONRPCResponse
@@ -31,6 +33,9 @@ from narya.toolservers.signin.authorizer import Authorizer
 from narya.toolservers.tools import Tool
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, Message, decode, decode_fields, decode_messages
+
+# With no handler, the SDK's tracebacks for faults that we report ourselves would go to stderr.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 _CLOSE_WAIT = 1
 # Errors that the SDK makes up and does not mark as its own.
@@ -157,7 +162,11 @@ class HttpTransport:
         elif not isinstance(received, JSONRPCError):
             self._log.write("[narya] skipped a message that is not JSON-RPC\n")
         elif cause := getattr(item.metadata, "cause", None):
-            self._connection.fail(received.id, as_fault(cause))
+            fault = as_fault(cause)
+            # Only the POST can prove that a request did not run. A failure to resume its stream cannot.
+            self._connection.fail(
+                received.id, fault if isinstance(cause, PerRequestError) else Fault(fault.cause)
+            )
         elif item.metadata or received.error.message.startswith(_SDK_ERRORS):
             self._connection.fail(received.id, Fault(received.error.message))
         else:

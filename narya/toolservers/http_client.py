@@ -3,6 +3,7 @@
 The SDK dresses an HTTP error as a JSON-RPC error, which would read as proof of life.
 """
 
+import re
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
@@ -31,6 +32,12 @@ _LONGEST_RETRY_AFTER = 3600
 _CONNECT_TIMEOUT = 30
 # Common servers drop an idle connection at 5 s, and a call that meets that close has an unknown outcome.
 _KEEP_ALIVE = 4
+# The specification says 404. Servers that follow the SDKs' examples say 400, in these words.
+_NO_SUCH_SESSION = re.compile(
+    r"(bad request: )?((no valid|invalid( or missing| or expired)?|unknown) session[ -]?id( provided)?"
+    r"|no transport found for sessionid|session not found|server not initialized)\.?",
+    re.IGNORECASE,
+)
 
 
 @frozen
@@ -114,12 +121,15 @@ def status_fault(response: httpx2.Response, explanation: str = "") -> Fault:
         return Throttled(cause, _retry_after(response.headers.get("retry-after", "")))
     if status == 401:
         return Rejected(cause, http_status=status)
-    sent = response.request
-    in_session = "mcp-session-id" in sent.headers or (sent.method == "POST" and b"session" in sent.url.query)
-    # The specification says 404. Servers that follow the TypeScript SDK's example say 400.
-    if in_session and (status == 404 or (status == 400 and "session" in explanation.lower())):
+    if _is_session_expired(response, explanation):
         return StaleSession(f"the session expired ({cause})")
     return Fault(cause, http_status=status)
+
+
+def _is_session_expired(response: httpx2.Response, explanation: str) -> bool:
+    sent, status = response.request, response.status_code
+    in_session = "mcp-session-id" in sent.headers or (sent.method == "POST" and b"session" in sent.url.query)
+    return in_session and (status == 404 or (status == 400 and bool(_NO_SUCH_SESSION.fullmatch(explanation))))
 
 
 def _json_body(response: httpx2.Response) -> dict[str, Any]:
@@ -130,7 +140,7 @@ def _json_body(response: httpx2.Response) -> dict[str, Any]:
 
 def _is_servers_reply(response: httpx2.Response) -> bool:
     """A modern server sends some JSON-RPC errors with status 400 or 404."""
-    if response.status_code not in (400, 404) or "mcp-session-id" in response.request.headers:
+    if response.status_code not in (400, 404) or _is_session_expired(response, _explanation(response)):
         return False
     body = _json_body(response)
     code = protocol.as_object(body.get("error")).get("code")

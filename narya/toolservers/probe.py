@@ -1,12 +1,21 @@
 """One live round trip to a server."""
 
 from collections.abc import Callable
+from math import inf
 
 import trio
 
 from narya.toolservers.faults import Fault
 from narya.toolservers.snapshot import Snapshot
 from narya.wire.codec import Fields, Message
+
+_STALL = 0.1
+
+
+async def catch_up_if_stalled(deadline: float) -> None:
+    """A timer that fires late means that the host was suspended, and that replies may be waiting unread."""
+    if _STALL < trio.current_time() - deadline < inf:
+        await trio.sleep(_STALL)
 
 
 class Probe:

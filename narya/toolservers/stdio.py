@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal
 
 import trio
@@ -112,12 +113,20 @@ class StdioTransport:
                 else:
                     connection.close(Fault(str(error)))
             except MalformedError:
+                self._receive_glued_reply(line)
                 if line.strip():
                     noise.append(b"[stdout] " + line[:_LOG_LINE_BYTES] + b"\n")
             else:
                 for message in messages:
                     connection.receive(message)
         self._record(b"".join(noise))
+
+    def _receive_glued_reply(self, line: bytes) -> None:
+        """Text that was printed with no newline ends up in front of the next reply."""
+        with suppress(MalformedError):
+            for message in decode_messages(line[max(line.find(b'{"'), 0) :]):
+                if message.method is None:
+                    self._connection.receive(message)
 
     def _on_stderr(self, chunk: bytes) -> None:
         # Whole lines only, so that no secret is split between two writes and missed by the masking.

@@ -24,7 +24,7 @@ from narya.toolservers.faults import (
     StaleSession,
     Throttled,
 )
-from narya.toolservers.probe import Probe
+from narya.toolservers.probe import Probe, catch_up_if_stalled
 from narya.toolservers.session import Session
 from narya.toolservers.signin.window import SignIn
 from narya.toolservers.snapshot import NO_TOOLS, Snapshot
@@ -34,8 +34,6 @@ from narya.toolservers.traffic import Traffic
 from narya.wire.codec import Message, encode
 
 _ERROR_LENGTH = 500
-# A timer that is this late means that the host was stalled or suspended, with replies waiting to be read.
-_STALL = 0.1
 
 
 class Supervisor:
@@ -83,8 +81,7 @@ class Supervisor:
                     self.wake_by(self._do_what_is_due(nursery))
                     with self._alarm:
                         await trio.sleep_forever()
-                    if _STALL < trio.current_time() - self._alarm.deadline < inf:
-                        await trio.sleep(_STALL)
+                    await catch_up_if_stalled(self._alarm.deadline)
         finally:
             self._machine.unusable("the host stopped it")
             self._publish()

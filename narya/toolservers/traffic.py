@@ -49,6 +49,8 @@ class Server(Protocol):
 
     def on_fault(self, fault: Fault) -> None: ...
 
+    def probe(self) -> object: ...
+
     def refusal(self) -> NaryaError: ...
 
     def ask_for_scope(self, fault: ScopeNeeded) -> None: ...
@@ -156,6 +158,8 @@ class Traffic:
                     flight.session.connection.cancel(flight.request_id, "timed out")
                     cause = f"did not answer within call_timeout ({self.timeout:g} s). The call may still run"
                     self._fail(flight, Problem.CALL_TIMED_OUT, cause)
+                    # Calls that overlap would otherwise shield a frozen server from probes for ever.
+                    self._server.probe()
         return min((flight.deadline for flight in [*self._cancelled, *self.in_flight.values()]), default=inf)
 
     def refuse_hopeless(self, now: float, next_attempt: float | None) -> float:

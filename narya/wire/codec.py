@@ -119,6 +119,16 @@ def check_nesting(text: bytes, message: Message | None = None) -> None:
         raise TooDeepError(message)
 
 
+def check_numbers(text: bytes) -> None:
+    """Refuse NaN and Infinity. We carry them from a server, but most servers would never answer them."""
+
+    def refuse(name: str) -> None:
+        raise MalformedError(f"{name} is not JSON")
+
+    if b"NaN" in text or b"Infinity" in text:
+        json.loads(text, parse_constant=refuse)
+
+
 def on_one_line(text: bytes) -> bytes:
     """The same JSON, fit for newline framing. A line break can only be white space between tokens."""
     return text.replace(b"\n", b" ").replace(b"\r", b" ")

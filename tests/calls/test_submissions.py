@@ -18,7 +18,7 @@ async def outcome_of(host, body):
 
 async def test_arguments_and_results_pass_unchanged():
     async with ready_host({"s": sample_server()}) as host:
-        for arguments in ({"big": 10**30, "a": [None, {"é": "\n"}]}, {"lone": "\ud83d"}, {"far": math.inf}):
+        for arguments in ({"big": 10**30, "a": [None, {"é": "\n"}]}, {"lone": "\ud83d"}):
             body = json.dumps({"server": "s", "tool": "mirror", "arguments": arguments}, indent=2)
             result = (await outcome_of(host, body.replace("\n", "\r\n").encode())).json["result"]
             assert result["structuredContent"] == arguments
@@ -28,12 +28,13 @@ async def test_arguments_and_results_pass_unchanged():
             assert text.encode() in answer.body
 
 
-async def test_the_client_carries_what_strict_json_cannot():
-    arguments = {"lone": "\ud83d", "big": 10**30, "nan": math.nan, "far": [-math.inf]}
+async def test_the_client_carries_odd_json_and_numbers_that_are_not_json_are_refused():
+    arguments = {"lone": "\ud83d", "big": 10**30, "text": "NaN"}
     async with ready_host({"s": sample_server()}) as host:
-        for sent in (arguments, {"nan": math.nan}):
-            result = await host.client.call("s", "mirror", sent)
-            assert json.dumps(result["structuredContent"]) == json.dumps(sent)
+        assert (await host.client.call("s", "mirror", arguments))["structuredContent"] == arguments
+        for number in (math.nan, -math.inf):
+            with pytest.raises(NaryaError, match="is not JSON"):
+                await host.client.call("s", "mirror", {"n": [number]})
 
 
 async def test_a_result_with_is_error_has_succeeded():

@@ -271,3 +271,13 @@ async def test_a_server_that_connects_during_a_sweep_is_reported_as_it_was(home,
         readings = await sweep([silent, starting])
         assert [each.snapshot.status for each in readings] == ["down", "connecting"]
         assert starting.snapshot.status == "connected"
+
+
+async def test_calls_that_overlap_do_not_shield_a_frozen_server_for_ever(home, autojump_clock):
+    server = Server()
+    async with supervised(home, server) as supervisor:
+        server.freeze()
+        for _ in range(5):
+            Call(supervisor)
+            await trio.sleep(400)
+        assert len(server.processes) == 2
