@@ -118,10 +118,11 @@ class SignOut(Operation[Accepted]):
 @route("GET /v1/tools", "tools", Problem.UNKNOWN_SERVER)
 @frozen(kw_only=True)
 class ListTools(Operation[Page[Tool]]):
-    """List the registry, by server and name."""
+    """List the registry by server and name, or search it, best match first."""
 
     server: str | None = optional("Only this server's tools.")
     name: str | None = optional("Only tools with exactly this name.")
+    query: str | None = optional("Words to search for. Punctuation is only text.")
     limit: Limit = described("The size of a page.", default=100)
     cursor: str | None = optional("The `nextCursor` of the page before.")
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from narya.catalogue.budget import Catalogue
+from narya.catalogue.search import Search
 from narya.catalogue.shelf import Shelf
 from narya.toolservers.fleet import Fleet
 from narya.toolservers.supervisor import Supervisor
@@ -14,6 +15,7 @@ class Registry:
 
     def __init__(self, fleet: Fleet, budget: int) -> None:
         self.budget = budget
+        self.search = Search()
         self._fleet = fleet
         self._shelves: dict[str, Shelf] = {}
         self._catalogue_of = lru_cache(maxsize=8)(Catalogue)

@@ -1,5 +1,7 @@
 """`narya tools`."""
 
+from itertools import islice
+
 import click
 
 from narya.cli.connect import Link
@@ -10,19 +12,30 @@ from narya.operations import ListTools
 from narya.text import one_line
 
 _PAGE = 10_000
+_BEST = 10
 _SUMMARY_LENGTH = 200
 
 
-@command("tools", "tools --server git")
+@command("tools", "tools --server git", "tools rename a file")
+@click.argument("words", metavar="[QUERY]...", nargs=-1)
 @click.option("--server", metavar="NAME", help="Only this server's tools.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, _PAGE),
+    metavar="N",
+    help=f"At most this many tools. Default: the best {_BEST} for a query, else all.",
+)
 @json_option
-def tools(server: str | None, as_json: bool) -> None:
-    """List the tools of the connected servers."""
+def tools(words: tuple[str, ...], server: str | None, limit: int | None, as_json: bool) -> None:
+    """List the tools of the connected servers, or search them."""
+    query = " ".join(words).strip() or None
+    limit = limit or (_BEST if query else None)
     link = Link(start=True)
     if link.started:
         read_health(link, server, settle=True)
     rows: list[list[Cell]] = []
-    for body, items in link.pages(ListTools(server=server, limit=_PAGE)):
+    pages = link.pages(ListTools(server=server, query=query, limit=limit or _PAGE))
+    for body, items in islice(pages, 1 if limit else None):
         if as_json:
             print_body(body)
         rows += [
@@ -33,7 +46,9 @@ def tools(server: str | None, as_json: bool) -> None:
             ]
             for item in items
         ]
-    if not rows:
+    if not rows and query:
+        note("No tool matched. Try other words, or see whether servers are down: narya status")
+    elif not rows:
         note("No tools were found. To see whether servers are down, run: narya status")
     elif not as_json:
         print_table(["SERVER", "TOOL", "DESCRIPTION"], rows, cut_tail=True)

@@ -1,0 +1,67 @@
+"""The one ranked search of tools.
+
+Each shelf has an index of its own, which lives as long as the shelf. Scores are BM25F, added up here because
+FTS5's `bm25()` knows one table only. So a ranking depends on the shelves searched and on nothing else: not on
+servers that the caller cannot see, and not on earlier searches.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+import trio
+
+from narya.catalogue.search_index import Index, stems
+from narya.catalogue.search_words import query_words
+from narya.catalogue.shelf import Item, Shelf
+
+_QUERY_CHARACTERS = 2_000
+_QUERY_WORDS = 64
+_SATURATION = 1.5
+# "repo" also finds "repository", for less than the word itself would score.
+_SHORTEST_PREFIX = 3
+_PREFIX_WEIGHT = 0.4
+
+
+def is_named(item: Item, query: str) -> bool:
+    return query in (item.tool.name, item.listed_as)
+
+
+class Search:
+    def __init__(self) -> None:
+        self._indexes: WeakKeyDictionary[Shelf, Index] = WeakKeyDictionary()
+        self._one_thread = trio.CapacityLimiter(1)
+
+    async def rank(self, shelves: Sequence[Shelf], query: str) -> list[Item]:
+        """Every tool that matches a word, best first. Exact names lead, and ties go by server and name.
+
+        A blank query matches every tool.
+        """
+        return await trio.to_thread.run_sync(
+            self._rank, shelves, query, limiter=self._one_thread, abandon_on_cancel=True
+        )
+
+    def _rank(self, shelves: Sequence[Shelf], query: str) -> list[Item]:
+        items = [item for shelf in shelves for item in shelf.items]
+        trimmed = query.strip()
+        scores = self._scores(shelves, trimmed, len(items)) if trimmed else dict.fromkeys(items, 0.0)
+        scores |= {item: math.inf for item in items if is_named(item, query) or is_named(item, trimmed)}
+        return sorted(scores, key=lambda item: (-scores[item], item.server, item.tool.name))
+
+    def _scores(self, shelves: Sequence[Shelf], query: str, tools: int) -> dict[Item, float]:
+        indexes = [self._index(shelf) for shelf in shelves]
+        scores: dict[Item, float] = defaultdict(float)
+        for term in stems(query_words(query[:_QUERY_CHARACTERS])[:_QUERY_WORDS]):
+            for as_prefix in (False, True) if len(term) >= _SHORTEST_PREFIX else (False,):
+                found = [pair for index in indexes for pair in index.frequencies(term, as_prefix=as_prefix)]
+                rarity = math.log(1 + (tools - len(found) + 0.5) / (len(found) + 0.5))
+                weight = rarity * (_PREFIX_WEIGHT if as_prefix else 1)
+                for item, frequency in found:
+                    scores[item] += weight * frequency / (frequency + _SATURATION)
+        return scores
+
+    def _index(self, shelf: Shelf) -> Index:
+        if shelf not in self._indexes:
+            self._indexes[shelf] = Index(shelf.items)
+        return self._indexes[shelf]
