@@ -7,7 +7,7 @@ from itertools import groupby
 import trio
 
 from narya.catalogue.fixed import CALL_READ_ONLY_TOOL, CALL_TOOL
-from narya.catalogue.search import Search, is_named
+from narya.catalogue.search import Search, named
 from narya.catalogue.shelf import Item, Shelf
 from narya.catalogue.signatures import Detail, parameter_lines
 from narya.text import count, one_line, printable, shorten
@@ -41,9 +41,8 @@ def _reply(found: Sequence[Item], query: str, limit: int | None) -> str:
         return _listing(found, limit) if found else "There are no tools."
     if not found:
         return "No tool matched. Try other words, or an empty query to list the tools."
-    named = [item for item in found if is_named(item, query)]
-    if named:
-        entries = [f"{_heading(item)}\n{_definition(item)}" for item in named[:limit]]
+    if exact := named(found, query):
+        entries = [f"{_heading(item)}\n{_definition(item)}" for item in exact[:limit]]
         return "\n\n".join([*entries, _more(len(found) - len(entries), "Use other words") + _HOW_TO_CALL])
     entries = _summaries(found, limit)
     more = _more(len(found) - len(entries), "Raise limit or use other words")

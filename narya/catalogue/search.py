@@ -7,7 +7,7 @@ servers that the caller cannot see, and not on earlier searches.
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from weakref import WeakKeyDictionary
 
 import trio
@@ -24,8 +24,10 @@ _SHORTEST_PREFIX = 3
 _PREFIX_WEIGHT = 0.4
 
 
-def is_named(item: Item, query: str) -> bool:
-    return query in (item.tool.name, item.listed_as)
+def named(items: Iterable[Item], query: str) -> list[Item]:
+    """The tools whose own or listed name is exactly the query, white space around it aside."""
+    spellings = {query, query.strip()}
+    return [item for item in items if item.tool.name in spellings or item.listed_as in spellings]
 
 
 class Search:
@@ -46,7 +48,7 @@ class Search:
         items = [item for shelf in shelves for item in shelf.items]
         trimmed = query.strip()
         scores = self._scores(shelves, trimmed, len(items)) if trimmed else dict.fromkeys(items, 0.0)
-        scores |= {item: math.inf for item in items if is_named(item, query) or is_named(item, trimmed)}
+        scores |= dict.fromkeys(named(items, query), math.inf)
         return sorted(scores, key=lambda item: (-scores[item], item.server, item.tool.name))
 
     def _scores(self, shelves: Sequence[Shelf], query: str, tools: int) -> dict[Item, float]:
