@@ -19,9 +19,8 @@ from narya.catalogue.shelf import Item, Shelf
 _QUERY_CHARACTERS = 2_000
 _QUERY_WORDS = 64
 _SATURATION = 1.5
-# "repo" also finds "repository", for less than the word itself would score.
-_SHORTEST_PREFIX = 3
-_PREFIX_WEIGHT = 0.4
+# "repo" also finds "repository", and a whole word scores as a prefix too, so it still ranks higher.
+_PREFIX_WEIGHT = 1.5
 
 
 def named(items: Iterable[Item], query: str) -> list[Item]:
@@ -55,15 +54,22 @@ class Search:
         indexes = [self._index(shelf) for shelf in shelves]
         scores: dict[Item, float] = defaultdict(float)
         for term in stems(query_words(query[:_QUERY_CHARACTERS])[:_QUERY_WORDS]):
-            for as_prefix in (False, True) if len(term) >= _SHORTEST_PREFIX else (False,):
-                found = [pair for index in indexes for pair in index.frequencies(term, as_prefix=as_prefix)]
-                rarity = math.log(1 + (tools - len(found) + 0.5) / (len(found) + 0.5))
-                weight = rarity * (_PREFIX_WEIGHT if as_prefix else 1)
-                for item, frequency in found:
-                    scores[item] += weight * frequency / (frequency + _SATURATION)
+            found = [row for index in indexes for row in index.frequencies(term)]
+            as_word = _rarity(sum(whole > 0 for _, whole, _ in found), tools)
+            as_prefix = _rarity(len(found), tools) * _PREFIX_WEIGHT
+            for item, whole, begun in found:
+                scores[item] += as_word * _saturated(whole) + as_prefix * _saturated(begun)
         return scores
 
     def _index(self, shelf: Shelf) -> Index:
         if shelf not in self._indexes:
             self._indexes[shelf] = Index(shelf.items)
         return self._indexes[shelf]
+
+
+def _rarity(matches: int, tools: int) -> float:
+    return math.log(1 + (tools - matches + 0.5) / (matches + 0.5))
+
+
+def _saturated(frequency: float) -> float:
+    return frequency / (frequency + _SATURATION)

@@ -18,16 +18,19 @@ _FIELDS = {
     "server": (1.5, 1),
     "title": (1.5, 3),
     "description": (1.0, 25),
-    "parameters": (0.5, 30),
+    "parameters": (0.25, 30),
 }
-_LENGTH_EFFECT = 0.5
+_LENGTH_EFFECT = 0.2
 _FIELD_CHARACTERS = 4_000
 _SCHEMA_PARTS = 300
+_SHORTEST_PREFIX = 3
 
 _WEIGHT_OF_PLACE = f"CASE col {' '.join(f'WHEN {field!r} THEN weights.{field}' for field in _FIELDS)} END"
 _FREQUENCIES = f"""
-    SELECT doc, sum({_WEIGHT_OF_PLACE}) FROM places CROSS JOIN weights ON weights.rowid = doc
-    WHERE term >= ? AND term <= ? GROUP BY doc
+    SELECT doc, sum(weight * (term = :term)), sum(weight) FROM (
+        SELECT doc, term, {_WEIGHT_OF_PLACE} AS weight
+        FROM places CROSS JOIN weights ON weights.rowid = doc WHERE term >= :term AND term <= :last
+    ) GROUP BY doc
 """
 
 
@@ -69,10 +72,11 @@ class Index:
                 database.execute(f"INSERT INTO texts {row}", [number, *map(" ".join, fields)])
                 database.execute(f"INSERT INTO weights {row}", [number, *weights])
 
-    def frequencies(self, term: str, *, as_prefix: bool) -> list[tuple[Item, float]]:
-        """The tools that have the term, and how often, weighted by field."""
-        rows = self._database.execute(_FREQUENCIES, [term, term + "\U0010ffff" if as_prefix else term])
-        return [(self._items[number], frequency) for number, frequency in rows]
+    def frequencies(self, term: str) -> list[tuple[Item, float, float]]:
+        """How often each tool has the term as a word, and as a word or its start, weighted by field."""
+        last = term + "\U0010ffff" if len(term) >= _SHORTEST_PREFIX else term
+        rows = self._database.execute(_FREQUENCIES, {"term": term, "last": last})
+        return [(self._items[number], whole, begun) for number, whole, begun in rows]
 
 
 def _texts(item: Item) -> list[str]:
