@@ -1,9 +1,12 @@
 """Keep secrets out of the text that the host writes."""
 
+import json
 import re
 from collections import OrderedDict
 from collections.abc import Mapping
-from urllib.parse import quote, unquote
+from itertools import takewhile
+from operator import eq
+from urllib.parse import quote, quote_plus, unquote
 
 MASK = "***"
 
@@ -17,7 +20,9 @@ _ASSIGNMENT = re.compile(r"([\w-]+)(?:=|: )([^&\n]+)")
 # Masking anything shorter would garble ordinary words and numbers.
 _SHORTEST = 6
 # Tokens rotate for as long as the host runs, and the old ones stop mattering.
-_MOST = 4096
+_MOST_TOKENS = 4096
+# An error that quotes a long secret may have been cut short, so this much of its start gives it away.
+_TELLING_START = 64
 
 
 def is_secret_name(name: str) -> bool:
@@ -28,24 +33,21 @@ class Secrets:
     """The secret values that one host knows of."""
 
     def __init__(self) -> None:
-        self._values: OrderedDict[str, None] = OrderedDict()
+        self._values: set[str] = set()
+        self._tokens: OrderedDict[str, None] = OrderedDict()
         self._longest_first: list[str] | None = None
 
     def add(self, value: str) -> None:
-        # A header's credential is often quoted without its scheme, and a key file line by line.
-        spellings = (
-            value,
-            quote(value, safe=""),
-            unquote(value),
-            value.rpartition(" ")[2],
-            *value.split("\n"),
-        )
-        for spelling in spellings:
-            if len(spelling) >= _SHORTEST:
-                self._values[spelling] = None
-                self._values.move_to_end(spelling)
-        while len(self._values) > _MOST:
-            self._values.popitem(last=False)
+        self._values |= _spellings(value)
+        self._longest_first = None
+
+    def add_token(self, token: str) -> None:
+        """Learn a secret that will be replaced. Only the latest are kept."""
+        for spelling in _spellings(token):
+            self._tokens[spelling] = None
+            self._tokens.move_to_end(spelling)
+        while len(self._tokens) > _MOST_TOKENS:
+            self._tokens.popitem(last=False)
         self._longest_first = None
 
     def add_named(self, values: Mapping[str, str]) -> None:
@@ -66,7 +68,35 @@ class Secrets:
 
     def mask(self, text: str) -> str:
         if self._longest_first is None:
-            self._longest_first = sorted(self._values, key=len, reverse=True)
+            self._longest_first = sorted({*self._values, *self._tokens}, key=len, reverse=True)
         for secret in self._longest_first:
             text = text.replace(secret, MASK)
+        # Only now, because tokens of one provider often start alike.
+        for secret in takewhile(lambda secret: len(secret) > _TELLING_START, self._longest_first):
+            text = _mask_starts(text, secret)
         return text
+
+
+def _spellings(value: str) -> set[str]:
+    spellings = (
+        value,
+        quote(value, safe="", errors="replace"),
+        quote_plus(value, errors="replace"),
+        unquote(value),
+        json.dumps(value)[1:-1],
+        json.dumps(value, ensure_ascii=False)[1:-1],
+        # A header's credential is often quoted without its scheme, and a key file line by line.
+        value.rpartition(" ")[2],
+        *value.split("\n"),
+    )
+    return {spelling for spelling in spellings if len(spelling) >= _SHORTEST}
+
+
+def _mask_starts(text: str, secret: str) -> str:
+    before, *rests = text.split(secret[:_TELLING_START])
+    ending = secret[_TELLING_START:]
+    return MASK.join([before, *(rest[_shared_length(rest, ending) :] for rest in rests)])
+
+
+def _shared_length(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))

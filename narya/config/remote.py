@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -59,15 +60,12 @@ def _oauth(table: Any, expanded: Callable[[Any], str]) -> OAuth:
 
 def _url(url: str) -> str:
     url = url.strip()
-    parts = urlsplit(url)
-    if (
-        parts.scheme not in ("http", "https")
-        or not parts.hostname
-        or parts.port == 0
-        or not url.isprintable()
-    ):
-        raise ValueError("expected an http:// or https:// address")
-    return url
+    # The parser's own errors quote parts of the address, which may be a password.
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
+            return url
+    raise ValueError("expected an http:// or https:// address, with a valid host and port")
 
 
 def _metadata_url(url: str) -> str:
