@@ -1,6 +1,6 @@
 """One server's OAuth client, on `mcp.client.oauth`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,44 +12,12 @@ from narya.config.types import OAuth
 from narya.toolservers.faults import Declined, Fault, ScopeNeeded, SignInNeeded
 from narya.toolservers.http_client import client_options
 from narya.toolservers.signin.sdk_errors import oauth_fault
+from narya.toolservers.signin.sdk_steps import Steps
 from narya.toolservers.signin.sdk_store import SdkStore
 from narya.toolservers.surroundings import Surroundings
 
 _SESSION = "this machine"
 _REVOKE_WAIT = 5
-_GRACE_AT_STOP = 2
-
-
-class _Steps(oauth.OAuthSteps):
-    async def start_authorization(
-        self,
-        ctx: oauth.StepContext,
-        discovery: oauth.Discovery,
-        client: oauth.RegisteredClient,
-        scopes: Sequence[str],
-        /,
-        **params: str | None,
-    ) -> oauth.PendingAuthorization:
-        """The wait ends with `sign_in_window`, and not at the SDK's own 30 minutes."""
-        pending = await super().start_authorization(ctx, discovery, client, scopes, **params)
-        return pending.model_copy(update={"expires_at": 2.0**40})
-
-
-class _ProviderClient(httpx2.AsyncClient):
-    """The SDK shields a token request for 35 s. This lets a host that is stopping cut that short."""
-
-    def __init__(self, requests: set[trio.CancelScope]) -> None:
-        super().__init__(**client_options())
-        self._requests = requests
-
-    async def send(self, request: httpx2.Request, **kwargs: Any) -> httpx2.Response:
-        with trio.CancelScope() as scope:
-            self._requests.add(scope)
-            try:
-                return await super().send(request, **kwargs)
-            finally:
-                self._requests.discard(scope)
-        raise httpx2.ReadTimeout("the host is stopping", request=request)
 
 
 class Authorizer:
@@ -57,7 +25,7 @@ class Authorizer:
         self._server, self._url, self._options = server, url, options
         self._credentials = host.credentials
         self._store = SdkStore(server, host.credentials, host.secrets)
-        self._requests: set[trio.CancelScope] = set()
+        self._steps = Steps()
         self._pinning = trio.Lock()
         if self._options.client_secret:
             host.secrets.add(self._options.client_secret)
@@ -97,11 +65,12 @@ class Authorizer:
         """Revoke the tokens if the provider answers, and forget them whether it does or not."""
         with trio.move_on_after(_REVOKE_WAIT):
             await self.auth.delete_tokens()
-        await self._credentials.forget(self._server)
+        # One that ended later would sign the user in again.
+        self._steps.cut_short()
+        await self._store.forget()
 
-    def hurry(self) -> None:
-        for request in self._requests:
-            request.relative_deadline = _GRACE_AT_STOP
+    def stop(self) -> None:
+        self._steps.stop()
 
     def _new_app(self, settings: oauth.ServerSettingsLookup | None) -> oauth.OAuthApp:
         return oauth.OAuthApp(
@@ -109,8 +78,8 @@ class Authorizer:
             store=self._store,
             client_metadata_url=self._options.client_metadata_url,
             server_settings=settings,
-            steps=_Steps(),
-            http_client_factory=lambda: _ProviderClient(self._requests),
+            steps=self._steps,
+            http_client_factory=lambda: httpx2.AsyncClient(**client_options()),
         )
 
     async def _settings(self, _: oauth.AuthContext) -> oauth.ServerSettings:

@@ -67,6 +67,8 @@ class Redirects:
 
     def deliver(self, url: str) -> Arrival | None:
         """Hand a redirect to its sign-in. A state is good once, and a wrong one changes nothing."""
+        # Some address bars leave the scheme out.
+        url = url if url.startswith(("http://", "https://")) else f"http://{url}"
         try:
             query = parse_qs(urlsplit(url).query)
         except ValueError:

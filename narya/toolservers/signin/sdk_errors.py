@@ -27,6 +27,8 @@ def oauth_fault(error: OAuthError) -> Fault:
         return Rejected(_refusal(error) or f"the sign-in failed: {said}")
     if isinstance(error, OAuthUnavailableError):
         return NotRun(f"the sign-in provider is unavailable: {said}")
+    if error.reason == "scope_excluded":
+        said = "the server demands a scope that is not in oauth.scopes"
     if error.error_code == "insufficient_scope":
         return Declined(f"HTTP 403 Forbidden: {said}", http_status=403)
     return Rejected(f"{said}; {_OUR_ADVICE[error.reason]}" if error.reason in _OUR_ADVICE else said)

@@ -19,6 +19,8 @@ class SdkStore:
         self._server, self._credentials, self._secrets = server, credentials, secrets
         # A sign-in in progress dies with the host, and with the next one that starts.
         self.in_progress: dict[StoreKey, str | None] = {}
+        # So does a lock on a record. If it were saved, a crash in a refresh would hold up the next host.
+        self._locked: dict[StoreKey, str] = {}
         self._learnt: dict[str, str] = {}
 
     async def get(self, key: StoreKey) -> str | None:
@@ -31,15 +33,22 @@ class SdkStore:
             return False
         if key.context is None:
             self.in_progress[key] = value
+        elif value and decode(value.encode()).get("lock"):
+            self._locked[key] = value
         else:
+            self._locked.pop(key, None)
             self._learn(key, value)
             await self._credentials.set(self._server, str(key), value, ttl)
         return True
 
+    async def forget(self) -> None:
+        self._locked.clear()
+        await self._credentials.forget(self._server)
+
     def _get(self, key: StoreKey) -> str | None:
         if key.context is None:
             return self.in_progress.get(key)
-        value = self._credentials.get(self._server, str(key))
+        value = self._locked.get(key) or self._credentials.get(self._server, str(key))
         self._learn(key, value)
         return value
 
@@ -53,4 +62,4 @@ class SdkStore:
             if isinstance(value, dict):
                 self._mask(value)
             elif name in _SECRET_FIELDS and isinstance(value, str):
-                self._secrets.add(value)
+                self._secrets.add_token(value)

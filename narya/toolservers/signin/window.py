@@ -68,10 +68,14 @@ class SignIn:
         self._open()
 
     async def sign_out(self) -> None:
+        """The caller restarts the server, which publishes the change."""
         self._window.cancel()
-        self._challenge, self._unfinished, self.not_before = None, 0, -inf
-        self.status, self.waiting = SignInStatus.NONE, None
-        await (await self.authorizer()).forget()
+        try:
+            await (await self.authorizer()).forget()
+        finally:
+            self._window.cancel()
+            self._challenge, self._unfinished, self.not_before = None, 0, -inf
+            self.status, self.waiting = SignInStatus.NONE, None
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -80,7 +84,7 @@ class SignIn:
                 await trio.sleep_forever()
             finally:
                 if self._authorizer:
-                    self._authorizer.hurry()
+                    self._authorizer.stop()
 
     def _open(self) -> None:
         self._window.cancel()
