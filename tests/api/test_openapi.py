@@ -1,3 +1,4 @@
+import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
@@ -5,8 +6,12 @@ from narya import limits
 from narya.api.openapi import describe_api
 from narya.testing import sample_server
 from tests.api.raw import ask
+from tests.signin.loopback import consent
+from tests.signin.person import asked
+from tests.signin.protected import protected_server
+from tests.signin.provider import running_provider
 from tests.store.locking import refusing_writes
-from tests.support import ready_host
+from tests.support import reaches, ready_host
 
 
 class Witness:
@@ -44,9 +49,39 @@ def test_the_document_is_valid_openapi():
     validate(describe_api())
 
 
-async def test_every_documented_response_really_occurs_and_fits_its_schema(monkeypatch):
+@pytest.fixture
+def tracker():
+    with running_provider() as provider, protected_server(provider) as server:
+        yield server
+
+
+async def check_sign_in(host, check):
+    start, get, finish, sign_out = (
+        "POST /v1/tool-servers/{name}/sign-in",
+        "GET /v1/tool-servers/{name}/sign-in",
+        "POST /v1/tool-servers/{name}/sign-in/redirect",
+        "POST /v1/tool-servers/{name}/sign-out",
+    )
+    for operation, body in ((start, b""), (get, b""), (finish, {"url": "x"}), (sign_out, b"")):
+        await check(operation, 404, body, name="nobody")
+        await check(operation, 409, body, name="good")
+    waiting = await asked(host)
+    for decision, health, status in (("deny", "down", "failed"), ("allow", "connected", "succeeded")):
+        await check(start, 202, name="tracker")
+        waiting = await asked(host, other_than=waiting.url)
+        assert (await check(get, 200, name="tracker"))["url"] == waiting.url
+        await check(finish, 202, {"url": consent(waiting.url, decision)}, name="tracker")
+        await reaches(host, "tracker", health)
+        assert (await check(get, 200, name="tracker"))["status"] == status
+    with refusing_writes(host.home.store):
+        await check(sign_out, 500, name="tracker")
+    await check(sign_out, 202, name="tracker")
+
+
+async def test_every_documented_response_really_occurs_and_fits_its_schema(monkeypatch, tracker):
     monkeypatch.setattr(limits, "CALLS_IN_FLIGHT", 1)
     servers = {"good": sample_server(), "missing": {"command": "no-such-program"}, "typo": {"comand": "x"}}
+    servers["tracker"] = tracker.entry
     async with ready_host(servers) as host:
         witness = Witness(host)
         check = witness.check
@@ -81,6 +116,7 @@ async def test_every_documented_response_really_occurs_and_fits_its_schema(monke
         await check(submit, 404, {"server": "good", "tool": "nothing"})
         with refusing_writes(host.home.store):
             await check(submit, 500, slow)
+        await check_sign_in(host, check)
 
         for operation in {operation for operation, _ in documented_responses()}:
             anywhere = {"id": "x", "name": "x"}

@@ -24,7 +24,7 @@ class Supervision(RuleBasedStateMachine):
         super().__init__()
         self.machine = new_machine(jitter=0.5)
         self.now, self.load = 0.0, Load.IDLE
-        self.failures, self.first_attempt = 0, True
+        self.failures, self.first_attempt, self.asking = 0, True, False
         self.probing = self.stale = False
         self.connected_at = self.heard_at = self.idle_at = 0.0
         self.missed_at, self.quiet_until = None, -inf
@@ -74,11 +74,35 @@ class Supervision(RuleBasedStateMachine):
         self.connected_at = self.heard_at = self.now
         assert self.machine.status is Status.CONNECTED
 
-    @when(Phase.OPENING)
+    @when(Phase.OPENING, Phase.RESTING, Phase.SIGNING_IN)
+    @rule()
+    def need_sign_in(self):
+        """The server demands it, or somebody runs `narya login`."""
+        status = self.machine.status
+        self.machine.sign_in_needed()
+        assert self.machine.status is status
+
+    @when(Phase.SIGNING_IN)
+    @rule()
+    def show_the_page(self):
+        self.machine.waiting_for_person()
+        self.first_attempt, self.asking = False, True
+        assert self.machine.last_error is None
+
+    @when(Phase.SIGNING_IN)
+    @rule()
+    def wait_for_the_person(self):
+        """No timer of the machine's ends the wait, and no call is held for it."""
+        self.wait(1000)
+        assert self.machine.phase is Phase.SIGNING_IN
+        assert not self.machine.may_probe(self.now)
+        assert (self.machine.next_attempt(self.load) == inf) == self.asking
+
+    @when(Phase.OPENING, Phase.SIGNING_IN)
     @rule(rejected=st.booleans(), wait=st.sampled_from([0, 60]))
     def fail_attempt(self, rejected, wait):
         self.machine.attempt_failed(self.now, "refused", rejected=rejected, wait=wait)
-        self.failures, self.first_attempt = self.failures + 1, False
+        self.failures, self.first_attempt, self.asking = self.failures + 1, False, False
         assert (
             max(wait, 0.2) - 1e-6
             <= self.machine.open_at - self.now
@@ -145,12 +169,12 @@ class Supervision(RuleBasedStateMachine):
         elif was_up:
             assert self.machine.open_at == max(self.now, self.quiet_until)
 
-    @when(Phase.UP, Phase.SILENT, Phase.RESTING)
+    @when(Phase.UP, Phase.SILENT, Phase.RESTING, Phase.SIGNING_IN)
     @rule()
     def restart(self):
         self.machine.start_over()
         self.end_connection()
-        self.first_attempt = True
+        self.first_attempt, self.asking = True, False
         self.wait(0)
         assert self.machine.phase is Phase.OPENING
 
@@ -159,14 +183,15 @@ class Supervision(RuleBasedStateMachine):
         machine = self.machine
         assert machine.attempts == self.failures
         assert (machine.status is Status.CONNECTING) == self.first_attempt
+        assert (machine.status is Status.WAITING_FOR_SIGN_IN) == self.asking
         assert (machine.status is Status.CONNECTED) == (machine.phase is Phase.UP)
         assert machine.status is not Status.CONNECTED or machine.attempts == 0
         assert machine.status is not Status.DOWN or machine.last_error
 
     @invariant()
     def it_never_gives_up(self):
-        """Only a running attempt or a call, which have timeouts of their own, may leave nothing due."""
-        if self.machine.phase is not Phase.OPENING and self.load is not Load.CALLS:
+        """Only an attempt, a sign-in or a call, which have timeouts of their own, may leave nothing due."""
+        if self.machine.phase not in (Phase.OPENING, Phase.SIGNING_IN) and self.load is not Load.CALLS:
             assert self.machine.next_step(self.load)[0] < inf
 
 

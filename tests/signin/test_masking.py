@@ -1,0 +1,99 @@
+import json
+import sys
+
+import pytest
+
+from narya.errors import NaryaError
+from narya.masking import Secrets
+from narya.testing import sample_server
+from tests.api.raw import ask
+from tests.signin.loopback import query_of
+from tests.signin.person import asked, browse, echo, free_redirect_uri, signed_in_host
+from tests.support import eventually, reaches, ready_host
+
+LEAKY = "import os, sys; sys.exit('bad key ' + os.environ['API_KEY'] + ' for ' + os.environ['ACCOUNT'])"
+
+
+async def all_that_it_wrote(host):
+    names = [server.name for server in await host.client.tool_servers()]
+    paths = ["/v1/host", "/v1/tool-servers"]
+    paths += [f"/v1/tool-servers/{name}{more}" for name in names for more in ("", "/sign-in")]
+    answers = [json.dumps((await ask(host, f"GET {path}")).json) for path in paths]
+    logs = [file.read_text() for file in (host.home.path / "logs").rglob("*") if file.is_file()]
+    return "\n".join(answers + logs)
+
+
+async def test_tokens_and_client_secrets_are_masked_but_never_in_a_result(provider, tracker):
+    oauth = {"client_id": "mine", "client_secret": "client-secret-1", "redirect_uri": free_redirect_uri()}
+    provider.add_client("mine", "client-secret-1", [oauth["redirect_uri"]])
+    entry = tracker.entry | {"oauth": oauth, "headers": {"X-Api-Key": "header-secret-1"}}
+    async with signed_in_host(entry) as host:
+        provider.access_tokens.clear()
+        await echo(host)
+        secrets = [*provider.secrets, "client-secret-1", "header-secret-1"]
+        spilt, masked = " ".join(secrets), " ".join(["***"] * len(secrets))
+        assert await echo(host, spilt) == spilt
+
+        tracker.interfere = lambda _: (f"saw {spilt}", 500, {"Content-Type": "text/plain"})
+        with pytest.raises(NaryaError) as failure:
+            await echo(host)
+        assert f"saw {masked}" in failure.value.message
+        assert f"saw {masked}" in (await reaches(host, "tracker", "down")).last_error
+
+        await host.client.start_sign_in("tracker")
+        refusal = f"state={query_of((await asked(host)).url)['state']}&error=no"
+        page = await browse(f"{oauth['redirect_uri']}?{refusal}&error_description={secrets[0]}")
+        assert "(no: ***)" in page.text
+        assert "(no: ***)" in (await host.client.sign_in("tracker")).reason
+        written = await all_that_it_wrote(host)
+        assert not [secret for secret in secrets if secret in written]
+
+
+async def test_secret_environment_values_are_masked_in_quoted_stderr_and_logs(home):
+    (home / ".env").write_text("ACCOUNT=saved-in-dotenv\n")
+    env = {"API_KEY": "env-secret-1", "ACCOUNT": "${ACCOUNT}"}
+    servers = {
+        "dies": {"command": sys.executable, "args": ["-c", LEAKY], "env": env},
+        "talks": sample_server(),
+    }
+    async with ready_host(servers, home=home) as host:
+        assert (await reaches(host, "dies", "down")).last_error.endswith("bad key *** for ***")
+        await host.client.call("talks", "stderr", {"text": "using env-secret-1"})
+        await eventually(lambda: "using ***" in (host.home.server_logs / "talks.log").read_text())
+        assert await echo(host, "env-secret-1", "talks") == "env-secret-1"
+        written = await all_that_it_wrote(host)
+        assert "env-secret-1" not in written
+        assert "saved-in-dotenv" not in written
+
+
+async def test_a_long_token_is_masked_in_an_error_that_was_cut_short(tracker):
+    token = "".join(map(str, range(1000)))
+    tracker.interfere = lambda sent: (f"no such token: {sent}", 401, {"Content-Type": "text/plain"})
+    async with ready_host(
+        {"tracker": tracker.entry | {"headers": {"Authorization": f"Bearer {token}"}}}
+    ) as host:
+        assert "no such token: ***" in (await reaches(host, "tracker", "down")).last_error
+        assert token[:20] not in await all_that_it_wrote(host)
+
+
+async def test_a_malformed_url_is_not_quoted_with_its_password():
+    async with ready_host({"tracker": {"url": "http://ada:hunter2-pw/x@127.0.0.1/mcp"}}) as host:
+        assert "expected an http://" in (await reaches(host, "tracker", "down")).last_error
+        assert "hunter2" not in await all_that_it_wrote(host)
+
+
+@pytest.mark.parametrize(
+    "spelling", ['p"ä/s word', r"p\"ä/s word", r"p\"\u00e4/s word", "p%22%C3%A4%2Fs+word"]
+)
+def test_a_secret_is_masked_as_json_and_forms_spell_it(spelling):
+    secrets = Secrets()
+    secrets.add('p"ä/s word')
+    assert secrets.mask(f"<{spelling}>") == "<***>"
+
+
+def test_months_of_rotating_tokens_do_not_push_out_a_configured_secret():
+    secrets = Secrets()
+    secrets.add("configured-secret")
+    for number in range(10_000):
+        secrets.add_token(f"token-{number}-end")
+    assert secrets.mask("configured-secret token-9999-end token-0-end") == "*** *** token-0-end"
