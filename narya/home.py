@@ -26,6 +26,7 @@ class Home:
         self.config = self.path / "config.toml"
         self.variables = self.path / ".env"
         self.socket = self.path / "narya.sock"
+        self.bridge_socket = self.path / "mcp.sock"
         self.lock = self.path / "host.lock"
         self.store = self.path / "narya.db"
         self.registration = self.path / "host.json"

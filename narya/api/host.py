@@ -11,9 +11,9 @@ from narya.api.services import Services, handles
 from narya.catalogue.budget import Catalogue
 from narya.model import HostInfo, JsonObject, Status, ToolServerDetail, ToolServerHealth
 from narya.operations import GetHost, GetOpenApi, GetToolServer, ListToolServers
-from narya.text import one_line
-from narya.toolservers.fleet import Reading, sweep
+from narya.text import one_line, printable
 from narya.toolservers.process import resident_bytes
+from narya.toolservers.sweep import Reading, sweep
 from narya.version import VERSION
 
 _MOST_DIAGNOSTICS = 64
@@ -80,7 +80,13 @@ def _health(services: Services, catalogue: Catalogue, reading: Reading) -> dict[
         "calls": services.counts[snapshot.name],
         "catalogue_bytes": catalogue.size_of(snapshot.name) if connected else 0,
         "ping_ms": reading.ping_ms,
-        "last_error": snapshot.last_error if reading.ping_ms is None else None,
+        "last_error": (snapshot.last_error if reading.ping_ms is None else None)
+        or _extra_that_is_down(services, snapshot.name),
         "sign_in_url": sign_in.url if sign_in else None,
         "sign_in_expires_at": sign_in.expires_at if sign_in else None,
     }
+
+
+def _extra_that_is_down(services: Services, name: str) -> str | None:
+    down = [each.snapshot for each in services.fleet.extras_of(name) if each.snapshot.status is Status.DOWN]
+    return printable(f"the instance for {down[0].directory} is down: {down[0].last_error}") if down else None

@@ -8,14 +8,16 @@ from uuid import uuid4
 
 import trio
 
-from narya.calls.path import Call, Caller, CallPath
+from narya.calls.call import Call
+from narya.calls.callers import Caller, Recipient
+from narya.calls.path import CallPath
 from narya.conversion import converter
 from narya.errors import NaryaError, Problem
 from narya.masking import Secrets
 from narya.model import CallStatus, Error, JsonObject, ToolCall
 from narya.store.database import Store
 from narya.store.tool_calls import KEEP_SECONDS, drop_old_calls, load_call, save_call
-from narya.wire.codec import Raw, decode, encode
+from narya.wire.codec import Fields, Raw, decode, encode
 from narya.wire.protocol import describe_error
 
 _RETRY_SECONDS = 1
@@ -25,7 +27,7 @@ _INTERRUPTED = NaryaError(
 )
 
 
-class _Submission:
+class _Submission(Recipient):
     call: Call
 
     def __init__(self, server: str, secrets: Secrets, unsaved: trio.MemorySendChannel["_Submission"]) -> None:
@@ -35,8 +37,8 @@ class _Submission:
         self.ended = trio.Event()
         self._server, self._secrets, self._unsaved = server, secrets, unsaved
 
-    def on_result(self, result: Raw) -> None:
-        self.end(CallStatus.SUCCEEDED, bytes(result))
+    def on_result(self, result: Raw | Fields) -> None:
+        self.end(CallStatus.SUCCEEDED, encode(result))
 
     def on_error(self, error: Mapping[str, Any]) -> None:
         message = self._secrets.mask(f'Server "{self._server}" answered: {describe_error(error)}')
@@ -62,7 +64,13 @@ class Submissions:
 
     async def submit(self, server: str, tool: str, arguments: Raw) -> str:
         submission = _Submission(server, self._secrets, self._to_save)
-        submission.call = self._path.admit(self._caller, server, tool, {"arguments": arguments}, submission)
+        submission.call = self._path.admit(
+            self._caller,
+            self._path.resolve(self._caller, server),
+            "tools/call",
+            {"name": tool, "arguments": arguments},
+            submission,
+        )
         try:
             await save_call(self._store, submission.id, submission.status)
         except BaseException:

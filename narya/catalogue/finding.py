@@ -1,7 +1,7 @@
 """The text that a model gets from `find_tools`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import groupby
 
 import trio
@@ -30,23 +30,41 @@ _NOTATION = '"?" marks an optional parameter. Where "…" cuts a tool short, sea
 _FRAME = len(_HOW_TO_CALL + _NOTATION) + 120
 
 
-async def find_tools(search: Search, shelves: Sequence[Shelf], query: str, limit: int | None) -> str:
-    """About `REPLY_CHARACTERS` of text, unless `limit` asks for more or the query is a tool's exact name."""
+async def find_tools(
+    search: Search, shelves: Sequence[Shelf], query: str, limit: int | None, listed: Container[str] = ()
+) -> str:
+    """About `REPLY_CHARACTERS` of text, unless `limit` asks for more or the query is a tool's exact name.
+
+    `listed` has the names that the agent can call directly.
+    """
     found = await search.rank(shelves, query)
-    return await trio.to_thread.run_sync(_reply, found, query, limit, abandon_on_cancel=True)
+    return await trio.to_thread.run_sync(_reply, found, query, limit, listed, abandon_on_cancel=True)
 
 
-def _reply(found: Sequence[Item], query: str, limit: int | None) -> str:
+def _reply(found: Sequence[Item], query: str, limit: int | None, listed: Container[str]) -> str:
     if not query.strip():
         return _listing(found, limit) if found else "There are no tools."
     if not found:
         return "No tool matched. Try other words, or an empty query to list the tools."
     if exact := named(found, query):
         entries = [f"{_heading(item)}\n{_definition(item)}" for item in exact[:limit]]
-        return "\n\n".join([*entries, _more(len(found) - len(entries), "Use other words") + _HOW_TO_CALL])
+        return "\n\n".join(
+            [
+                *entries,
+                _more(len(found) - len(entries), "Use other words") + _how_to_call(exact[:limit], listed),
+            ]
+        )
     entries = _summaries(found, limit)
     more = _more(len(found) - len(entries), "Raise limit or use other words")
-    return "\n\n".join([*entries, f"{more}{_HOW_TO_CALL} {_NOTATION}"])
+    return "\n\n".join([*entries, f"{more}{_how_to_call(found[: len(entries)], listed)} {_NOTATION}"])
+
+
+def _how_to_call(shown: Sequence[Item], listed: Container[str]) -> str:
+    direct = [item.listed_as for item in shown if item.listed_as in listed]
+    if not direct:
+        return _HOW_TO_CALL
+    advice = f"Call these directly, by their names in your list: {', '.join(direct)}."
+    return advice if len(direct) == len(shown) else f"{advice}\nFor the others: {_HOW_TO_CALL}"
 
 
 def _more(left: int, remedy: str) -> str:
@@ -54,7 +72,7 @@ def _more(left: int, remedy: str) -> str:
 
 
 def _heading(item: Item) -> str:
-    read_only = item.tool.definition.get("annotations", {}).get("readOnlyHint")
+    read_only = item.tool.is_read_only
     name = shorten(printable(item.tool.name), _NAME_LENGTH)
     return f"server: {printable(item.server)}, tool: {name} ({'read-only' if read_only else 'not read-only'})"
 

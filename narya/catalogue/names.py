@@ -25,3 +25,9 @@ def listed_name(server: str, name: str) -> str:
     digest = b32encode(sha256(encode([server, name])).digest()).decode().lower()[:_DIGEST_LENGTH]
     readable = "_".join(_WORD.findall(f"{server[:12]} {name[:100]}"))
     return f"{readable[: LONGEST - _DIGEST_LENGTH - 1].rstrip('_') or 'tool'}_{digest}"
+
+
+def split_plain_name(listed: str) -> tuple[str, str] | None:
+    """The server and the name, unless this is a short form."""
+    server, separator, name = listed.partition(_SEPARATOR)
+    return (server, name) if separator else None

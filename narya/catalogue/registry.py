@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 from narya.catalogue.budget import Catalogue
 from narya.catalogue.search import Search
@@ -16,20 +17,22 @@ class Registry:
     def __init__(self, fleet: Fleet, budget: int) -> None:
         self.budget = budget
         self.search = Search()
+        self.search = Search()
         self._fleet = fleet
-        self._shelves: dict[str, Shelf] = {}
-        self._catalogue_of = lru_cache(maxsize=8)(Catalogue)
+        self._shelves = WeakKeyDictionary[Supervisor, Shelf]()
+        self._catalogue_of = lru_cache(maxsize=32)(Catalogue)
 
     def shelves(self, servers: Iterable[Supervisor] | None = None) -> tuple[Shelf, ...]:
         if servers is None:
             servers = self._fleet.supervisors.values()
-        return tuple(self._shelf(server) for server in servers if server.snapshot.listed)
+        return tuple([self.shelf(server) for server in servers if server.snapshot.listed])
 
     def catalogue(self, servers: Iterable[Supervisor] | None = None) -> Catalogue:
         return self._catalogue_of(self.shelves(servers), self.budget)
 
-    def _shelf(self, server: Supervisor) -> Shelf:
-        shelf, tools = self._shelves.get(server.name), server.snapshot.tools
-        if shelf is None or shelf.tools is not tools:
-            shelf = self._shelves[server.name] = Shelf.of(server.name, tools, server.config.pin)
+    def shelf(self, server: Supervisor) -> Shelf:
+        """For a server that is down, the tools that it had when it was last listed."""
+        shelf, snapshot = self._shelves.get(server), server.snapshot
+        if shelf is None or (snapshot.listed and shelf.tools is not snapshot.tools):
+            shelf = self._shelves[server] = Shelf.of(server.name, snapshot.tools, server.config.pin)
         return shelf

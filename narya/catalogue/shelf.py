@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 from attrs import frozen
@@ -35,11 +36,24 @@ class Item:
     pinned: bool
 
 
-@frozen(eq=False)
+@frozen(eq=False, slots=False)
 class Shelf:
     server: str
     tools: Mapping[str, Tool]
     items: Sequence[Item]
+
+    @cached_property
+    def by_listed_name(self) -> Mapping[str, Item]:
+        return {item.listed_as: item for item in self.items}
+
+    @cached_property
+    def as_it_is(self) -> Raw:
+        """The `tools` array of this server alone."""
+        return Raw(encode([tool.definition for tool in self.tools.values()]))
+
+    @cached_property
+    def as_it_is_for_older_agents(self) -> Raw:
+        return Raw(encode([_for_older_agents(tool.definition) for tool in self.tools.values()]))
 
     @classmethod
     def of(cls, server: str, tools: Mapping[str, Tool], pin: Sequence[str] = ()) -> "Shelf":
@@ -58,11 +72,16 @@ def _as_a_model_sees_it(definition: Mapping[str, Any]) -> bytes:
     return text.encode(errors="replace")
 
 
-def _for_a_merged_list(definition: Mapping[str, Any]) -> dict[str, Any]:
-    """Leave out what is valid in some revisions, but makes an agent or its model reject the whole list."""
+def _for_older_agents(definition: Mapping[str, Any]) -> dict[str, Any]:
     listed = dict(definition)
     if listed.get("outputSchema", {}).get("type") != "object":
         listed.pop("outputSchema", None)
+    return listed
+
+
+def _for_a_merged_list(definition: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out what is valid in some revisions, but makes an agent or its model reject the whole list."""
+    listed = _for_older_agents(definition)
     schema = definition["inputSchema"]
     if any(keyword in schema for keyword in _COMBINATORS):
         properties = {

@@ -18,6 +18,7 @@ _COMMANDS = {
     "tools": "tools",
     "call": "call",
     "catalogue": "catalogue",
+    "mcp": "mcp",
     "login": "signin",
     "logout": "signin",
     "start": "lifecycle",

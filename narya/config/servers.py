@@ -1,12 +1,14 @@
 """One `[servers.NAME]` entry."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from attrs import fields_dict
 
 from narya.config.remote import remote_readers, with_sign_in
-from narya.config.table import Reader, flag, list_of, read_table, seconds, table_of, text
+from narya.config.table import Reader, choice, flag, list_of, read_table, seconds, table_of, text
 from narya.config.types import REMOTE_PING_INTERVAL, Command, Remote, ServerConfig, Timing, Unusable
 from narya.config.variables import Variables
 
@@ -48,6 +50,8 @@ def _readers(variables: Variables) -> dict[str, Reader]:
         "inherit_env": list_of(text),
         "cwd": expanded,
         **remote_readers(expanded),
+        "scope": choice("host", "directory", "client"),
+        "only_in": list_of(lambda value: _folder(expanded(value))),
         "pin": list_of(text),
         "enabled": flag,
         **TIMING_READERS,
@@ -66,6 +70,13 @@ def _target(values: Mapping[str, Any]) -> Command | Remote:
         stray, kind = (local, "url") if "url" in remote else (remote, "command")
         raise ValueError(f"{', '.join(stray)} does not apply to a server with a {kind}")
     return Command(**local) if local else with_sign_in(Remote(**remote))
+
+
+def _folder(path: str) -> Path:
+    if not (path.startswith(("/", "~/")) or path == "~"):
+        raise ValueError(f'expected a path that starts with / or ~/, and not "{path}"')
+    # An agent's directory comes with its links resolved.
+    return Path(os.path.realpath(Path(path).expanduser()))
 
 
 def _variable_name(name: Any) -> str:

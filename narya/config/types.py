@@ -1,6 +1,7 @@
 """A config, once it has been checked and its variables have been filled in."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Literal
 
 from attrs import field, frozen
@@ -29,7 +30,8 @@ class Command:
     args: tuple[str, ...] = ()
     env: Mapping[str, str] = field(factory=dict, repr=False)
     inherit_env: tuple[str, ...] = ()
-    cwd: str = "~"
+    # None for the user's home folder, or for the directory that an extra instance serves.
+    cwd: str | None = None
 
 
 @frozen(kw_only=True)
@@ -66,6 +68,8 @@ class ServerConfig:
     name: str
     target: Command | Remote | Unusable
     timing: Timing = Timing()
+    scope: Literal["host", "directory", "client"] = "host"
+    only_in: tuple[Path, ...] | None = None
     pin: tuple[str, ...] = ()
 
 

@@ -5,19 +5,22 @@ import os
 import resource
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import trio
 
 from narya.api.app import create_app
+from narya.api.mcp import McpRoutes
 from narya.api.services import Services
 from narya.calls.path import CallPath
 from narya.calls.submissions import Submissions
 from narya.catalogue.registry import Registry
 from narya.claim import claim_home
 from narya.config.loading import load_config
+from narya.gateway.bridge_socket import serve_bridge
+from narya.gateway.gateway import Gateway
 from narya.home import Home, HomeLike
 from narya.host.sockets import listening, serve_connections
 from narya.logs import open_host_log
@@ -96,7 +99,13 @@ async def open_claimed_host(
     diagnostics = [secrets.mask(line) for line in (*diagnostics, *config.diagnostics)]
     _raise_descriptor_limit()
     from_the_block: Exception | None = None
-    with _ungrouped(), open_store(home.store) as store, listening(home.socket) as listener:
+    # A client takes the API's socket to mean that the host is ready, so it comes last and goes first.
+    with (
+        _ungrouped(),
+        open_store(home.store) as store,
+        listening(home.bridge_socket) as bridges,
+        listening(home.socket) as listener,
+    ):
         log.info("Narya %s starts as pid %d in %s", VERSION, os.getpid(), home.path)
         for line in diagnostics:
             log.warning("%s", line)
@@ -111,8 +120,10 @@ async def open_claimed_host(
                 credentials=credentials,
                 redirects=Redirects(credentials, log, nursery),
             )
-            fleet = Fleet(config.servers, surroundings)
             counts = await CallCounts.load(store)
+            fleet = Fleet(config.servers, surroundings, nursery)
+            path, registry = CallPath(fleet, counts), Registry(fleet, config.budget)
+            gateway = Gateway(path, registry, log, nursery)
             services = Services(
                 started_at=started_at,
                 diagnostics=diagnostics,
@@ -120,17 +131,22 @@ async def open_claimed_host(
                 store=store,
                 counts=counts,
                 fleet=fleet,
-                registry=Registry(fleet, config.budget),
-                submissions=Submissions(CallPath(fleet, counts), store, secrets),
+                registry=registry,
+                submissions=Submissions(path, store, secrets),
             )
             for task in (
-                fleet.run,
                 counts.keep_saved,
                 credentials.keep_saved,
                 services.submissions.keep_saved,
             ):
                 nursery.start_soon(task)
-            nursery.start_soon(serve_connections, listener, HttpServer(create_app(services), log).handle, log)
+            nursery.start_soon(
+                serve_connections,
+                listener,
+                HttpServer(McpRoutes(gateway, create_app(services)), log).handle,
+                log,
+            )
+            nursery.start_soon(serve_connections, bridges, partial(serve_bridge, gateway, diagnostics), log)
             try:
                 yield Host(home, services)
             except Exception as error:

@@ -60,6 +60,7 @@ class Answer:
     """A receiver for a task to wait on."""
 
     def __init__(self) -> None:
+        self.request_id = 0
         self.outcome: Message | Fault | None = None
         self.arrived = trio.Event()
 
@@ -85,7 +86,7 @@ class Connection:
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
         self.observer: Observer | None = None
-        self.on_tools_changed: Callable[[], None] = lambda: None
+        self.on_message: Callable[[Message, Receiver | None], None] | None = None
         self.revision: str | None = None
         self.fault: Fault | None = None
         self.closed = trio.Event()
@@ -131,7 +132,7 @@ class Connection:
     def ask(self, method: str, params: Mapping[str, Any]) -> Answer:
         answer = Answer()
         try:
-            self.send(method, params, answer)
+            answer.request_id = self.send(method, params, answer)
         except NotRun as fault:
             answer.on_fault(fault)
         return answer
@@ -164,12 +165,10 @@ class Connection:
             token = decode(params["progressToken"]) if "progressToken" in params else None
             if receiver := self._pending.get(_as_ours(token)):
                 receiver.on_progress(params)
-        elif message.method == "notifications/tools/list_changed":
-            self.on_tools_changed()
         elif message.id is not None and message.method == "ping":
             self.post(protocol.result_reply(message.id, {}))
-        elif self.observer:
-            self.observer.on_message(message, self._pending.get(related_id))
+        elif self.on_message:
+            self.on_message(message, self._pending.get(related_id))
         elif message.id is not None:
             self.decline(message, "the connection is not ready")
 

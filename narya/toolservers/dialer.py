@@ -1,7 +1,7 @@
 """One connection attempt: trying each way that a server may want to be addressed, until one works."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import trio
 from attrs import evolve, frozen
@@ -16,6 +16,9 @@ from narya.toolservers.session import Session
 from narya.toolservers.signin.window import SignIn
 from narya.toolservers.stdio import StdioTransport
 from narya.toolservers.surroundings import Surroundings
+
+# An older server is told this once, for all callers. One that lacks the ability gets its questions refused.
+_RELAYED: dict[str, Any] = {"sampling": {}, "elicitation": {"form": {}, "url": {}}}
 
 
 @frozen
@@ -34,8 +37,11 @@ class Dialer:
         host: Surroundings,
         log: LogFile,
         sign_in: SignIn | None = None,
+        root: str | None = None,
     ) -> None:
-        self._sign_in = sign_in
+        if root and isinstance(target, Command) and target.cwd is None:
+            target = evolve(target, cwd=root)
+        self._sign_in, self._root = sign_in, root
         self._target, self._timeout, self._host, self._log = target, timeout, host, log
         transport = "stdio" if isinstance(target, Command) else target.transport or "http"
         self._first_route = self.route = Route(transport, older_first=transport == "sse")
@@ -46,7 +52,6 @@ class Dialer:
     async def hold_session(
         self,
         on_session: Callable[[Session], None],
-        on_tools: Callable[[], None],
         on_failure: Callable[[Fault], None],
     ) -> None:
         """Connect, and stay until the connection closes. A failure is reported before it is cleaned up."""
@@ -58,7 +63,7 @@ class Dialer:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(connection.transport.run, connection)
                 try:
-                    session = await self._open(connection, route, deadline)
+                    session = await self._open(connection, route, deadline, nursery)
                 except Fault as fault:
                     failures.append(fault)
                     route = self._next_route(route, fault) if len(failures) <= 2 else None
@@ -67,18 +72,22 @@ class Dialer:
                 else:
                     self.route, route = evolve(route, older_first=not connection.is_modern), None
                     on_session(session)
-                    nursery.start_soon(session.follow, on_tools)
                     await connection.closed.wait()
                 finally:
                     connection.close(Fault("the host closed the connection"))
                 nursery.cancel_scope.cancel()
 
-    async def _open(self, connection: Connection, route: Route, deadline: float) -> Session:
+    async def _open(
+        self, connection: Connection, route: Route, deadline: float, nursery: trio.Nursery
+    ) -> Session:
         self.route = self._first_route
         step = "the handshake"
         with trio.move_on_at(deadline):
-            profile = await shake_hands(connection, {}, route.older_first)
-            session = Session(connection, profile, lambda line: self._log.write(f"[narya] {line}\n"))
+            capabilities = {**_RELAYED, "roots": {}} if self._root else _RELAYED
+            profile = await shake_hands(connection, capabilities, route.older_first)
+            session = Session(
+                connection, profile, self._root, lambda line: self._log.write(f"[narya] {line}\n"), nursery
+            )
             step = "tools/list"
             await session.start()
             if connection.fault:

@@ -1,91 +1,91 @@
-"""Every declared server's supervisor, and the sweep that probes them."""
+"""Every server's supervisor: the base instance of each declared one, and the extra ones that agents use."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 
 import trio
-from attrs import frozen
+from attrs import define, field
 
 from narya.config.types import ServerConfig
 from narya.errors import NaryaError, Problem
 from narya.model import Status
 from narya.text import suggestion
-from narya.toolservers.probe import Probe, catch_up_if_stalled
 from narya.toolservers.snapshot import Snapshot
 from narya.toolservers.supervisor import Supervisor
 from narya.toolservers.surroundings import Surroundings
 
-# Replies are read between bursts, so that a round trip measures the server and not our own queue.
-_PROBES_IN_A_BURST = 4
 
-
-@frozen
-class Reading:
-    snapshot: Snapshot
-    ping_ms: int | None = None
+@define
+class _Extra:
+    supervisor: Supervisor
+    users: set[Hashable] = field(factory=set)
 
 
 class Fleet:
-    def __init__(self, servers: Mapping[str, ServerConfig], host: Surroundings) -> None:
+    def __init__(
+        self, servers: Mapping[str, ServerConfig], host: Surroundings, nursery: trio.Nursery
+    ) -> None:
         self.listeners: list[Callable[[Snapshot, Snapshot], None]] = []
-        self._host = host
+        self._host, self._nursery = host, nursery
         self._changed = trio.Event()
+        self._extras: dict[str, dict[Hashable, _Extra]] = {}
         self.supervisors = {
-            name: Supervisor(config, host, self._on_change) for name, config in servers.items()
+            name: self._start(Supervisor(config, host, self._on_change)) for name, config in servers.items()
         }
-
-    async def run(self) -> None:
-        async with trio.open_nursery() as nursery:
-            for supervisor in self.supervisors.values():
-                nursery.start_soon(supervisor.run, name=f"supervise {supervisor.name}")
 
     def find(self, name: str) -> Supervisor:
         try:
             return self.supervisors[name]
         except KeyError:
-            message = f'No server is declared as "{name}"{suggestion(name, self.supervisors)}.'
-            raise NaryaError(Problem.UNKNOWN_SERVER, message) from None
+            raise unknown_server(name, self.supervisors) from None
+
+    def instance(self, base: Supervisor, user: Hashable, directory: str | None, *, start: bool) -> Supervisor:
+        """The instance that serves `user`. Until it has been started, `base` stands in."""
+        if base.config.scope == "host" or directory is None:
+            return base
+        extras = self._extras.setdefault(base.name, {})
+        key = directory if base.config.scope == "directory" else user
+        if key not in extras:
+            if not start:
+                return base
+            supervisor = Supervisor(base.config, self._host, self._on_change, base=base, directory=directory)
+            extras[key] = _Extra(self._start(supervisor))
+        extras[key].users.add(user)
+        return extras[key].supervisor
+
+    def extras_of(self, name: str) -> list[Supervisor]:
+        return [extra.supervisor for extra in self._extras.get(name, {}).values()]
+
+    def leave(self, user: Hashable) -> None:
+        """Stop the extra instances whose last user this is."""
+        for extras in self._extras.values():
+            for key, extra in list(extras.items()):
+                extra.users.discard(user)
+                if not extra.users:
+                    extras.pop(key).supervisor.stop()
+
+    async def changed(self) -> None:
+        """Wait for any supervisor's next snapshot."""
+        await self._changed.wait()
 
     async def settled(self) -> None:
-        """Wait until no server is `connecting`."""
+        """Wait until no declared server is `connecting`."""
         while any(each.snapshot.status is Status.CONNECTING for each in self.supervisors.values()):
-            await self._changed.wait()
+            await self.changed()
+
+    def _start(self, supervisor: Supervisor) -> Supervisor:
+        self._nursery.start_soon(supervisor.run, name=f"supervise {supervisor.name}")
+        return supervisor
 
     def _on_change(self, before: Snapshot, after: Snapshot) -> None:
         if (before.status, before.last_error) != (after.status, after.last_error):
+            place = f" in {after.directory}" if after.directory else ""
             reason = f": {after.last_error}" if after.last_error else ""
-            self._host.log.info('"%s" is %s%s', after.name, after.status, reason)
+            self._host.log.info('"%s"%s is %s%s', after.name, place, after.status, reason)
         self._changed.set()
         self._changed = trio.Event()
         for listener in self.listeners:
             listener(before, after)
 
 
-async def sweep(supervisors: Iterable[Supervisor]) -> list[Reading]:
-    """Probe every open connection at once, under one ceiling. This waits on events alone, never on I/O."""
-    began = {supervisor: supervisor.snapshot for supervisor in supervisors}
-    ceiling = max((each.config.timing.ping_timeout for each in began if each.session), default=0)
-    probes: dict[Supervisor, Probe] = {}
-    for supervisor in began:
-        began[supervisor] = supervisor.snapshot
-        if probe := supervisor.probe():
-            probes[supervisor] = probe
-            if len(probes) % _PROBES_IN_A_BURST == 0:
-                await trio.lowlevel.checkpoint()
-    with trio.move_on_after(ceiling) as cap:
-        for probe in probes.values():
-            if not probe.settled.is_set():
-                await probe.settled.wait()
-    await catch_up_if_stalled(cap.deadline)
-    return [_read(supervisor, snapshot, probes.get(supervisor)) for supervisor, snapshot in began.items()]
-
-
-def _read(supervisor: Supervisor, began: Snapshot, probe: Probe | None) -> Reading:
-    if probe is None:
-        return Reading(began if supervisor.snapshot.status is Status.CONNECTED else supervisor.snapshot)
-    supervisor.give_up_on(probe)
-    if supervisor.snapshot.status is not Status.CONNECTED:
-        return Reading(supervisor.snapshot)
-    if probe.round_trip is not None:
-        return Reading(supervisor.snapshot, round(probe.round_trip * 1000))
-    # It is back, but nothing that this sweep sent proves so.
-    return Reading(probe.verdict or supervisor.snapshot)
+def unknown_server(name: str, known: Mapping[str, object]) -> NaryaError:
+    return NaryaError(Problem.UNKNOWN_SERVER, f'No server is declared as "{name}"{suggestion(name, known)}.')

@@ -20,13 +20,17 @@ class WrongOpening(Fault):
     """The server refused our first request, and may accept another."""
 
 
-@frozen
+@frozen(eq=False)
 class Profile:
     """What a server said of itself in the handshake."""
 
     revision: str
     capabilities: Mapping[str, Any]
     instructions: str | None
+    implementation: Mapping[str, Any]
+
+    def offers(self, capability: str, feature: str) -> bool:
+        return bool(as_object(self.capabilities.get(capability)).get(feature))
 
 
 async def shake_hands(connection: Connection, capabilities: Mapping[str, Any], older_first: bool) -> Profile:
@@ -124,6 +128,7 @@ def _profile(revision: str, result: Mapping[str, Any]) -> Profile:
         revision,
         as_object(result.get("capabilities")),
         instructions if isinstance(instructions, str) else None,
+        as_object(result.get("serverInfo") or as_object(result.get("_meta")).get(protocol.META_SERVER)),
     )
 
 

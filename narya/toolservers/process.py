@@ -37,7 +37,7 @@ async def open_server_process(command: Command, host: Surroundings) -> AsyncIter
         host.secrets.add_embedded(text)
     mark = host.reaper.new_mark()
     environment = {**common, **{name: expand(value) for name, value in own.items()}, MARK_VARIABLE: mark}
-    program, cwd = expand(command.command), Path(user_home, expand(command.cwd))
+    program, cwd = expand(command.command), Path(user_home, expand(command.cwd or "~"))
     try:
         process = await trio.lowlevel.open_process(
             [program, *map(expand, command.args)],

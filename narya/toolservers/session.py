@@ -1,33 +1,48 @@
 """A connection that has shaken hands, and what its server offers now."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import trio
 
-from narya.toolservers.connection import Answer, Connection
+from narya.toolservers.connection import Answer, Connection, Receiver
 from narya.toolservers.faults import Fault
 from narya.toolservers.handshake import Profile
+from narya.toolservers.listening import Listening
 from narya.toolservers.tools import Tool, list_tools
+from narya.wire import protocol
 from narya.wire.codec import Message
-from narya.wire.protocol import as_object
+from narya.wire.protocol import LISTS
 
-_LISTS = ("tools", "prompts", "resources")
 # A server that announces a change whenever it is listed must not keep us both spinning.
 _RELIST_PAUSE = 0.1
-_LISTEN_PAUSE = 1
 _LONGEST_PAUSE = 60
+_CHANGE_NOTICES = {protocol.list_changed(kind): kind for kind in LISTS}
 
 
 class Session:
-    def __init__(self, connection: Connection, profile: Profile, log: Callable[[str], None]) -> None:
-        self.connection = connection
-        self.profile = profile
+    def __init__(
+        self,
+        connection: Connection,
+        profile: Profile,
+        root: str | None,
+        log: Callable[[str], None],
+        nursery: trio.Nursery,
+    ) -> None:
+        self.connection, self.profile = connection, profile
+        self.roots = {"roots": [{"uri": Path(root).as_uri(), "name": Path(root).name}]} if root else None
         self.tools: Mapping[str, Tool] = {}
-        self._log = log
+        # How many times the server has said that each list changed.
+        self.changes = Counter[str]()
+        self.on_change: Callable[[], None] = lambda: None
+        self.listening = Listening(connection, nursery)
+        self._log, self._nursery = log, nursery
         self._tools_changed = trio.Event()
         self._first_ping: Answer | None = None
-        self._listening: Answer | None = None
+        self._log_level: str | None = None
+        connection.on_message = self._on_message
 
     @property
     def probe_method(self) -> str:
@@ -36,60 +51,67 @@ class Session:
             return "server/discover"
         if isinstance(self._first_ping.outcome, Message):
             return "ping"
-        return next((f"{kind}/list" for kind in _LISTS if kind in self.profile.capabilities), "ping")
+        return next((f"{kind}/list" for kind in LISTS if kind in self.profile.capabilities), "ping")
 
     async def start(self) -> None:
         """Raises `Fault`."""
-        if self.connection.is_modern:
-            self._listen()
-        else:
+        if not self.connection.is_modern:
             self._first_ping = self.connection.ask("ping", {})
-        self.connection.on_tools_changed = lambda: self._tools_changed.set()
+        elif changing := [kind for kind in LISTS if self.profile.offers(kind, "listChanged")]:
+            self.listening.open(
+                {f"{kind}ListChanged": True for kind in changing},
+                on_gap=lambda: self._on_lists_changed(*changing),
+            )
         if "tools" in self.profile.capabilities:
             await self._list_tools()
+            self._nursery.start_soon(self._follow_tools)
 
-    async def follow(self, on_tools: Callable[[], None]) -> None:
-        """Keep `tools` current, until cancelled."""
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._keep_listening)
-            pause = _RELIST_PAUSE
-            while True:
-                await self._tools_changed.wait()
-                self._tools_changed = trio.Event()
-                try:
-                    await self._list_tools()
-                except Fault as fault:
-                    self._log(f"kept the earlier tools, because listing them failed: {fault.cause}")
-                    self._tools_changed.set()
-                    pause = min(pause * 4, _LONGEST_PAUSE)
-                else:
-                    on_tools()
-                    pause = _RELIST_PAUSE
-                await trio.sleep(pause)
+    def ask_for_logs(self, level: str) -> None:
+        """An older server has one level for all its callers, so it is only ever lowered, and we filter."""
+        level = min(level, self._log_level or "info", key=protocol.LOG_LEVELS.index)
+        if level != self._log_level and "logging" in self.profile.capabilities:
+            self._log_level = level
+            self.connection.ask("logging/setLevel", {"level": level})
+
+    def _on_message(self, message: Message, related: Receiver | None) -> None:
+        connection = self.connection
+        if message.method in _CHANGE_NOTICES:
+            self._on_lists_changed(_CHANGE_NOTICES[message.method])
+        elif message.method == "roots/list" and self.roots:
+            connection.post(protocol.result_reply(message.id, self.roots))
+        elif message.id is None and connection.is_modern and self.listening.take(message):
+            pass
+        elif connection.observer:
+            connection.observer.on_message(message, related)
+        elif message.id is not None:
+            connection.decline(message, "the connection is not ready")
+
+    def _on_lists_changed(self, *kinds: str) -> None:
+        self.changes.update(kinds)
+        if "tools" in kinds:
+            self._tools_changed.set()
+        self.on_change()
+
+    async def _follow_tools(self) -> None:
+        pause = _RELIST_PAUSE
+        while True:
+            await self._tools_changed.wait()
+            self._tools_changed = trio.Event()
+            try:
+                await self._list_tools()
+            except Fault as fault:
+                self._log(f"kept the earlier tools, because listing them failed: {fault.cause}")
+                self._tools_changed.set()
+                pause = min(pause * 4, _LONGEST_PAUSE)
+            else:
+                self.on_change()
+                pause = _RELIST_PAUSE
+            await trio.sleep(pause)
 
     async def _list_tools(self) -> None:
-        tools = self.connection.transport.admit(await list_tools(self.connection, self._log))
+        async def ask(method: str, params: Mapping[str, Any]) -> Message:
+            return await self.connection.ask(method, params).get()
+
+        tools = self.connection.transport.admit(await list_tools(ask, self._log))
         if tools != self.tools:
             self.tools = tools
-
-    def _listen(self) -> None:
-        wanted: dict[str, Any] = {
-            f"{kind}ListChanged": True
-            for kind in _LISTS
-            if as_object(self.profile.capabilities.get(kind)).get("listChanged")
-        }
-        if wanted:
-            self._listening = self.connection.ask("subscriptions/listen", {"notifications": wanted})
-
-    async def _keep_listening(self) -> None:
-        """A modern server sends change notices only while a `subscriptions/listen` is open."""
-        pause = _LISTEN_PAUSE
-        while self._listening:
-            began = trio.current_time()
-            await self._listening.arrived.wait()
-            lasted = trio.current_time() - began > _LONGEST_PAUSE
-            pause = _LISTEN_PAUSE if lasted else min(pause * 2, _LONGEST_PAUSE)
-            await trio.sleep(pause)
-            self._listen()
-            if "tools" in self.profile.capabilities:
-                self._tools_changed.set()

@@ -1,7 +1,6 @@
 """The task that keeps one server up: it does what the state machine says, and publishes the result."""
 
 import random
-import shlex
 from collections.abc import Callable
 from datetime import UTC, datetime
 from math import inf
@@ -9,7 +8,7 @@ from math import inf
 import trio
 
 from narya.config.types import Remote, ServerConfig, Unusable
-from narya.errors import NaryaError, Problem, first_cause
+from narya.errors import NaryaError, first_cause
 from narya.logs import LogFile, server_log_path
 from narya.model import SignInStatus, Status
 from narya.text import one_line
@@ -25,15 +24,18 @@ from narya.toolservers.faults import (
     Throttled,
 )
 from narya.toolservers.probe import Probe, catch_up_if_stalled
+from narya.toolservers.refusal import refusal
 from narya.toolservers.session import Session
 from narya.toolservers.signin.window import SignIn
 from narya.toolservers.snapshot import NO_TOOLS, Snapshot
 from narya.toolservers.state import Load, Machine, Phase, Step
+from narya.toolservers.subscriptions import Subscriptions
 from narya.toolservers.surroundings import Surroundings
 from narya.toolservers.traffic import Traffic
 from narya.wire.codec import Message, encode
 
 _ERROR_LENGTH = 500
+_STOPPED = "the host stopped it"
 
 
 class Supervisor:
@@ -43,27 +45,33 @@ class Supervisor:
         host: Surroundings,
         on_change: Callable[[Snapshot, Snapshot], None],
         dialer: Dialer | None = None,
+        *,
+        base: "Supervisor | None" = None,
+        directory: str | None = None,
     ) -> None:
-        self.name, self.config = config.name, config
+        """An extra instance serves one `directory`, and shares the log and the sign-in of its `base`."""
+        self.name, self.config, self.directory = config.name, config, directory
         self.log = LogFile(server_log_path(host.home, config.name), host.secrets)
-        self.traffic = Traffic(self, config.timing.call_timeout, host.secrets.mask)
+        self.traffic = Traffic(self, host.secrets.mask)
+        self.subscriptions = Subscriptions()
         self.session: Session | None = None
         self.snapshot = Snapshot(name=config.name, status=Status.CONNECTING, since=datetime.now(UTC))
-        self._host, self._on_change = host, on_change
+        self._host, self._on_change, self._is_extra = host, on_change, base is not None
         self._machine = Machine(
             ping_timeout=config.timing.ping_timeout,
             ping_interval=config.timing.ping_interval,
             random=random.random,
         )
-        self.sign_in: SignIn | None = None
-        if isinstance(config.target, Remote) and config.target.oauth:
+        self.sign_in: SignIn | None = base.sign_in if base else None
+        if not base and isinstance(config.target, Remote) and config.target.oauth:
             self.sign_in = SignIn(config.name, config.target.url, config.target.oauth, config.timing, host)
-            self.sign_in.listeners.append(self._on_sign_in)
         self._dialer = dialer
         if isinstance(config.target, Unusable):
             self._machine.unusable(f"config: {config.target.reason}")
         elif dialer is None:
-            self._dialer = Dialer(config.target, config.timing.connect_timeout, host, self.log, self.sign_in)
+            timeout = config.timing.connect_timeout
+            self._dialer = Dialer(config.target, timeout, host, self.log, self.sign_in, directory)
+        self._life = trio.CancelScope()
         self._probe: Probe | None = None
         self._alarm = trio.CancelScope()
         self._attempt = trio.CancelScope()
@@ -71,21 +79,33 @@ class Supervisor:
         self._one_process = trio.Lock()
 
     async def run(self) -> None:
-        """Supervise until cancelled. The server is gone when this returns."""
-        try:
+        """Supervise until cancelled or stopped. The server is gone when this returns."""
+        with self._life:
             async with trio.open_nursery() as nursery:
                 if self.sign_in:
-                    nursery.start_soon(self.sign_in.run)
-                while True:
-                    self._alarm = trio.CancelScope()
-                    self.wake_by(self._do_what_is_due(nursery))
-                    with self._alarm:
-                        await trio.sleep_forever()
-                    await catch_up_if_stalled(self._alarm.deadline)
-        finally:
-            self._machine.unusable("the host stopped it")
-            self._publish()
-            self.traffic.refuse_hopeless(inf, inf)
+                    self.sign_in.listeners.append(self._on_sign_in)
+                    if not self._is_extra:
+                        nursery.start_soon(self.sign_in.run)
+                try:
+                    while True:
+                        self._alarm = trio.CancelScope()
+                        self.wake_by(self._do_what_is_due(nursery))
+                        with self._alarm:
+                            await trio.sleep_forever()
+                        await catch_up_if_stalled(self._alarm.deadline)
+                finally:
+                    if self.sign_in:
+                        self.sign_in.listeners.remove(self._on_sign_in)
+                    self.stop()
+
+    def stop(self) -> None:
+        """Its calls fail now, and its process is ended soon after."""
+        self._life.cancel()
+        self._attempt.cancel()
+        self._close(_STOPPED)
+        self._machine.unusable(_STOPPED)
+        self._publish()
+        self.traffic.refuse_hopeless(inf, inf)
 
     def probe(self) -> Probe | None:
         """Probe now, or share the probe in flight. None if there is no connection that may be probed."""
@@ -135,24 +155,7 @@ class Supervisor:
             self._alarm.deadline = deadline
 
     def refusal(self) -> NaryaError:
-        """Why a call cannot be sent now."""
-        snapshot, server = self.snapshot, f'Server "{self.name}"'
-        login = f"narya login {shlex.quote(self.name)}"
-        needs = "needs more scope for this call" if snapshot.listed else "needs a sign-in"
-        if snapshot.sign_in:
-            message = (
-                f"{server} {needs}, and waits for a person to run `{login}` or open {snapshot.sign_in.url}"
-            )
-            return NaryaError(Problem.SIGN_IN_NEEDED, message)
-        if self.sign_in and self.sign_in.status is SignInStatus.FAILED and self.sign_in.failure:
-            cause = one_line(self._host.secrets.mask(self.sign_in.failure.cause), _ERROR_LENGTH)
-            if snapshot.last_error in (None, cause):
-                return NaryaError(
-                    Problem.SIGN_IN_NEEDED, f"{server} {needs}, but {cause}. A person can run `{login}`."
-                )
-        if snapshot.last_error is None:
-            return NaryaError(Problem.SERVER_DOWN, f"{server} is still connecting. Try again soon.")
-        return NaryaError(Problem.SERVER_DOWN, f"{server} is down: {snapshot.last_error}")
+        return refusal(self.snapshot)
 
     # What the connection reports.
 
@@ -178,7 +181,10 @@ class Supervisor:
 
     def on_closed(self, fault: Fault) -> None:
         self.session = None
-        if self._attempt.cancel_called:
+        self.subscriptions.use(None)
+        if self._life.cancel_called:
+            self._machine.unusable(_STOPPED)
+        elif self._attempt.cancel_called:
             self._machine.start_over()
         else:
             is_ours = self._machine.phase is Phase.SILENT and fault.cause == self._machine.last_error
@@ -190,10 +196,11 @@ class Supervisor:
         self._probe = None
 
     def on_message(self, message: Message, related: Receiver | None) -> None:
-        if message.id is not None and self.session:
-            self.session.connection.decline(message, f"{message.method} is not supported")
-        elif message.method == "notifications/message":
-            self.log.write(f"[log] {encode(message.params).decode()}\n")
+        assert self.session
+        if message.method == "notifications/resources/updated":
+            self.subscriptions.on_updated(message.params or {})
+        elif not self.traffic.pass_on(message, related, self.session.connection):
+            self.log.write(f"[{message.method}] {encode(message.params).decode()}\n")
 
     def _on_probe_outcome(self, probe: Probe, fault: Fault | None) -> None:
         if fault is None:
@@ -258,6 +265,8 @@ class Supervisor:
         def on_session(session: Session) -> None:
             if not attempt.cancel_called:
                 self.session, session.connection.observer = session, self
+                session.on_change = self._publish
+                self.subscriptions.use(session)
                 self._machine.connected(trio.current_time())
                 self._changed()
 
@@ -281,7 +290,7 @@ class Supervisor:
         try:
             with attempt:
                 async with self._one_process:
-                    await self._dialer.hold_session(on_session, self._publish, on_failure)
+                    await self._dialer.hold_session(on_session, on_failure)
         except Exception as error:
             self._host.log.exception('Unexpected error in the connection to "%s"', self.name)
             if attempt is self._attempt and self._machine.phase is Phase.OPENING:
@@ -290,6 +299,9 @@ class Supervisor:
     def _close(self, reason: str) -> None:
         if self.session:
             self.session.connection.close(Fault(reason))
+
+    def _masked(self, text: str) -> str:
+        return one_line(self._host.secrets.mask(text), _ERROR_LENGTH)
 
     def _changed(self) -> None:
         self._publish()
@@ -303,16 +315,23 @@ class Supervisor:
         if error and busy_with:
             error += f'; busy with a call to "{busy_with}"'
         sign_in = self.sign_in.waiting if self.sign_in else None
+        failure = (
+            self.sign_in.failure if self.sign_in and self.sign_in.status is SignInStatus.FAILED else None
+        )
         since = before.since if machine.status is before.status else datetime.now(UTC)
         self.snapshot = Snapshot(
             name=self.name,
+            directory=self.directory,
             status=machine.status,
             since=sign_in.since if sign_in and machine.status is Status.WAITING_FOR_SIGN_IN else since,
             sign_in=sign_in,
+            sign_in_failure=self._masked(failure.cause) if failure else None,
             attempts=machine.attempts,
-            last_error=error and one_line(self._host.secrets.mask(error), _ERROR_LENGTH),
+            last_error=error and self._masked(error),
             listed=listed,
             tools=session.tools if session and listed else NO_TOOLS,
+            profile=session.profile if session and listed else None,
+            changes=dict(session.changes) if session else {},
             transport=self._dialer.route.transport if self._dialer else None,
             revision=session.profile.revision if session else None,
             pid=session.connection.transport.pid if session else None,

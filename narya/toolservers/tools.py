@@ -1,15 +1,16 @@
 """Listing what a server offers, and mending the tool definitions that an agent would reject."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from attrs import frozen
 
 from narya import limits
-from narya.toolservers.connection import Connection
 from narya.toolservers.faults import Fault
 from narya.wire import protocol
-from narya.wire.codec import decode
+from narya.wire.codec import Message, decode
+
+Ask = Callable[[str, Mapping[str, Any]], Awaitable[Message]]
 
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 _FIELD_TYPES = {
@@ -27,15 +28,19 @@ class Tool:
     name: str
     definition: Mapping[str, Any]
 
+    @property
+    def is_read_only(self) -> bool:
+        return bool(self.definition.get("annotations", {}).get("readOnlyHint"))
 
-async def list_all(connection: Connection, method: str, field: str, key: str) -> dict[str, dict[str, Any]]:
+
+async def list_all(ask: Ask, method: str, field: str, key: str) -> dict[str, dict[str, Any]]:
     """Every page of a list, with each item once, by its `key`. Raises `Fault`."""
     items: dict[str, dict[str, Any]] = {}
     cursors: set[str] = set()
     params: dict[str, str] = {}
     size = 0
     while True:
-        reply = await connection.ask(method, params).get()
+        reply = await ask(method, params)
         if reply.error is not None:
             if reply.error.get("code") == protocol.METHOD_NOT_FOUND:
                 return items
@@ -59,9 +64,9 @@ async def list_all(connection: Connection, method: str, field: str, key: str) ->
         params = {"cursor": cursor}
 
 
-async def list_tools(connection: Connection, log: Callable[[str], None]) -> dict[str, Tool]:
+async def list_tools(ask: Ask, log: Callable[[str], None]) -> dict[str, Tool]:
     """The server's tools in name order. Raises `Fault`."""
-    definitions = await list_all(connection, "tools/list", "tools", "name")
+    definitions = await list_all(ask, "tools/list", "tools", "name")
     tools = {}
     for name in sorted(definitions):
         definition = mend(definitions[name])

@@ -11,6 +11,7 @@ import trio
 
 from narya.errors import NaryaError, Problem
 from narya.limits import WAIT_FOR_CONNECTION
+from narya.toolservers.connection import Connection, Receiver
 from narya.toolservers.faults import Declined, Fault, NotRun, ScopeNeeded, StaleSession
 from narya.toolservers.session import Session
 from narya.toolservers.state import Load
@@ -27,6 +28,11 @@ class Request(Protocol):
 
     method: str
     label: str
+    timeout: float
+
+    @property
+    def asker(self) -> object | None:
+        """Its caller, if the server may ask or tell them something while it runs."""
 
     def params_for(self, session: Session) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         """Its params and its `_meta`. Raises `NaryaError` if this session cannot take it."""
@@ -38,6 +44,8 @@ class Request(Protocol):
     def on_failure(self, error: NaryaError) -> None: ...
 
     def on_progress(self, params: Fields) -> None: ...
+
+    def on_message(self, message: Message, connection: Connection) -> None: ...
 
 
 class Server(Protocol):
@@ -59,10 +67,10 @@ class Server(Protocol):
 class Flight:
     """One submission of a request."""
 
-    __slots__ = ("deadline", "last_deadline", "request", "request_id", "sends", "session", "traffic")
+    __slots__ = ("deadline", "request", "request_id", "sends", "sent_at", "session", "traffic")
     session: Session
     deadline: float
-    last_deadline: float
+    sent_at: float
     request_id: int
 
     def __init__(self, traffic: "Traffic", request: Request) -> None:
@@ -76,13 +84,15 @@ class Flight:
 
     def on_progress(self, params: Fields) -> None:
         if self.traffic.in_flight.get(self.request) is self:
-            self.deadline = min(trio.current_time() + self.traffic.timeout, self.last_deadline)
+            timeout = self.request.timeout
+            self.deadline = min(
+                trio.current_time() + timeout, self.sent_at + timeout * MOST_TIMEOUTS_WITH_PROGRESS
+            )
             self.request.on_progress(params)
 
 
 class Traffic:
-    def __init__(self, server: Server, timeout: float, mask: Callable[[str], str]) -> None:
-        self.timeout = timeout
+    def __init__(self, server: Server, mask: Callable[[str], str]) -> None:
         self.in_flight: dict[Request, Flight] = {}
         self._server, self._mask = server, mask
         self._cancelled: dict[Flight, None] = {}
@@ -113,9 +123,27 @@ class Traffic:
             flight.session.connection.cancel(flight.request_id, reason)
             self._server.wake_by(-inf)
 
+    def pass_on(self, message: Message, related: Receiver | None, connection: Connection) -> bool:
+        """Give a server's question or log to the caller that it must be for. False if that is unknown."""
+        if isinstance(related, Flight):
+            flights = [related]
+        else:
+            # A cancelled call may still be running, and what it asks must not reach somebody else.
+            flights = [
+                flight for flight in (*self._cancelled, *self.in_flight.values()) if flight.request.asker
+            ]
+        askers = {flight.request.asker for flight in flights}
+        if len(askers) == 1 and flights[-1].request in self.in_flight:
+            flights[-1].request.on_message(message, connection)
+            return True
+        if message.id is not None:
+            several = 'several agents are calling this server. Give each its own with scope = "client"'
+            connection.decline(message, several if len(askers) > 1 else "no call is waiting for it")
+        return False
+
     def on_probe_answered(self, sent_at: float) -> None:
         for flight in list(self._cancelled):
-            if flight.last_deadline - self.timeout * MOST_TIMEOUTS_WITH_PROGRESS <= sent_at:
+            if flight.sent_at <= sent_at:
                 self._forget(flight)
 
     def landed(self, flight: Flight, outcome: Message | Fault) -> None:
@@ -156,7 +184,8 @@ class Traffic:
                 if self.in_flight.get(flight.request) is flight:
                     del self.in_flight[flight.request]
                     flight.session.connection.cancel(flight.request_id, "timed out")
-                    cause = f"did not answer within call_timeout ({self.timeout:g} s). The call may still run"
+                    timeout = flight.request.timeout
+                    cause = f"did not answer within call_timeout ({timeout:g} s). The call may still run"
                     self._fail(flight, Problem.CALL_TIMED_OUT, cause)
                     # Calls that overlap would otherwise shield a frozen server from probes for ever.
                     self._server.probe()
@@ -177,7 +206,7 @@ class Traffic:
             elif self._short_of_scope.pop(request, None):
                 request.on_failure(self._server.refusal())
         for request, (_, arrived) in list(self._held.items()):
-            limit = arrived + self.timeout
+            limit = arrived + request.timeout
             if next_attempt is not None:
                 limit = max(arrived, self._last_busy) + WAIT_FOR_CONNECTION
             if max(now, next_attempt or now) < limit:
@@ -203,8 +232,7 @@ class Traffic:
             self._on_fault(flight, fault)
         else:
             flight.session = session
-            flight.deadline = now + self.timeout
-            flight.last_deadline = now + self.timeout * MOST_TIMEOUTS_WITH_PROGRESS
+            flight.sent_at, flight.deadline = now, now + request.timeout
             self.in_flight[request] = flight
             self._server.wake_by(flight.deadline)
             request.on_sent()

@@ -20,10 +20,26 @@ IMPLEMENTATION = {"name": "narya", "version": VERSION}
 META_REVISION = "io.modelcontextprotocol/protocolVersion"
 META_CLIENT = "io.modelcontextprotocol/clientInfo"
 META_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+META_LOG_LEVEL = "io.modelcontextprotocol/logLevel"
+META_SERVER = "io.modelcontextprotocol/serverInfo"
+META_SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 
+ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+LISTS = ("tools", "prompts", "resources")
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+RESOURCE_NOT_FOUND = -32002
 HEADER_MISMATCH = -32020
 UNSUPPORTED_REVISION = -32022
+
+
+def list_changed(kind: str) -> str:
+    return f"notifications/{kind}/list_changed"
 
 
 def request(request_id: RequestId, method: str, params: Mapping[str, Any]) -> bytes:
@@ -32,6 +48,11 @@ def request(request_id: RequestId, method: str, params: Mapping[str, Any]) -> by
 
 def notification(method: str, params: Mapping[str, Any]) -> bytes:
     return encode({"jsonrpc": "2.0", "method": method, "params": params})
+
+
+def is_notification(message: bytes) -> bool:
+    """Of a message that was made here."""
+    return message.startswith(b'{"jsonrpc":"2.0","method"')
 
 
 def result_reply(request_id: RequestId | None, result: Any) -> bytes:

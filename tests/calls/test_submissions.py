@@ -9,6 +9,8 @@ from tests.api.raw import ask
 from tests.store.locking import refusing_writes
 from tests.support import eventually, ready_host, received, text_of
 
+QUESTIONS = json.dumps({"name": {"method": "elicitation/create", "params": {"message": "Who?"}}})
+
 
 async def outcome_of(host, body):
     accepted = await ask(host, "POST /v1/tool-calls", body)
@@ -48,7 +50,13 @@ async def test_a_result_with_is_error_has_succeeded():
     [
         ("crash", {}, "NRY-1021", "3"),
         ("raw", {"result": "[]"}, "NRY-1023", "not a JSON object"),
-        ("raw", {"result": '{"resultType":"input_required","inputRequests":{}}'}, "NRY-1024", "input"),
+        ("raw", {"result": '{"resultType":"input_required","inputRequests":{}}'}, "NRY-1023", "not valid"),
+        (
+            "raw",
+            {"result": f'{{"resultType":"input_required","inputRequests":{QUESTIONS}}}'},
+            "NRY-1024",
+            "input",
+        ),
         ("ecko", {}, "NRY-1011", 'did you mean "echo"'),
     ],
 )

@@ -41,7 +41,7 @@ def test_a_file_from_windows_is_read_with_defaults_and_in_name_order(load):
     """
     config = load(text.replace("\n", "\r\n"))
     git, web = config.servers.values()
-    assert git.target == Command(command="uvx", args=("--python", "3.10", "80", "true"), cwd="~")
+    assert git.target == Command(command="uvx", args=("--python", "3.10", "80", "true"))
     assert git.pin == ("git_status",)
     assert git.timing == Timing(
         ping_timeout=2, ping_interval=5, connect_timeout=120, call_timeout=600, sign_in_window=300

@@ -108,6 +108,7 @@ class Call:
 
     def __init__(self, supervisor, seconds=0, progress_every=None):
         self._params = {"seconds": seconds, "progress_every": progress_every}
+        self.timeout, self.asker = supervisor.config.timing.call_timeout, None
         self._began, self._ended = trio.current_time(), trio.Event()
         self.outcome = None
         supervisor.traffic.submit(self)

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from narya.toolservers.faults import Exited, Fault, Rejected, StaleSession, Throttled
-from narya.toolservers.fleet import sweep
+from narya.toolservers.sweep import sweep
 from tests.toolservers.in_memory import Call, Server, supervised
 
 
@@ -198,7 +198,8 @@ async def test_a_call_waits_for_an_attempt_that_is_due_and_is_otherwise_refused_
         await trio.sleep_until(supervisor.snapshot.retry_at - 11)
         refused = Call(supervisor)
         assert await refused.end() == ("SERVER_DOWN", 0)
-        assert refused.message == 'Server "memory" is down: connect: HTTP 503'
+        remedy = "A person can look into it with `narya status memory`."
+        assert refused.message == f'Server "memory" is down: connect: HTTP 503. {remedy}'
         await trio.sleep(2)
         assert await Call(supervisor).end() == ("result", 9)
 

@@ -1,0 +1,166 @@
+"""Copying messages between an agent and the host, with a thread for each direction."""
+
+import os
+import socket
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from io import BufferedReader
+from pathlib import Path
+from select import select
+from threading import Lock, Thread
+from typing import BinaryIO
+
+from narya import limits
+from narya.bridge.ledger import Ledger, id_at_the_end, id_at_the_start
+from narya.claim import is_claimed
+from narya.client.lifecycle import is_listening, start_host
+from narya.errors import NaryaError, NoHostError, Problem
+from narya.home import Home
+from narya.wire import protocol
+from narya.wire.codec import RequestId, decode, encode
+
+_BUFFER = 256 * 1024
+_LOOK_FOR_HOST_EVERY = 1
+# `narya restart` leaves a moment with no host at all.
+_WAIT_FOR_RESTART = 1.5
+_WAIT_FOR_HOST = 15
+_WAIT_FOR_LAST_REPLIES = 2
+_POLL = 0.02
+_HOST_LOST = "The Narya host went away before it answered. The request may have run, and was not sent again."
+
+
+class Bridge:
+    def __init__(self, home: Home, server: str | None, only: Sequence[str] | None) -> None:
+        self._home = home
+        self._greeting = {"server": server, "only": only, "directory": _working_directory(), "resumed": False}
+        self._ledger = Ledger()
+        self._host: socket.socket | None = None
+        # Held to change the ledger or `_host`, and never while waiting on the agent or the host.
+        self._state = Lock()
+        self._connecting, self._writing = Lock(), Lock()
+
+    def run(self, on_note: Callable[[str], None]) -> None:
+        """Until the agent closes our input. Raises `NaryaError` if it cannot begin."""
+        self._home.check()
+        if not is_listening(self._home):
+            start_host(self._home)
+        for note in self._connect():
+            on_note(note)
+        self._greeting["resumed"] = True
+        # Not `sys.stdin`, whose buffer is small.
+        with open(0, "rb", buffering=_BUFFER, closefd=False) as agent:
+            while line := agent.readline(limits.MESSAGE_BYTES + 1):
+                if len(line) > limits.MESSAGE_BYTES:
+                    self._refuse_long_line(line, agent)
+                elif not line.isspace():
+                    self._forward(line if line.endswith(b"\n") else line + b"\n")
+        deadline = time.monotonic() + _WAIT_FOR_LAST_REPLIES
+        while self._ledger.unanswered and time.monotonic() < deadline:
+            time.sleep(_POLL)
+        with self._writing:
+            pass  # Let a reply that is being written get out.
+
+    def _forward(self, line: bytes) -> None:
+        problem = None if self._host else self._bring_back_host()
+        with self._state:
+            host = self._host
+            self._ledger.on_sent(line)
+            lost = [] if host else self._ledger.give_up()
+        if host is None:
+            self._fail(lost, problem or _HOST_LOST)
+            return
+        # If this fails, the thread that reads from the host sees its end, and fails the request.
+        with suppress(OSError):
+            host.sendall(line)
+
+    def _bring_back_host(self) -> str | None:
+        """Why there is still no host, if there is none."""
+        began = time.monotonic()
+        try:
+            while not is_listening(self._home):
+                waited = time.monotonic() - began
+                if is_claimed(self._home):
+                    if waited > _WAIT_FOR_HOST:
+                        return f"The Narya host does not answer. See {self._home.host_log}"
+                elif self._home.registration.exists():
+                    start_host(self._home)  # Only a host that was killed leaves its registration.
+                elif waited > _WAIT_FOR_RESTART:
+                    return "The Narya host was stopped, so this did not run. A person can run `narya start`."
+                time.sleep(_POLL)
+            self._connect()
+        except NaryaError as error:
+            return error.message
+        return None
+
+    def _connect(self) -> list[str]:
+        with self._connecting:
+            if self._host:
+                return []
+            host = socket.socket(socket.AF_UNIX)
+            replies = BufferedReader(socket.SocketIO(host, "rb"), _BUFFER)
+            try:
+                host.connect(str(self._home.bridge_socket))
+                host.sendall(encode({**self._greeting, "replay": self._ledger.replay()}) + b"\n")
+                welcome = decode(replies.readline())
+            except (OSError, ValueError):
+                host.close()
+                raise NoHostError(f"The Narya host went away. See {self._home.host_log}") from None
+            if "error" in welcome:
+                host.close()
+                raise NaryaError(Problem.UNKNOWN_SERVER, welcome["error"])
+            self._host = host
+            Thread(target=self._copy_replies, args=[host, replies], daemon=True).start()
+            return list(welcome["notes"])
+
+    def _copy_replies(self, host: socket.socket, replies: BufferedReader) -> None:
+        with suppress(ConnectionError):
+            # Whole lines only, so that a host that dies mid-message leaves the agent's stream intact.
+            while (line := replies.readline()).endswith(b"\n"):
+                with self._writing:
+                    with self._state:
+                        self._ledger.on_received(line)
+                    _write(line)
+        with self._state:
+            self._host = None
+            lost = self._ledger.give_up()
+        with suppress(OSError):
+            host.shutdown(socket.SHUT_RDWR)
+        self._fail(lost, _HOST_LOST)
+        # An idle agent still has to hear of changes, once somebody else has brought the host back.
+        while self._host is None:
+            time.sleep(_LOOK_FOR_HOST_EVERY)
+            with suppress(NaryaError):
+                self._connect()
+
+    def _refuse_long_line(self, start: bytes, agent: BinaryIO) -> None:
+        request_id, rest = id_at_the_start(start), start
+        while rest and not rest.endswith(b"\n"):
+            start, rest = rest, agent.readline(_BUFFER)
+        if request_id is None:
+            request_id = id_at_the_end(start[-200:] + rest)
+        self._fail([request_id], f"Refused: {limits.MESSAGE_TOO_LARGE}.", protocol.INVALID_REQUEST)
+
+    def _fail(
+        self, requests: Sequence[RequestId | None], message: str, code: int = protocol.INTERNAL_ERROR
+    ) -> None:
+        for request_id in requests:
+            with self._writing:
+                _write(protocol.error_reply(request_id, {"code": code, "message": message}) + b"\n")
+
+
+def _write(line: bytes) -> None:
+    unwritten = memoryview(line)
+    while unwritten:
+        try:
+            unwritten = unwritten[os.write(1, unwritten) :]
+        except BlockingIOError:
+            select([], [1], [])
+        except OSError:
+            os._exit(0)  # The agent is gone, and the other thread may be blocked for good.
+
+
+def _working_directory() -> str | None:
+    with suppress(FileNotFoundError):
+        return str(Path.cwd())
+    return None

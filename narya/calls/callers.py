@@ -1,0 +1,87 @@
+"""Who makes a call, what they can do, and how they hear of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attrs import define, field, frozen
+
+from narya.config.types import ServerConfig
+from narya.errors import NaryaError
+from narya.wire.codec import Fields, Raw, decode
+from narya.wire.protocol import as_object
+
+if TYPE_CHECKING:
+    from narya.calls.call import Call
+
+
+@define(eq=False)
+class Caller:
+    name: str
+    is_agent: bool = False
+    # Only the bridge can tell where its agent works.
+    directory: str | None = None
+    calls: set["Call"] = field(factory=set)
+
+    def may_use(self, server: ServerConfig) -> bool:
+        if server.only_in is None or not self.is_agent:
+            return True
+        return self.directory is not None and any(map(Path(self.directory).is_relative_to, server.only_in))
+
+
+@frozen
+class Abilities:
+    """What a caller declared, for one request or for its whole session. API callers declare nothing."""
+
+    capabilities: Mapping[str, Any] = {}
+    log_level: str | None = None
+    is_modern: bool = False
+
+    def can_answer(self, method: str, params: Fields) -> bool:
+        declared = self.capabilities.get(method.partition("/")[0])
+        if declared is None or method not in ("elicitation/create", "sampling/createMessage", "roots/list"):
+            return False
+        if method != "elicitation/create":
+            return True
+        # With no mode named, both a declaration and a request mean a form.
+        modes = [mode for mode in ("form", "url") if mode in as_object(declared)] or ["form"]
+        return (decode(params["mode"]) if "mode" in params else "form") in modes
+
+
+NO_ABILITIES = Abilities()
+
+
+@define(eq=False)
+class Question:
+    """Something that a server asks in the middle of a call, in either era. It takes one answer or refusal."""
+
+    key: str
+    method: str
+    params: Fields
+    answer: Callable[[Raw], None]
+    refuse: Callable[[Mapping[str, Any]], None]
+
+
+class Recipient(ABC):
+    """Gets exactly one outcome, unless the call is cancelled first."""
+
+    @abstractmethod
+    def on_result(self, result: Raw | Fields) -> None:
+        """A modern server's result comes as its fields, since it had to be looked into."""
+
+    @abstractmethod
+    def on_error(self, error: Mapping[str, Any]) -> None:
+        """The server's own JSON-RPC error."""
+
+    @abstractmethod
+    def on_failure(self, error: NaryaError) -> None: ...
+
+    def on_progress(self, params: Fields) -> None:  # noqa: B027
+        """Nothing, by default."""
+
+    def on_notice(self, method: str, params: Fields) -> None:  # noqa: B027
+        """A log message, or the like. Nothing, by default."""
+
+    def on_questions(self, questions: Sequence[Question]) -> None:  # noqa: B027
+        """Only a caller that declared the ability is asked."""

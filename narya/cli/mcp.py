@@ -1,0 +1,21 @@
+"""`narya mcp`."""
+
+import click
+
+from narya.bridge.relay import Bridge
+from narya.cli.options import command, current_home
+from narya.text import printable
+
+
+@command("mcp", "mcp git", "mcp --only git,time")
+@click.argument("name", required=False)
+@click.option("--only", metavar="A,B", help="Merge only these servers.")
+def mcp(name: str | None, only: str | None) -> None:
+    """Be an agent's stdio MCP server.
+
+    It offers all servers merged, inside the context budget, or the server NAME as it is.
+    """
+    if name is not None and only is not None:
+        raise click.UsageError("Give NAME or --only, not both.")
+    names = None if only is None else [part.strip() for part in only.split(",") if part.strip()]
+    Bridge(current_home(), name, names).run(lambda note: click.echo(printable(note), err=True))

@@ -1,0 +1,168 @@
+"""One connected agent. Its request ids, progress tokens and questions are its own, and reach no other."""
+
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from secrets import token_hex
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from narya.calls.callers import NO_ABILITIES, Caller, Question
+from narya.errors import NaryaError, first_cause
+from narya.gateway import eras
+from narya.gateway.changes import Watcher
+from narya.gateway.eras import ProtocolError
+from narya.gateway.exchange import Exchange, Send
+from narya.gateway.router import route
+from narya.gateway.view import View
+from narya.text import one_line
+from narya.wire import protocol
+from narya.wire.codec import Fields, MalformedError, Message, Raw, RequestId, decode, decode_fields
+
+if TYPE_CHECKING:
+    from narya.gateway.gateway import Gateway
+
+_NAME_LENGTH = 80
+_NULL = Raw(b"null")
+_INTERNAL_ERROR = {"code": protocol.INTERNAL_ERROR, "message": "Narya failed. The cause is in its host.log."}
+
+
+class Agent:
+    def __init__(self, gateway: "Gateway", caller: Caller, view: View, send: Send | None) -> None:
+        """`send` carries what belongs to no request. A modern agent over HTTP has none."""
+        self.gateway, self.caller, self.view = gateway, caller, view
+        self.is_stateless = send is None
+        self.abilities = NO_ABILITIES
+        # The requests that the bridge repeats, to bring a session back after a restart of the host.
+        self.replayed: Collection[RequestId | None] = ()
+        self._send = send or (lambda _: None)
+        self._is_introduced = False
+        self._exchanges: dict[RequestId, Exchange] = {}
+        self._questions: dict[RequestId | None, Question] = {}
+        self._watchers: set[Watcher] = set()
+
+    @property
+    def is_resumed(self) -> bool:
+        return bool(self.replayed)
+
+    @cached_property
+    def session(self) -> Watcher:
+        """What an older agent is told of, for as long as it stays."""
+
+        def notify(method: str, params: Any) -> None:
+            self._send(protocol.notification(method, params))
+
+        watcher = Watcher(self.gateway.changes, self.view, notify, is_modern=False)
+        self._watchers.add(watcher)
+        return watcher
+
+    def receive(self, message: Message, send: Send) -> None:
+        """`send` carries the reply to this message, and all that comes before it."""
+        if message.method is None:
+            self._on_answer(message)
+        elif message.id is not None:
+            self._on_request(message.id, message.method, message.params or {}, send)
+        elif message.method == "notifications/cancelled" and "requestId" in (params := message.params or {}):
+            request_id = decode(params["requestId"])
+            if isinstance(request_id, int | str):
+                self.cancel(request_id)
+
+    def cancel(self, request_id: RequestId) -> None:
+        if exchange := self._exchanges.get(request_id):
+            exchange.cancel("the agent cancelled it")
+
+    def close(self) -> None:
+        for exchange in list(self._exchanges.values()):
+            exchange.cancel("the agent left")
+        for question in self._questions.values():
+            question.refuse({"code": protocol.INTERNAL_ERROR, "message": "The agent left."})
+        for watcher in list(self._watchers):
+            watcher.close()
+        if not self.is_stateless:
+            self.gateway.rounds.abandon(self)
+            self.gateway.path.fleet.leave(self.caller)
+
+    def introduce(self, client: Any) -> None:
+        self._is_introduced = True
+        if isinstance(name := protocol.as_object(client).get("name"), str) and name.strip():
+            self.caller.name = one_line(name, _NAME_LENGTH)
+
+    def end(self, exchange: Exchange) -> bool:
+        """False if it had ended already."""
+        if self._exchanges.get(exchange.id) is not exchange:
+            return False
+        del self._exchanges[exchange.id]
+        return True
+
+    def start(self, handle: Callable[[Exchange], Awaitable[None]], exchange: Exchange) -> None:
+        scope = trio.CancelScope()
+        exchange.on_cancel = scope.cancel
+
+        async def run() -> None:
+            try:
+                with scope:
+                    await handle(exchange)
+            except Exception as error:
+                self._on_error(exchange, first_cause(error))
+
+        self.gateway.nursery.start_soon(run)
+
+    def ask(self, question: Question, send: Send) -> None:
+        # Not a counter, since an answer that was meant for an earlier host must match nothing.
+        question_id = f"narya-{token_hex(8)}"
+        self._questions[question_id] = question
+        send(protocol.request(question_id, question.method, eras.question_params(question, False)))
+
+    @contextmanager
+    def watching(self, watcher: Watcher) -> Iterator[Watcher]:
+        self._watchers.add(watcher)
+        try:
+            yield watcher
+        finally:
+            self._watchers.discard(watcher)
+            watcher.close()
+
+    def was_given(self, kind: str) -> None:
+        for watcher in self._watchers:
+            watcher.was_given(kind)
+
+    def _on_request(self, request_id: RequestId, method: str, params: Fields, send: Send) -> None:
+        if request_id in self._exchanges:
+            error = {
+                "code": protocol.INVALID_REQUEST,
+                "message": "A request with this id is still in flight.",
+            }
+            send(protocol.error_reply(request_id, error))
+            return
+        exchange = self._exchanges[request_id] = Exchange(
+            self, request_id, method, params, self.abilities, send
+        )
+        try:
+            if (meta := params.pop("_meta", None)) and meta != _NULL:
+                exchange.meta = decode_fields(meta)
+                if protocol.META_REVISION in exchange.meta and method != "initialize":
+                    exchange.abilities = eras.modern_abilities(exchange.meta)
+                    if not self._is_introduced:
+                        self.introduce(decode(exchange.meta.get(protocol.META_CLIENT) or _NULL))
+            route(exchange)
+        except Exception as error:
+            self._on_error(exchange, error)
+
+    def _on_answer(self, reply: Message) -> None:
+        if question := self._questions.pop(reply.id, None):
+            if reply.result:
+                question.answer(reply.result)
+            else:
+                question.refuse(reply.error or _INTERNAL_ERROR)
+
+    def _on_error(self, exchange: Exchange, error: BaseException) -> None:
+        if isinstance(error, NaryaError):
+            exchange.on_failure(error)
+        elif isinstance(error, ProtocolError):
+            exchange.refuse(error.error)
+        elif isinstance(error, MalformedError):
+            exchange.refuse({"code": protocol.INVALID_PARAMS, "message": f"Invalid params: {error}"})
+        else:
+            self.gateway.log.error("Unexpected error in an agent's %s", exchange.method, exc_info=error)
+            exchange.refuse(_INTERNAL_ERROR)

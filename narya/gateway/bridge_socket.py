@@ -1,0 +1,93 @@
+"""The host's end of `narya mcp`: a greeting each way, and then MCP, a message to a line."""
+
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+
+import trio
+
+from narya.errors import NaryaError
+from narya.gateway.agent import Agent
+from narya.gateway.gateway import Gateway
+from narya.wire import protocol
+from narya.wire.codec import MalformedError, TooDeepError, check_numbers, decode, decode_messages, encode
+from narya.wire.lines import LineSplitter, LineTooLongError
+from narya.wire.pipes import Writer, read_chunks
+
+# An agent that has stopped reading is cut off, and its bridge then fails its calls.
+_LONGEST_BACKLOG = 256 * 1024 * 1024
+
+
+async def serve_bridge(gateway: Gateway, diagnostics: Sequence[str], stream: trio.SocketStream) -> None:
+    await _Connection(gateway, diagnostics, stream).run()
+
+
+class _Connection:
+    def __init__(self, gateway: Gateway, diagnostics: Sequence[str], stream: trio.SocketStream) -> None:
+        self._gateway, self._diagnostics, self._socket = gateway, diagnostics, stream.socket
+        self._writer = Writer(stream.socket.fileno())
+        self._lines = LineSplitter()
+        self._agent: Agent | None = None
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._writer.run)
+            try:
+                with suppress(LineTooLongError):
+                    await read_chunks(self._socket.fileno(), self._on_chunk)
+            finally:
+                if self._agent:
+                    self._agent.close()
+            nursery.cancel_scope.cancel()
+
+    def _send(self, message: bytes) -> None:
+        with suppress(OSError):
+            self._writer.write(message + b"\n")
+            if self._writer.backlog > _LONGEST_BACKLOG:
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _on_chunk(self, chunk: bytes) -> None:
+        for line in self._lines.feed(chunk):
+            if self._agent is None:
+                self._greet(line)
+                continue
+            try:
+                messages = decode_messages(line)
+            except MalformedError as error:
+                envelope = error.message if isinstance(error, TooDeepError) else None
+                self._refuse(envelope.id if envelope and envelope.method else None, error)
+                continue
+            try:
+                check_numbers(line)
+            except MalformedError as error:
+                for message in messages:
+                    self._refuse(message.id if message.method else None, error)
+                continue
+            for message in messages:
+                self._agent.receive(message, self._send)
+
+    def _refuse(self, request_id: int | str | None, error: MalformedError) -> None:
+        code = protocol.PARSE_ERROR if request_id is None else protocol.INVALID_REQUEST
+        self._send(protocol.error_reply(request_id, {"code": code, "message": f"Refused: {error}"}))
+
+    def _greet(self, line: bytes) -> None:
+        greeting = decode(line)
+        server, only, earlier = greeting["server"], greeting["only"], greeting["replay"]
+        try:
+            # A session that is under way outlives the removal of a server from the config.
+            for name in [] if greeting["resumed"] else [server] if server is not None else only or []:
+                self._gateway.path.fleet.find(name)
+        except NaryaError as error:
+            self._send(encode({"error": error.message}))
+            return
+        waiting = [each for each in self._gateway.path.fleet.supervisors.values() if each.snapshot.sign_in]
+        self._send(encode({"notes": [*self._diagnostics, *(each.refusal().message for each in waiting)]}))
+        self._agent = self._gateway.connect(
+            self._send, server=server, only=only, directory=greeting["directory"]
+        )
+        messages = [message for text in earlier for message in decode_messages(text.encode())]
+        self._agent.replayed = {message.id for message in messages}
+        for message in messages:
+            # The agent had its reply long ago. Only a stream has more to say.
+            is_stream = message.method == "subscriptions/listen"
+            self._agent.receive(message, self._send if is_stream else lambda _: None)

@@ -1,0 +1,119 @@
+"""Telling agents that a list has changed, or that a resource has been updated."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import trio
+
+from narya.gateway.eras import ProtocolError, relayed_error
+from narya.gateway.view import View
+from narya.limits import WAIT_FOR_CONNECTION
+from narya.model import Status
+from narya.toolservers.faults import Fault
+from narya.toolservers.fleet import Fleet
+from narya.toolservers.snapshot import Snapshot
+from narya.wire import protocol
+from narya.wire.codec import Fields, decode
+
+_COALESCE = 0.1
+_WAIT_FOR_SUBSCRIPTION = 2
+
+Notify = Callable[[str, Mapping[str, Any]], None]
+
+
+class Watcher:
+    """An older agent's session, or one of a modern agent's `subscriptions/listen` streams."""
+
+    def __init__(self, changes: "Changes", view: View, notify: Notify, *, is_modern: bool) -> None:
+        self._changes, self._view, self._notify, self._is_modern = changes, view, notify, is_modern
+        self._known: dict[str, object] = {}
+        self._followed: dict[str, Callable[[], None]] = {}
+        changes.watchers.add(self)
+
+    def watch(self, kinds: Iterable[str], *, out_of_date: bool = False) -> None:
+        """From now on, tell of any difference from these lists as they are."""
+        self._known |= {kind: None if out_of_date else self._state_of(kind) for kind in kinds}
+        if out_of_date:
+            self._changes.check_soon()
+
+    def was_given(self, kind: str) -> None:
+        if kind in self._known:
+            self.watch([kind])
+
+    def check(self) -> None:
+        for kind, known in self._known.items():
+            if (state := self._state_of(kind)) != known:
+                self._known[kind] = state
+                self._notify(protocol.list_changed(kind), {})
+
+    async def follow(self, uri: str) -> None:
+        """Raises `ProtocolError` if the server refuses."""
+        server, own_uri = await self._view.locate(uri, self._is_modern)
+
+        def on_updated(params: Fields) -> None:
+            updated = uri.removesuffix(own_uri) + str(decode(params["uri"]))
+            self._notify("notifications/resources/updated", {**_without_subscription(params), "uri": updated})
+
+        with trio.move_on_after(WAIT_FOR_CONNECTION):
+            while server.snapshot.status is Status.CONNECTING:
+                await self._changes.fleet.changed()
+        if uri in self._followed or self not in self._changes.watchers:
+            return
+        answer = server.subscriptions.add(own_uri, on_updated)
+        self._followed[uri] = lambda: server.subscriptions.remove(own_uri, on_updated)
+        # If the server is busy or gone, the subscription stands, and is made when it is back.
+        with trio.move_on_after(_WAIT_FOR_SUBSCRIPTION), suppress(Fault):
+            if answer and (error := (await answer.get()).error):
+                self.unfollow(uri)
+                error = dict(relayed_error("resources/subscribe", error, from_modern=False, to_modern=False))
+                raise ProtocolError(error["code"], error["message"], error.get("data"))
+
+    def unfollow(self, uri: str) -> None:
+        if stop := self._followed.pop(uri, None):
+            stop()
+
+    def close(self) -> None:
+        self._changes.watchers.discard(self)
+        for uri in list(self._followed):
+            self.unfollow(uri)
+
+    def _state_of(self, kind: str) -> object:
+        if kind == "tools":
+            return self._view.tools(self._is_modern)
+        snapshots = [server.snapshot for server in self._view.servers()]
+        return [
+            (each.profile, each.changes.get(kind, 0))
+            for each in snapshots
+            if each.profile and kind in each.profile.capabilities
+        ]
+
+
+def _without_subscription(params: Fields) -> dict[str, Any]:
+    meta = protocol.as_object(decode(params["_meta"])) if "_meta" in params else {}
+    meta.pop(protocol.META_SUBSCRIPTION, None)
+    return {key: value for key, value in params.items() if key != "_meta"} | ({"_meta": meta} if meta else {})
+
+
+class Changes:
+    """Compares what each agent knows with what is so, a moment after any server's lists may have changed."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self.watchers: set[Watcher] = set()
+        self._due = trio.Event()
+        fleet.listeners.append(self._on_change)
+
+    def check_soon(self) -> None:
+        self._due.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._due.wait()
+            await trio.sleep(_COALESCE)
+            self._due = trio.Event()
+            for watcher in list(self.watchers):
+                watcher.check()
+
+    def _on_change(self, before: Snapshot, after: Snapshot) -> None:
+        self.check_soon()

@@ -1,0 +1,138 @@
+"""Protocol fields between the eras. All that an agent sends or gets is translated here, and nowhere else."""
+
+from collections.abc import Mapping
+from typing import Any
+from uuid import uuid4
+
+from narya.calls.callers import Abilities, Question
+from narya.wire import protocol
+from narya.wire.codec import Fields, Raw, decode, decode_fields, encode, is_object
+from narya.wire.protocol import LOG_LEVELS, MODERN_REVISIONS, OLDER_REVISIONS, as_object
+
+_RELAYED_CAPABILITIES = ("elicitation", "roots", "sampling")
+# What these say of the agent is said anew, for the server.
+_OF_ONE_HOP = (
+    protocol.META_REVISION,
+    protocol.META_CLIENT,
+    protocol.META_CAPABILITIES,
+    protocol.META_LOG_LEVEL,
+    "progressToken",
+)
+_MODERN_RESULT_FIELDS = ("resultType", "ttlMs", "cacheScope")
+_CACHEABLE = (
+    "server/discover",
+    "tools/list",
+    "prompts/list",
+    "resources/list",
+    "resources/templates/list",
+    "resources/read",
+)
+# What an agent is shown depends on who it is, and a server may go down at any moment.
+_NOT_TO_BE_CACHED = {"ttlMs": 0, "cacheScope": "private"}
+_ONLY_OLDER = ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
+_ONLY_MODERN = ("server/discover", "subscriptions/listen")
+
+
+class ProtocolError(Exception):
+    """A request that gets a JSON-RPC error."""
+
+    def __init__(self, code: int, message: str, data: Any = None) -> None:
+        super().__init__(message)
+        self.error = {"code": code, "message": message} | ({} if data is None else {"data": data})
+
+
+def is_of_era(method: str, abilities: Abilities) -> bool:
+    return method not in (_ONLY_OLDER if abilities.is_modern else _ONLY_MODERN)
+
+
+def agreed_revision(requested: Any) -> str:
+    return str(requested) if requested in OLDER_REVISIONS else OLDER_REVISIONS[-1]
+
+
+def relayed(capabilities: Any) -> dict[str, Any]:
+    return {name: value for name, value in as_object(capabilities).items() if name in _RELAYED_CAPABILITIES}
+
+
+def modern_abilities(meta: Fields) -> Abilities:
+    """What a modern request declares. Raises `ProtocolError`."""
+    revision = decode(meta[protocol.META_REVISION])
+    if revision not in MODERN_REVISIONS:
+        data = {"supported": list(MODERN_REVISIONS), "requested": revision}
+        raise ProtocolError(protocol.UNSUPPORTED_REVISION, "Unsupported protocol version", data)
+    level = decode(meta[protocol.META_LOG_LEVEL]) if protocol.META_LOG_LEVEL in meta else None
+    if protocol.META_CAPABILITIES not in meta or level not in (*LOG_LEVELS, None):
+        raise ProtocolError(
+            protocol.INVALID_PARAMS, "_meta needs clientCapabilities, and a valid logLevel if any"
+        )
+    return Abilities(relayed(decode(meta[protocol.META_CAPABILITIES])), level, is_modern=True)
+
+
+def meta_for_server(meta: Fields) -> Fields:
+    return {key: value for key, value in meta.items() if key not in _OF_ONE_HOP} if meta else meta
+
+
+def own_result(method: str, result: Mapping[str, Any], is_modern: bool) -> Mapping[str, Any]:
+    if not is_modern:
+        return result
+    meta = {protocol.META_SERVER: protocol.IMPLEMENTATION}
+    return {
+        "resultType": "complete",
+        **(_NOT_TO_BE_CACHED if method in _CACHEABLE else {}),
+        "_meta": meta,
+        **result,
+    }
+
+
+def relayed_result(method: str, result: Raw | Fields, is_modern: bool) -> Raw | Mapping[str, Any]:
+    """`result` is a modern server's if it comes as fields."""
+    if isinstance(result, Raw):
+        return own_result(method, decode_fields(result), True) if is_modern else result
+    if is_modern:
+        return own_result(method, result, True)
+    older = {key: value for key, value in result.items() if key not in _MODERN_RESULT_FIELDS}
+    if "structuredContent" in older and not is_object(older["structuredContent"]):
+        del older["structuredContent"]
+    if "_meta" in older and is_object(older["_meta"]):
+        meta = decode_fields(older.pop("_meta"))
+        meta.pop(protocol.META_SERVER, None)
+        if meta:
+            older["_meta"] = Raw(encode(meta))
+    return older
+
+
+def relayed_error(
+    method: str, error: Mapping[str, Any], *, from_modern: bool, to_modern: bool
+) -> Mapping[str, Any]:
+    code = error.get("code")
+    if method == "resources/read" and to_modern and code == protocol.RESOURCE_NOT_FOUND:
+        code = protocol.INVALID_PARAMS
+    elif method == "resources/read" and from_modern and not to_modern and code == protocol.INVALID_PARAMS:
+        code = protocol.RESOURCE_NOT_FOUND
+    elif type(code) is not int or code in (protocol.HEADER_MISMATCH, protocol.UNSUPPORTED_REVISION):
+        # These are about our request to the server. An agent would take them to be about its own.
+        code = protocol.INTERNAL_ERROR
+    return {**error, "code": code, "message": str(error.get("message", ""))}
+
+
+def resource_not_found(uri: str, reason: str, is_modern: bool) -> ProtocolError:
+    return ProtocolError(
+        protocol.INVALID_PARAMS if is_modern else protocol.RESOURCE_NOT_FOUND, reason, {"uri": uri}
+    )
+
+
+def question_params(question: Question, is_modern: bool) -> Mapping[str, Any]:
+    """Only the older era names an elicitation that happens at a URL."""
+    if question.method != "elicitation/create" or "url" not in question.params:
+        return question.params
+    if is_modern:
+        return {key: value for key, value in question.params.items() if key != "elicitationId"}
+    return {"elicitationId": str(uuid4()), **question.params}
+
+
+def wants_notice(method: str, params: Fields, abilities: Abilities) -> bool:
+    if method != "notifications/message":
+        return method == "notifications/elicitation/complete" and not abilities.is_modern
+    if abilities.log_level is None:
+        return not abilities.is_modern
+    level = decode(params["level"]) if "level" in params else None
+    return level in LOG_LEVELS[LOG_LEVELS.index(abilities.log_level) :]

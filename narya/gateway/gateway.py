@@ -1,0 +1,44 @@
+"""What all agents share."""
+
+from collections.abc import Collection
+from logging import Logger
+
+import trio
+
+from narya.calls.callers import Caller
+from narya.calls.path import CallPath
+from narya.catalogue.registry import Registry
+from narya.gateway.agent import Agent
+from narya.gateway.changes import Changes
+from narya.gateway.exchange import Send
+from narya.gateway.listings import Listings
+from narya.gateway.merged import MergedView
+from narya.gateway.rounds import Rounds
+from narya.gateway.single import SingleView
+from narya.gateway.view import View
+
+
+class Gateway:
+    def __init__(self, path: CallPath, registry: Registry, log: Logger, nursery: trio.Nursery) -> None:
+        self.path, self.log, self.nursery = path, log, nursery
+        self.rounds = Rounds(nursery)
+        self.changes = Changes(path.fleet)
+        self._registry, self._listings = registry, Listings(path)
+        nursery.start_soon(self.changes.run)
+
+    def connect(
+        self,
+        send: Send | None,
+        *,
+        server: str | None = None,
+        only: Collection[str] | None = None,
+        directory: str | None = None,
+    ) -> Agent:
+        """A new agent, of one `server` as it is or of the merged endpoint. It must be closed."""
+        caller = Caller("agent", is_agent=True, directory=directory)
+        view: View
+        if server is None:
+            view = MergedView(self.path, self._registry, self._listings, caller, only)
+        else:
+            view = SingleView(self.path, self._registry, caller, server)
+        return Agent(self, caller, view, send)

@@ -1,0 +1,146 @@
+"""The streamable HTTP fronts, on the SDK's server transport. They are loaded by their first request."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from math import inf
+from typing import Any
+
+import trio
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel.server import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecuritySettings
+from mcp.shared.exceptions import MCPError
+
+from narya import limits
+from narya.gateway.agent import Agent
+from narya.gateway.gateway import Gateway
+from narya.wire import protocol
+from narya.wire.codec import (
+    MalformedError,
+    Message,
+    Raw,
+    check_numbers,
+    decode,
+    decode_messages,
+    encode,
+    on_one_line,
+)
+
+_LOCAL_HOSTS = [host + port for host in ("localhost", "127.0.0.1", "[::1]") for port in ("", ":*")]
+_SECURITY = TransportSecuritySettings(
+    allowed_hosts=_LOCAL_HOSTS,
+    allowed_origins=[f"{scheme}://{host}" for scheme in ("http", "https") for host in _LOCAL_HOSTS],
+)
+# What is not read of one stream. Past it, notices are dropped; a reply or a question never is.
+_LONGEST_BACKLOG = 1000
+
+
+class HttpFront:
+    """The SDK keeps the sessions and checks the headers. Every message then goes to our one router."""
+
+    def __init__(self, gateway: Gateway, server: str | None) -> None:
+        self._gateway, self._server = gateway, server
+        app = Server("narya")
+        app.middleware[:] = [self._relay]
+        self.manager = StreamableHTTPSessionManager(
+            app, security_settings=_SECURITY, max_request_body_size=limits.MESSAGE_BYTES
+        )
+
+    async def run(self, task_status: trio.TaskStatus[None]) -> None:
+        async with self.manager.run():
+            task_status.started()
+            await trio.sleep_forever()
+
+    async def _relay(self, ctx: ServerRequestContext[Any, Any], call_next: Any) -> Any:
+        if ctx.request_id is None:
+            # The SDK turns a cancellation into the cancelling of this task.
+            return None
+        if ctx.protocol_version not in protocol.MODERN_REVISIONS:
+            return await self._exchange(self._session_agent(ctx.session._connection), ctx)
+        agent = self._gateway.connect(None, server=self._server)
+        try:
+            return await self._exchange(agent, ctx)
+        finally:
+            agent.close()
+
+    def _session_agent(self, connection: Any) -> Agent:
+        if "agent" not in connection.state:
+            outbox, unsent = trio.open_memory_channel[bytes](inf)
+
+            async def forward() -> None:
+                async for text in unsent:
+                    notice = _for_the_sdk(text)
+                    await connection.notify(notice["method"], notice["params"])
+
+            def send(message: bytes) -> None:
+                if outbox.statistics().current_buffer_used < _LONGEST_BACKLOG:
+                    outbox.send_nowait(message)
+
+            agent = connection.state["agent"] = self._gateway.connect(send, server=self._server)
+            connection.exit_stack.callback(outbox.close)
+            connection.exit_stack.callback(agent.close)
+            self._gateway.nursery.start_soon(forward)
+        agent = connection.state["agent"]
+        assert isinstance(agent, Agent)
+        return agent
+
+    async def _exchange(self, agent: Agent, ctx: ServerRequestContext[Any, Any]) -> dict[str, Any]:
+        stream = ctx.session._request_outbound
+        outbox, unsent = trio.open_memory_channel[bytes](inf)
+
+        def send(message: bytes) -> None:
+            if outbox.statistics().current_buffer_used < _LONGEST_BACKLOG or not protocol.is_notification(
+                message
+            ):
+                outbox.send_nowait(message)
+
+        request = await _as_it_was_sent(ctx)
+        agent.receive(request, send)
+        try:
+            async with trio.open_nursery() as nursery:
+                while "method" in (message := _for_the_sdk(await unsent.receive())):
+                    if "id" in message:
+                        ask = partial(stream.send_raw_request, message["method"], message["params"])
+                        nursery.start_soon(_ask, agent, message["id"], ask)
+                    else:
+                        await stream.notify(message["method"], message["params"])
+                nursery.cancel_scope.cancel()
+        finally:
+            if request.id is not None:
+                agent.cancel(request.id)
+        if "error" in message:
+            raise MCPError(
+                message["error"]["code"], message["error"]["message"], message["error"].get("data")
+            )
+        return dict(message["result"])
+
+
+async def _as_it_was_sent(ctx: ServerRequestContext[Any, Any]) -> Message:
+    """From the body, because what the SDK decoded has lost the spelling of its numbers."""
+    assert ctx.request
+    body = on_one_line(await ctx.request.body())
+    try:
+        check_numbers(body)
+        return decode_messages(body)[0]
+    except MalformedError as error:
+        raise MCPError(protocol.INVALID_REQUEST, f"Refused: {error}") from None
+
+
+async def _ask(agent: Agent, question_id: str, ask: Callable[[], Awaitable[Mapping[str, Any]]]) -> None:
+    reply = Message("2.0", question_id, error={"code": protocol.INTERNAL_ERROR, "message": "The call ended."})
+    try:
+        reply = Message("2.0", question_id, result=Raw(encode(await ask())))
+    except MCPError as error:
+        reply.error = error.error.model_dump(exclude_none=True)
+    finally:
+        agent.receive(reply, lambda _: None)
+
+
+def _for_the_sdk(text: bytes) -> Any:
+    message = decode(text)
+    if b"\\ud" in text or b"\\uD" in text:
+        # The SDK cannot write a lone surrogate.
+        return decode(json.dumps(message, ensure_ascii=False).encode(errors="replace"))
+    return message

@@ -1,0 +1,67 @@
+"""The prompts and resources of many servers, fetched together so that none holds up the others."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import trio
+
+from narya.calls.callers import Caller
+from narya.calls.path import CallPath
+from narya.errors import NaryaError
+from narya.toolservers.faults import Fault
+from narya.toolservers.handshake import Profile
+from narya.toolservers.supervisor import Supervisor
+from narya.toolservers.tools import list_all
+
+_WAIT = 5
+
+Items = Mapping[str, Mapping[str, Any]]
+
+
+class Listing(NamedTuple):
+    method: str
+    capability: str
+    field: str
+    key: str
+
+
+PROMPTS = Listing("prompts/list", "prompts", "prompts", "name")
+RESOURCES = Listing("resources/list", "resources", "resources", "uri")
+TEMPLATES = Listing("resources/templates/list", "resources", "resourceTemplates", "uriTemplate")
+
+
+class Listings:
+    def __init__(self, path: CallPath) -> None:
+        self._path = path
+        # A session's profile lasts exactly as long as its lists are of any use.
+        self._last = WeakKeyDictionary[Profile, dict[Listing, tuple[int, Items]]]()
+
+    async def of(self, servers: Sequence[Supervisor], listing: Listing, caller: Caller) -> dict[str, Items]:
+        """Each server's items by their key, in the order of `servers`."""
+        found: dict[str, Items] = {server.name: {} for server in servers}
+
+        async def fetch(server: Supervisor) -> None:
+            found[server.name] = await self._of_one(server, listing, caller)
+
+        async with trio.open_nursery() as nursery:
+            for server in servers:
+                nursery.start_soon(fetch, server)
+        return found
+
+    async def _of_one(self, server: Supervisor, listing: Listing, caller: Caller) -> Items:
+        profile, version = server.snapshot.profile, server.snapshot.changes.get(listing.capability, 0)
+        last = self._last.setdefault(profile, {}) if profile else {}
+        last_version, items = last.get(listing, (None, {}))
+        announces_changes = profile is not None and profile.offers(listing.capability, "listChanged")
+        # A busy server may not answer for minutes, and being busy must change nothing for an agent.
+        if last_version == version and (announces_changes or server.traffic.in_flight):
+            return items
+        with trio.move_on_after(_WAIT), suppress(Fault, NaryaError):
+            items = await list_all(
+                partial(self._path.ask, caller, server), listing.method, listing.field, listing.key
+            )
+            last[listing] = (version, items)
+        return items

@@ -1,0 +1,191 @@
+"""All of an agent's servers as one, inside the budget."""
+
+from collections.abc import Collection, Container, Mapping
+from functools import partial
+from typing import Any
+
+from narya.calls.callers import Caller
+from narya.calls.path import CallPath
+from narya.catalogue.budget import Catalogue
+from narya.catalogue.finding import find_tools
+from narya.catalogue.fixed import CALL_READ_ONLY_TOOL, CALL_TOOL, FIND_TOOLS
+from narya.catalogue.names import listed_name, split_plain_name
+from narya.catalogue.registry import Registry
+from narya.errors import NaryaError, Problem
+from narya.gateway import own_tools, uris
+from narya.gateway.eras import ProtocolError, resource_not_found
+from narya.gateway.exchange import Exchange
+from narya.gateway.listings import PROMPTS, RESOURCES, TEMPLATES, Items, Listing, Listings
+from narya.gateway.view import View
+from narya.text import shorten
+from narya.toolservers.supervisor import Supervisor
+from narya.wire import protocol
+from narya.wire.codec import Fields, Raw, decode
+
+CAPABILITIES: Mapping[str, Mapping[str, bool]] = {
+    "tools": {"listChanged": True},
+    "prompts": {"listChanged": True},
+    "resources": {"listChanged": True, "subscribe": True},
+    "completions": {},
+    "logging": {},
+}
+_LISTINGS = {listing.method: listing for listing in (PROMPTS, RESOURCES, TEMPLATES)}
+_MOST_LINKS = 1000
+_INSTRUCTIONS_LENGTH = 4000
+
+
+class MergedView(View):
+    def __init__(
+        self,
+        path: CallPath,
+        registry: Registry,
+        listings: Listings,
+        caller: Caller,
+        only: Collection[str] | None,
+    ) -> None:
+        super().__init__(path, registry, caller, only)
+        self._listings = listings
+        self._last_given: Catalogue | None = None
+        # The server that last linked to each URI in a result.
+        self._links: dict[str, str] = {}
+
+    async def describe(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        return protocol.IMPLEMENTATION, {"capabilities": CAPABILITIES}
+
+    def tools(self, is_modern: bool) -> Raw:
+        return self._registry.catalogue(self.servers()).tools
+
+    def list_tools(self, exchange: Exchange) -> None:
+        self._last_given = self._registry.catalogue(self.servers())
+        exchange.answer({"tools": self._last_given.tools})
+
+    def call_tool(self, exchange: Exchange) -> None:
+        name = exchange.text("name")
+        exchange.is_indirect = name in (FIND_TOOLS, CALL_TOOL, CALL_READ_ONLY_TOOL)
+        if name == FIND_TOOLS:
+            exchange.agent.start(self._find_tools, exchange)
+            return
+        if exchange.is_indirect:
+            server, tool, arguments = own_tools.read_call(exchange.params)
+            self._refuse_if_listed(server, tool)
+            params = {**exchange.params, "name": tool, "arguments": arguments}
+        else:
+            server, tool = split_plain_name(name) or self._by_short_name(name)
+            params = {**exchange.params, "name": tool}
+        instance = self.resolve(server)
+        if self._has(instance, "resources"):
+            exchange.adapt = partial(self._remember_links, server)
+        exchange.relay(instance, params, read_only=name == CALL_READ_ONLY_TOOL)
+
+    async def serve(self, exchange: Exchange) -> None:
+        if listing := _LISTINGS.get(exchange.method):
+            merged_key = listed_name if listing is PROMPTS else uris.merged_uri
+            items = [
+                {**item, listing.key: merged_key(server, key)}
+                for server, found in (await self._list(listing)).items()
+                for key, item in found.items()
+            ]
+            exchange.answer({listing.field: items})
+        elif exchange.method == "prompts/get":
+            server, name = await self._find_prompt(exchange.text("name"))
+            exchange.relay(server, {**exchange.params, "name": name})
+        elif exchange.method == "resources/read":
+            server, uri = await self.locate(exchange.text("uri"), exchange.abilities.is_modern)
+            if uri != exchange.text("uri"):
+                exchange.adapt = partial(uris.with_merged_contents, server.name)
+            exchange.relay(server, {**exchange.params, "uri": uri})
+        else:
+            await self._complete(exchange)
+
+    async def locate(self, uri: str, is_modern: bool) -> tuple[Supervisor, str]:
+        server, own_uri = uris.split_uri(uri) or (self._links.get(uri), uri)
+        if server is None:
+            owners = [name for name, found in (await self._list(RESOURCES)).items() if uri in found] or [
+                name
+                for name, found in (await self._list(TEMPLATES)).items()
+                if any(uris.could_match(template, uri) for template in found)
+            ]
+            if len(owners) != 1:
+                choices = " or ".join(uris.merged_uri(owner, uri) for owner in owners)
+                reason = (
+                    f"Several servers have this resource. Use {choices}" if owners else "Resource not found"
+                )
+                raise resource_not_found(uri, reason, is_modern)
+            server = owners[0]
+        return self.resolve(server), own_uri
+
+    def _by_short_name(self, name: str) -> tuple[str, str]:
+        for server in self.servers():
+            if item := self._registry.shelf(server).by_listed_name.get(name):
+                return item.server, item.tool.name
+        raise NaryaError(Problem.UNKNOWN_TOOL, f'There is no tool "{name}". Look for one with {FIND_TOOLS}.')
+
+    def _listed(self) -> Container[str]:
+        """An agent that has not listed here may have done so on an earlier host, or in another request."""
+        return (self._last_given or self._registry.catalogue(self.servers())).listed
+
+    def _refuse_if_listed(self, server: str, tool: str) -> None:
+        """The agent may have rules of its own for a listed tool, and these must be no way round them."""
+        name = listed_name(server, tool)
+        if name in self._listed():
+            raise NaryaError(Problem.DENIED, f'This tool is in your list as "{name}". Call it by that name.')
+
+    async def _find_tools(self, exchange: Exchange) -> None:
+        query, only, limit = own_tools.read_search(exchange.params)
+        await self.settle()
+        if only is not None and only not in self._usable():
+            self.resolve(only)
+        servers = [server for server in self.servers() if only in (None, server.name)]
+        shelves = self._registry.shelves(servers)
+        text = await find_tools(self._registry.search, shelves, query, limit, self._listed())
+        if only and (profile := servers[0].snapshot.profile) and profile.instructions:
+            text += f"\n\nInstructions from {only}:\n{shorten(profile.instructions, _INSTRUCTIONS_LENGTH)}"
+        exchange.answer_in_text(text + self.absent_servers())
+
+    def _remember_links(self, server: str, result: Raw | Fields) -> Raw | Fields:
+        for uri in uris.linked_uris(result):
+            self._links.pop(uri, None)
+            self._links[uri] = server
+            if len(self._links) > _MOST_LINKS:
+                del self._links[next(iter(self._links))]
+        return result
+
+    async def _list(self, listing: Listing) -> dict[str, Items]:
+        await self.settle()
+        servers = [server for server in self.servers() if self._has(server, listing.capability)]
+        if listing is not PROMPTS:
+            # Resources are a server's state, so they come from the agent's own instance.
+            servers = [self.resolve(server.name) for server in servers]
+        return await self._listings.of(servers, listing, self._caller)
+
+    async def _find_prompt(self, listed: str) -> tuple[Supervisor, str]:
+        if plain := split_plain_name(listed):
+            return self.resolve(plain[0]), plain[1]
+        for server, prompts in (await self._list(PROMPTS)).items():
+            for name in prompts:
+                if listed_name(server, name) == listed:
+                    return self.resolve(server), name
+        raise ProtocolError(protocol.INVALID_PARAMS, f'There is no prompt "{listed}".')
+
+    async def _complete(self, exchange: Exchange) -> None:
+        reference = protocol.as_object(decode(exchange.params.get("ref") or b"{}"))
+        if isinstance(reference.get("name"), str) and reference.get("type") == "ref/prompt":
+            server, reference["name"] = await self._find_prompt(reference["name"])
+        elif isinstance(reference.get("uri"), str):
+            server, reference["uri"] = await self.locate(reference["uri"], exchange.abilities.is_modern)
+        else:
+            raise ProtocolError(protocol.INVALID_PARAMS, '"ref" must name a prompt or a resource')
+        profile = server.snapshot.profile
+        # 2024-11-05 has completion, but no capability for it.
+        if (
+            profile
+            and not self._has(server, "completions")
+            and profile.revision != protocol.OLDER_REVISIONS[0]
+        ):
+            exchange.answer({"completion": {"values": []}})
+        else:
+            exchange.relay(server, {**exchange.params, "ref": reference})
+
+    @staticmethod
+    def _has(server: Supervisor, capability: str) -> bool:
+        return server.snapshot.profile is not None and capability in server.snapshot.profile.capabilities

@@ -1,0 +1,74 @@
+"""One shared server as it is: its own names and instructions, and no budget."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import trio
+
+from narya.calls.callers import Caller
+from narya.calls.path import CallPath
+from narya.catalogue.registry import Registry
+from narya.gateway.exchange import Exchange
+from narya.gateway.merged import CAPABILITIES
+from narya.gateway.view import View
+from narya.toolservers.supervisor import Supervisor
+from narya.wire import protocol
+from narya.wire.codec import Raw
+
+# Capabilities and instructions are given once, so they are worth most of what agents allow for a start.
+_WAIT_FOR_PROFILE = 20
+_LISTS = {
+    "prompts/list": "prompts",
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+}
+
+
+class SingleView(View):
+    def __init__(self, path: CallPath, registry: Registry, caller: Caller, server: str) -> None:
+        super().__init__(path, registry, caller, [server])
+        self._name = server
+
+    async def describe(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        await self._wait_while_connecting(trio.current_time() + _WAIT_FOR_PROFILE)
+        server = self._listed()
+        if server is None or (profile := server.snapshot.profile) is None:
+            return protocol.IMPLEMENTATION, {"capabilities": CAPABILITIES}
+        # Any of its lists changes when it restarts, whatever it says itself.
+        capabilities = {
+            name: dict(value) for name, value in CAPABILITIES.items() if name in profile.capabilities
+        }
+        if "resources" in capabilities:
+            capabilities["resources"]["subscribe"] = profile.offers("resources", "subscribe")
+        instructions = {"instructions": profile.instructions} if profile.instructions else {}
+        return {**protocol.IMPLEMENTATION, **profile.implementation}, {
+            "capabilities": capabilities,
+            **instructions,
+        }
+
+    def tools(self, is_modern: bool) -> Raw:
+        if (server := self._listed()) is None:
+            return Raw(b"[]")
+        shelf = self._registry.shelf(server)
+        return shelf.as_it_is if is_modern else shelf.as_it_is_for_older_agents
+
+    def list_tools(self, exchange: Exchange) -> None:
+        exchange.answer({"tools": self.tools(exchange.abilities.is_modern)})
+
+    def call_tool(self, exchange: Exchange) -> None:
+        exchange.relay(self.resolve(self._name), {**exchange.params, "name": exchange.text("name")})
+
+    async def serve(self, exchange: Exchange) -> None:
+        if exchange.method in _LISTS:
+            await self.settle()
+            if self._listed() is None:
+                exchange.answer({_LISTS[exchange.method]: []})
+                return
+        server = self._listed() if exchange.method == "prompts/list" else None
+        exchange.relay(server or self.resolve(self._name), dict(exchange.params))
+
+    async def locate(self, uri: str, is_modern: bool) -> tuple[Supervisor, str]:
+        return self.resolve(self._name), uri
+
+    def _listed(self) -> Supervisor | None:
+        return next((server for server in self.servers() if server.snapshot.listed), None)

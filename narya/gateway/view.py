@@ -1,0 +1,90 @@
+"""What one agent sees: all of its servers merged, or one as it is. This is what the two have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from math import inf
+from typing import Any
+
+import trio
+
+from narya.calls.callers import Caller
+from narya.calls.path import CallPath
+from narya.catalogue.registry import Registry
+from narya.gateway.exchange import Exchange
+from narya.model import Status
+from narya.text import shorten
+from narya.toolservers.fleet import unknown_server
+from narya.toolservers.supervisor import Supervisor
+from narya.wire.codec import Raw
+
+# Many agents list only once.
+WAIT_FOR_FIRST_LIST = 5
+_MOST_NOTES = 10
+_NOTE_LENGTH = 700
+
+
+class View(ABC):
+    def __init__(
+        self, path: CallPath, registry: Registry, caller: Caller, only: Collection[str] | None
+    ) -> None:
+        self._path, self._registry, self._caller, self._only = path, registry, caller, only
+        self._patience_ends = inf
+
+    @abstractmethod
+    async def describe(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        """The endpoint's name and version, and its capabilities and instructions."""
+
+    @abstractmethod
+    def tools(self, is_modern: bool) -> Raw:
+        """The `tools` array, as it is now."""
+
+    @abstractmethod
+    def list_tools(self, exchange: Exchange) -> None: ...
+
+    @abstractmethod
+    def call_tool(self, exchange: Exchange) -> None: ...
+
+    @abstractmethod
+    async def serve(self, exchange: Exchange) -> None:
+        """Any other request about prompts or resources."""
+
+    @abstractmethod
+    async def locate(self, uri: str, is_modern: bool) -> tuple[Supervisor, str]:
+        """The server of a resource, and its URI there. Raises `ProtocolError`."""
+
+    def servers(self) -> list[Supervisor]:
+        """The instance of each server whose lists this agent is shown."""
+        caller, fleet, servers = self._caller, self._path.fleet, []
+        for base in self._usable().values():
+            # A server that cannot run in the user's home may well run in the agent's directory.
+            own = fleet.instance(base, caller, caller.directory, start=base.snapshot.status is Status.DOWN)
+            servers.append(base if own.snapshot.status is Status.CONNECTING and base.snapshot.listed else own)
+        return servers
+
+    def resolve(self, server: str) -> Supervisor:
+        if self._only is not None and server not in self._only:
+            raise unknown_server(server, self._usable())
+        return self._path.resolve(self._caller, server)
+
+    async def settle(self) -> None:
+        """The first time, wait a while for the servers that are still connecting."""
+        self._patience_ends = min(self._patience_ends, trio.current_time() + WAIT_FOR_FIRST_LIST)
+        await self._wait_while_connecting(self._patience_ends)
+
+    def absent_servers(self, but: Supervisor | None = None) -> str:
+        """A note for a model, since the person is usually inside the agent and not at our terminal."""
+        absent = [each for each in self.servers() if not each.snapshot.listed and each is not but]
+        notes = [shorten(each.refusal().message, _NOTE_LENGTH) for each in absent[:_MOST_NOTES]]
+        if absent[_MOST_NOTES:]:
+            notes.append(f"Also unavailable: {', '.join(each.name for each in absent[_MOST_NOTES:])}.")
+        return "\n\n" + "\n".join(notes) if notes else ""
+
+    def _usable(self) -> dict[str, Supervisor]:
+        usable = self._path.usable_by(self._caller)
+        return usable if self._only is None else {name: usable[name] for name in usable if name in self._only}
+
+    async def _wait_while_connecting(self, deadline: float) -> None:
+        if trio.current_time() < deadline:
+            with trio.move_on_at(deadline):
+                while any(each.snapshot.status is Status.CONNECTING for each in self.servers()):
+                    await self._path.fleet.changed()

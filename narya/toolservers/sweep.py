@@ -1,0 +1,51 @@
+"""The sweep: one live probe of every open connection."""
+
+from collections.abc import Iterable
+
+import trio
+from attrs import frozen
+
+from narya.model import Status
+from narya.toolservers.probe import Probe, catch_up_if_stalled
+from narya.toolservers.snapshot import Snapshot
+from narya.toolservers.supervisor import Supervisor
+
+# Replies are read between bursts, so that a round trip measures the server and not our own queue.
+_PROBES_IN_A_BURST = 4
+
+
+@frozen
+class Reading:
+    snapshot: Snapshot
+    ping_ms: int | None = None
+
+
+async def sweep(supervisors: Iterable[Supervisor]) -> list[Reading]:
+    """Probe every open connection at once, under one ceiling. This waits on events alone, never on I/O."""
+    began = {supervisor: supervisor.snapshot for supervisor in supervisors}
+    ceiling = max((each.config.timing.ping_timeout for each in began if each.session), default=0)
+    probes: dict[Supervisor, Probe] = {}
+    for supervisor in began:
+        began[supervisor] = supervisor.snapshot
+        if probe := supervisor.probe():
+            probes[supervisor] = probe
+            if len(probes) % _PROBES_IN_A_BURST == 0:
+                await trio.lowlevel.checkpoint()
+    with trio.move_on_after(ceiling) as cap:
+        for probe in probes.values():
+            if not probe.settled.is_set():
+                await probe.settled.wait()
+    await catch_up_if_stalled(cap.deadline)
+    return [_read(supervisor, snapshot, probes.get(supervisor)) for supervisor, snapshot in began.items()]
+
+
+def _read(supervisor: Supervisor, began: Snapshot, probe: Probe | None) -> Reading:
+    if probe is None:
+        return Reading(began if supervisor.snapshot.status is Status.CONNECTED else supervisor.snapshot)
+    supervisor.give_up_on(probe)
+    if supervisor.snapshot.status is not Status.CONNECTED:
+        return Reading(supervisor.snapshot)
+    if probe.round_trip is not None:
+        return Reading(supervisor.snapshot, round(probe.round_trip * 1000))
+    # It is back, but nothing that this sweep sent proves so.
+    return Reading(probe.verdict or supervisor.snapshot)
