@@ -18,6 +18,7 @@ from narya.operations import FinishSignIn, GetSignIn, SignOut, StartSignIn
 from narya.text import count
 
 _POLL = 0.1
+_ASKS_AGAIN = "the server does not accept the token, or another login or logout took this one's place"
 
 
 @command("login tracker")
@@ -39,7 +40,7 @@ def login(name: str, no_browser: bool) -> None:
             _open_browser(sign_in["url"])
         sign_in = _wait(link, name, sign_in["url"])
     if sign_in["status"] != "succeeded":
-        reason = sign_in.get("reason", "another sign-in or sign-out took its place")
+        reason = sign_in.get("reason", _ASKS_AGAIN)
         raise NaryaError(Problem.SIGN_IN_NEEDED, f'Not signed in to "{name}": {reason}')
     _, (health,) = read_health(link, name, settle=True)
     if health["status"] != "connected":
@@ -65,7 +66,8 @@ def _open_browser(url: str) -> None:
 
 def _wait(link: Link, name: str, url: str) -> dict[str, str]:
     pasted = SimpleQueue[str]()
-    Thread(target=_read_lines, args=[pasted], daemon=True).start()
+    if sys.stdin:
+        Thread(target=_read_lines, args=[pasted], daemon=True).start()
     while (sign_in := link.get(GetSignIn(name))).get("url") == url:
         try:
             link.client.fetch(FinishSignIn(name, pasted.get(timeout=_POLL)))

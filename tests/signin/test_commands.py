@@ -11,10 +11,8 @@ from narya.errors import NoHostError
 from tests.signin.loopback import consent, visit
 from tests.support import NARYA, PATIENCE, run_narya, text_of, wait_until, write_config
 
-BROWSER = """
-import sys, urllib.request
-urllib.request.urlopen(sys.argv[1], b"decision=allow")
-"""
+ALLOW = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1], b'decision=allow')"
+FAKE_BROWSER = shlex.join([sys.executable, "-c", ALLOW, "%s"])
 
 
 @contextmanager
@@ -57,7 +55,7 @@ def test_login_in_a_browser_then_logout_then_login_over_ssh(client, provider, ho
         shown = run_narya(home, "host", "--json")
         assert f"tracker waits for a sign-in. Run `narya login tracker`, or open:\n  {url}" in shown.stderr
 
-        monkeypatch.setenv("BROWSER", shlex.join([sys.executable, "-c", BROWSER, "%s"]))
+        monkeypatch.setenv("BROWSER", FAKE_BROWSER)
         done = run_narya(home, "login", "tracker", stdin=subprocess.DEVNULL)
         assert (done.returncode, done.stderr) == (0, "")
         assert "Signed in. tracker is connected" in done.stdout
@@ -77,6 +75,18 @@ def test_login_in_a_browser_then_logout_then_login_over_ssh(client, provider, ho
             output, errors = command.communicate(f"nonsense\n{url}\n {consent(url)} \n", PATIENCE)
         assert (command.returncode, errors.count("That did not work")) == (0, 2)
         assert "tracker is connected" in output
+
+
+def test_login_says_so_when_the_server_rejects_the_new_token(client, tracker, home, monkeypatch):
+    tracker.interfere = lambda _: ("", 401, {"WWW-Authenticate": "Bearer"})
+    monkeypatch.setenv("BROWSER", FAKE_BROWSER)
+    with_no_stdin = ["sh", "-c", 'exec "$@" <&-', "sh", *NARYA, "--home", home]
+    with started(home, "serve"):
+        wait_for(client, "waiting-for-sign-in")
+        done = subprocess.run([*with_no_stdin, "login", "tracker"], capture_output=True, text=True)
+    (error,) = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert "does not accept the token" in error
 
 
 @pytest.mark.parametrize(
