@@ -7,13 +7,15 @@ servers that the caller cannot see, and not on earlier searches.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from weakref import WeakKeyDictionary
 
 import trio
 
 from narya.catalogue.search_index import Index, stems
-from narya.catalogue.search_words import query_words
+from narya.catalogue.search_synonyms import Phrase, phrases, synonyms
+from narya.catalogue.search_words import query_words, words
 from narya.catalogue.shelf import Item, Shelf
 
 _QUERY_CHARACTERS = 2_000
@@ -21,6 +23,10 @@ _QUERY_WORDS = 64
 _SATURATION = 1.5
 # "repo" also finds "repository", and a whole word scores as a prefix too, so it still ranks higher.
 _PREFIX_WEIGHT = 1.5
+# Of the 2.5 that the query's own word gets, as a word and as a prefix.
+_SYNONYM_WEIGHT = 1.75
+# A rare synonym would otherwise outrank the best match of a common word that the query does use.
+_SYNONYM_CEILING = 0.9
 
 
 def named(items: Iterable[Item], query: str) -> list[Item]:
@@ -35,9 +41,9 @@ class Search:
         self._one_thread = trio.CapacityLimiter(1)
 
     async def rank(self, shelves: Sequence[Shelf], query: str) -> list[Item]:
-        """Every tool that matches a word, best first. Exact names lead, and ties go by server and name.
+        """Every tool that matches a word or a synonym, best first.
 
-        A blank query matches every tool.
+        Exact names lead, and ties go by server and name. A blank query matches every tool.
         """
         return await trio.to_thread.run_sync(
             self._rank, shelves, query, limiter=self._one_thread, abandon_on_cancel=True
@@ -45,26 +51,47 @@ class Search:
 
     def _rank(self, shelves: Sequence[Shelf], query: str) -> list[Item]:
         items = [item for shelf in shelves for item in shelf.items]
-        trimmed = query.strip()
+        trimmed = query.strip()[:_QUERY_CHARACTERS]
         scores = self._scores(shelves, trimmed, len(items)) if trimmed else dict.fromkeys(items, 0.0)
         scores |= dict.fromkeys(named(items, query), math.inf)
         return sorted(scores, key=lambda item: (-scores[item], item.server, item.tool.name))
 
     def _scores(self, shelves: Sequence[Shelf], query: str, tools: int) -> dict[Item, float]:
         indexes = [self._index(shelf) for shelf in shelves]
+        terms = list(dict.fromkeys(stems(query_words(query)[:_QUERY_WORDS])))
+        ideas = [(term,) for term in terms] + phrases(stems(words(query)))[:_QUERY_WORDS]
+        scores_of = cache(partial(_term_scores, indexes, tools))
         scores: dict[Item, float] = defaultdict(float)
-        for term in stems(query_words(query[:_QUERY_CHARACTERS])[:_QUERY_WORDS]):
-            found = [row for index in indexes for row in index.frequencies(term)]
-            as_word = _rarity(sum(whole > 0 for _, whole, _ in found), tools)
-            as_prefix = _rarity(len(found), tools) * _PREFIX_WEIGHT
-            for item, whole, begun in found:
-                scores[item] += as_word * _saturated(whole) + as_prefix * _saturated(begun)
+        for idea in ideas:
+            for item, score in _idea_scores(idea, scores_of).items():
+                scores[item] += score
         return scores
 
     def _index(self, shelf: Shelf) -> Index:
         if shelf not in self._indexes:
             self._indexes[shelf] = Index(shelf.items)
         return self._indexes[shelf]
+
+
+def _idea_scores(idea: Phrase, scores_of: Callable[[str, float], dict[Item, float]]) -> dict[Item, float]:
+    """Only a tool's best wording of an idea counts, so many synonyms are no better than one."""
+    best = dict(scores_of(idea[0], _PREFIX_WEIGHT)) if len(idea) == 1 else {}
+    ceiling = max(best.values(), default=math.inf) * _SYNONYM_CEILING
+    for synonym in synonyms(idea):
+        for item, score in scores_of(synonym, 0).items():
+            best[item] = max(best.get(item, 0), min(score * _SYNONYM_WEIGHT, ceiling))
+    return best
+
+
+def _term_scores(indexes: Sequence[Index], tools: int, term: str, prefix_weight: float) -> dict[Item, float]:
+    found = [row for index in indexes for row in index.frequencies(term)]
+    as_word = _rarity(sum(whole > 0 for _, whole, _ in found), tools)
+    as_prefix = _rarity(len(found), tools) * prefix_weight
+    return {
+        item: score
+        for item, whole, begun in found
+        if (score := as_word * _saturated(whole) + as_prefix * _saturated(begun))
+    }
 
 
 def _rarity(matches: int, tools: int) -> float:

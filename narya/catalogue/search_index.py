@@ -47,10 +47,10 @@ def _open(columns: Iterable[str]) -> sqlite3.Connection:
 
 
 def stems(found: Iterable[str]) -> list[str]:
-    """The terms under which an index keeps these words, each once."""
+    """The terms under which an index keeps these words, in order."""
     with closing(_open(["text"])) as database:
         database.execute("INSERT INTO texts (rowid, text) VALUES (1, ?)", [" ".join(found)])
-        return [term for (term,) in database.execute("SELECT DISTINCT term FROM places ORDER BY term")]
+        return [term for (term,) in database.execute("SELECT term FROM places ORDER BY offset")]
 
 
 class Index:

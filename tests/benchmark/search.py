@@ -1,6 +1,6 @@
 """Measure how often search puts a right tool in its first five results.
 
-    python -m tests.benchmark.search [--development] [LIVEMCPBENCH_FOLDER]
+    python -m tests.benchmark.search [--requests FILE]... [--misses] [LIVEMCPBENCH_FOLDER]
 
 docs/search.md says what to install first.
 """
@@ -21,11 +21,12 @@ from tests.interop.reference import NODE, NODE_MODULES, stdio_servers
 from tests.support import ready_host
 
 FIRST = 5
+DEVELOPMENT = sorted(Path(__file__).parent.glob("search_development_*.txt"))
 
 
-def read_requests(name):
-    lines = Path(__file__).with_name(f"search_{name}.txt").read_text().splitlines()
-    pairs = (line.split(" | ") for line in lines if not line.startswith("#"))
+def read_requests(path):
+    lines = path.read_text("utf-8").splitlines()
+    pairs = (line.rsplit(" | ", 1) for line in lines if line.strip() and not line.startswith("#"))
     return [(request, set(tools.split())) for request, tools in pairs]
 
 
@@ -33,8 +34,8 @@ def report(label, outcomes):
     print(f"{label}: {sum(outcomes)} of {len(outcomes)} ({mean(outcomes):.1%})")
 
 
-async def measure_reference_servers(name):
-    requests = read_requests(name)
+async def measure_reference_servers(path, show_misses):
+    requests = read_requests(path)
     with tempfile.TemporaryDirectory(prefix="nb-", dir="/tmp") as folder:
         # Listing its tools opens no browser.
         playwright = {"command": NODE, "args": [str(NODE_MODULES / "@playwright/mcp/cli.js")]}
@@ -44,13 +45,13 @@ async def measure_reference_servers(name):
             assert {tool.server for tool in tools} == set(servers), "a server did not connect"
             unknown = set().union(*(right for _, right in requests)) - {tool.name for tool in tools}
             assert not unknown, f"no server has these tools: {unknown}"
-            print(f"{len(tools)} tools of {len(servers)} servers, {name} requests (model-labelled)")
+            print(f"{len(tools)} tools of {len(servers)} servers, requests from {path.name}")
             in_first, on_top = [], []
             for request, right in requests:
                 found = [tool.name for tool in (await host.client.tools(query=request, limit=FIRST)).items]
                 in_first.append(not right.isdisjoint(found))
                 on_top.append(not right.isdisjoint(found[:1]))
-                if name == "development" and not in_first[-1]:
+                if show_misses and not in_first[-1]:
                     print(f"  missed: {request} -> {found}")
     report("  a right tool in the first five", in_first)
     report("  a right tool first", on_top)
@@ -98,9 +99,17 @@ async def measure_livemcpbench(folder):
 async def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("livemcpbench", nargs="?", type=Path, help="has tools.json and all_annotations.json")
-    parser.add_argument("--development", action="store_true", help="use the set to tune on, and show misses")
+    parser.add_argument(
+        "--requests",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="lines of 'request | tool tool...', in place of the development sets",
+    )
+    parser.add_argument("--misses", action="store_true", help="show the requests that found no right tool")
     options = parser.parse_args()
-    await measure_reference_servers("development" if options.development else "held_out")
+    for path in options.requests or DEVELOPMENT:
+        await measure_reference_servers(path, options.misses)
     if options.livemcpbench:
         await measure_livemcpbench(options.livemcpbench)
 

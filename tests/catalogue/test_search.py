@@ -1,5 +1,7 @@
 import gc
+import re
 import weakref
+from importlib.resources import files
 
 import pytest
 import trio
@@ -79,6 +81,36 @@ async def test_names_outrank_descriptions_and_more_words_outrank_fewer():
     shelves = [described("s", a="Copy it.", copy_it="", z="Copy a table.", other="")]
     assert (await names(shelves, "copy"))[0] == "copy_it"
     assert (await names(shelves, "copy table"))[0] == "z"
+
+
+@pytest.mark.parametrize(
+    ("query", "tool"),
+    [
+        ("dismiss the alert", "handle_dialog"),
+        ("erasing", "delete_row"),
+        ("getting rid of it", "delete_row"),
+        ("throw away", "delete_row"),
+        ("my meetings", "calendar"),
+    ],
+)
+async def test_other_words_for_the_same_thing_find_a_tool(query, tool):
+    shelves = [described("s", handle_dialog="", delete_row="", calendar="", calendarium="")]
+    assert await names(shelves, query) == [tool]
+
+
+async def test_a_phrase_needs_its_words_together_and_in_order():
+    assert await names([described("s", delete="")], "away throw it away") == []
+
+
+async def test_a_common_word_of_the_query_outranks_its_rare_synonyms():
+    common = {f"erase_{number}": "" for number in range(9)}
+    assert await names([described("s", delete_remove="", **common)], "erase") == [*common, "delete_remove"]
+
+
+def test_the_vocabulary_has_only_plain_words_and_phrases_that_a_query_can_match():
+    text = files("narya.catalogue").joinpath("search_vocabulary.txt").read_text()
+    line = re.compile(r"(#.*)?|[a-z]+( [a-z]+)*:( [a-z0-9]+(-[a-z]+){0,2})+")
+    assert [found for found in text.splitlines() if not line.fullmatch(found)] == []
 
 
 async def test_an_exact_name_comes_first_even_with_no_words_in_it():
