@@ -23,6 +23,7 @@ class Problem(Enum):
     UNKNOWN_CALL = "NRY-1012", 404, "Tool call not found"
     NO_SIGN_IN = "NRY-1013", 409, "The tool server has no sign-in"
     DENIED = "NRY-1014", 403, "The tool is denied"
+    UNKNOWN_ASK = "NRY-1015", 404, "Permission ask not found"
     SERVER_DOWN = "NRY-1020", 503, "The call was not run"
     OUTCOME_UNKNOWN = "NRY-1021", 502, "The call's outcome is unknown"
     CALL_TIMED_OUT = "NRY-1022", 504, "The call timed out"

@@ -154,6 +154,7 @@ class ServerCost:
     )
     characters: int = described("The size of the entry, which is the server's `catalogueBytes`.")
     full_characters: int = described("What all of its definitions would take.")
+    calls: int = described("Tool calls sent to it, across restarts of the host.")
     tools: list[ToolCost] = described("The cost of each tool.")
 
 
@@ -189,3 +190,43 @@ class ToolCall:
     status: CallStatus = described("`succeeded` means that the server gave a result, even with `isError`.")
     result: JsonObject | None = optional("The server's result, unchanged.")
     error: Error | None = optional("Why it failed.")
+
+
+class EventType(StrEnum):
+    HOST_STARTED = "host.started"
+    HOST_STOPPED = "host.stopped"
+    STATUS_CHANGED = "tool-server.status-changed"
+    TOOLS_CHANGED = "tool-server.tools-changed"
+    SIGN_IN_STARTED = "sign-in.started"
+    SIGN_IN_FINISHED = "sign-in.finished"
+    SIGN_IN_FORGOTTEN = "sign-in.forgotten"
+    CALL_FINISHED = "tool-call.finished"
+    PERMISSION_ASKED = "permission.asked"
+    PERMISSION_DECIDED = "permission.decided"
+    STORE_RECOVERED = "store.recovered"
+    STREAM_GAP = "stream.gap"
+
+
+@frozen(kw_only=True)
+class Record:
+    """Something that happened."""
+
+    id: str = described("Its place in the log, which is also its event id.")
+    type: str = described("`noun.verb`. Later releases may add types.")
+    time: datetime = described("When it happened.")
+    data: JsonObject = described("The details, by type.")
+
+
+@frozen(kw_only=True)
+class Permission:
+    """A call that waits for a person's decision."""
+
+    id: str = described("What to decide it by.")
+    server: str = described("The server.")
+    tool: str = described("The tool.")
+    caller: str = described("The agent's own name for itself, or `api`.")
+    directory: str | None = optional("Where that agent works.")
+    call_id: str | None = optional("The call, if it was submitted over the API.")
+    arguments: JsonObject = described("Exactly what the tool will get.")
+    since: datetime = described("When the call arrived.")
+    expires_at: datetime = described("When it will be denied.")

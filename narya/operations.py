@@ -5,7 +5,8 @@ go in the query of a GET, and in the JSON body of a POST.
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from attrs import frozen
 from msgspec import Meta
@@ -17,6 +18,8 @@ from narya.model import (
     HostInfo,
     JsonObject,
     Page,
+    Permission,
+    Record,
     SignIn,
     Tool,
     ToolCall,
@@ -31,6 +34,7 @@ C = TypeVar("C", bound="type[Operation[Any]]")
 
 Limit = Annotated[int, Meta(ge=1, le=10_000)]
 LONGEST_WAIT = 600
+LAST_EVENT_HEADER = "Last-Event-ID"
 
 
 @frozen
@@ -138,6 +142,7 @@ class GetCatalogue(Operation[CatalogueCost]):
     "calls",
     Problem.UNKNOWN_SERVER,
     Problem.UNKNOWN_TOOL,
+    Problem.DENIED,
     Problem.TOO_MANY_CALLS,
     Problem.STORE_REFUSED,
     status=202,
@@ -168,6 +173,56 @@ class CancelToolCall(Operation[Accepted]):
     """Cancel a pending call. A call that has ended stays as it is."""
 
     id: str = described("The call.")
+
+
+_TYPES = "Only these types, with commas between. A noun alone, such as `permission`, is all of its types."
+
+
+@route("GET /v1/events", "events")
+@frozen(kw_only=True)
+class StreamEvents(Operation[Record]):
+    """Follow the log as server-sent events. The `data` of each is a record that has been committed."""
+
+    type: str | None = optional(_TYPES)
+    last_event_id: Annotated[str, Meta(pattern="^[0-9]{1,18}$")] | None = optional(
+        "Resume after this event, or from the oldest with 0. The response has this header too, for its start."
+    )
+
+
+@route("GET /v1/records", "records")
+@frozen(kw_only=True)
+class ListRecords(Operation[Page[Record]]):
+    """Query the log, newest first."""
+
+    type: str | None = optional(_TYPES)
+    server: str | None = optional("Only this server's.")
+    since: Annotated[datetime, Meta(tz=True)] | None = optional("Only from this time on.")
+    limit: Limit = described("The size of a page.", default=100)
+    cursor: str | None = optional("The `nextCursor` of the page before.")
+
+
+@route("GET /v1/permissions", "permissions")
+@frozen(kw_only=True)
+class ListPermissions(Operation[Page[Permission]]):
+    """List the calls that wait for a decision, oldest first."""
+
+    limit: Limit = described("The size of a page.", default=100)
+    cursor: str | None = optional("The `nextCursor` of the page before.")
+
+
+@route(
+    "POST /v1/permissions/{id}/decision",
+    "permissions",
+    Problem.UNKNOWN_ASK,
+    Problem.STORE_REFUSED,
+    status=202,
+)
+@frozen
+class DecidePermission(Operation[Accepted]):
+    """Let a waiting call run, or refuse it."""
+
+    id: str = described("The ask.")
+    decision: Literal["allow", "deny"] = described("One approval covers all rounds of the call.")
 
 
 @route("GET /v1/openapi.json", "host")

@@ -1,6 +1,6 @@
 """The Quart app: a route for each operation, and one envelope for every error."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from quart import Response, request
@@ -8,14 +8,14 @@ from quart_trio import QuartTrio
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, RequestEntityTooLarge
 
 from narya import limits
-from narya.api import calls, host, signin, tools  # noqa: F401  (importing them registers their handlers)
+from narya.api import calls, events, host, permissions, signin, tools  # noqa: F401  (importing them registers their handlers)
 from narya.api.parameters import read_body, read_parameters
 from narya.api.services import HANDLERS, Services
 from narya.conversion import converter
 from narya.errors import NaryaError, Problem, invalid_request
 from narya.model import Error
-from narya.operations import OPERATIONS, Operation
-from narya.wire.codec import encode
+from narya.operations import LAST_EVENT_HEADER, OPERATIONS, Operation, StreamEvents
+from narya.wire.codec import Raw, encode
 
 
 def create_app(services: Services) -> QuartTrio:
@@ -48,11 +48,24 @@ def _view(services: Services, operation: type[Operation[Any]]) -> Callable[..., 
     handler = HANDLERS[operation]
 
     async def view(**in_path: str) -> Response:
-        given = read_body(await request.body) if operation.http_method == "POST" else request.args
+        given: Mapping[str, str | Raw] = (
+            read_body(await request.body) if operation.http_method == "POST" else _query(operation)
+        )
         result = await handler(services, read_parameters(operation, in_path, given))
+        if isinstance(result, Response):
+            return result
         return _json(converter.unstructure(result, operation.returns), operation.http_status)
 
     return view
+
+
+def _query(operation: type[Operation[Any]]) -> dict[str, str]:
+    if repeated := [name for name, values in request.args.lists() if values[1:] and name != "type"]:
+        raise invalid_request({repeated[0][:100]: "given more than once"})
+    query = {name: ",".join(values) for name, values in request.args.lists()}
+    if operation is StreamEvents and request.headers.get(LAST_EVENT_HEADER):
+        query["lastEventId"] = request.headers[LAST_EVENT_HEADER]
+    return query
 
 
 def _json(body: Any, status: int) -> Response:

@@ -75,7 +75,7 @@ def _health(services: Services, catalogue: Catalogue, reading: Reading) -> dict[
         "name": snapshot.name,
         "status": snapshot.status,
         "since": snapshot.since,
-        "tools": len(snapshot.tools) if connected else 0,
+        "tools": catalogue.tools_of(snapshot.name) if connected else 0,
         "attempts": snapshot.attempts,
         "calls": services.counts[snapshot.name],
         "catalogue_bytes": catalogue.size_of(snapshot.name) if connected else 0,

@@ -13,7 +13,7 @@ import msgspec
 
 from narya.errors import Problem
 from narya.model import Error, Page
-from narya.operations import OPERATIONS, Operation
+from narya.operations import LAST_EVENT_HEADER, OPERATIONS, Operation, StreamEvents
 from narya.text import camel_case
 from narya.version import VERSION
 
@@ -93,9 +93,14 @@ def _describe(operation: type[Operation[Any]], schemas: _Schemas) -> dict[str, A
             parameters.append(
                 {"name": name, "in": place, "required": required, "schema": schemas.field(field)}
             )
+    if operation is StreamEvents:
+        parameters.append({**parameters[-1], "name": LAST_EVENT_HEADER, "in": "header"})
     success = "Accepted." if operation.http_status == 202 else "Done."
     responses = {str(operation.http_status): _json(schemas.of(operation.returns), success)}
     with_a_body = [Problem.TOO_LARGE] if operation.http_method == "POST" else []
+    if operation is StreamEvents:
+        stream = {"schema": {"type": "string"}, "x-data-schema": schemas.of(operation.returns)}
+        responses["200"]["content"] = {"text/event-stream": stream}
     problems = sorted(
         (*operation.problems, *with_a_body, *_ALWAYS_POSSIBLE), key=lambda problem: problem.http_status
     )

@@ -1,7 +1,8 @@
 """From an HTTP request to the operation that it asks for, or to a 422 that names each mistake."""
 
 from collections.abc import Mapping
-from typing import Any
+from types import NoneType
+from typing import Any, get_args
 
 import attrs
 import msgspec
@@ -54,7 +55,9 @@ def read_parameters(
 
 def _convert(value: str | Raw, expected: Any) -> Any:
     if isinstance(value, str):
-        return msgspec.convert(value, expected, strict=False)
+        # Not leniently for an optional one, where the text "null" would read as no value.
+        present, *_ = get_args(expected) if NoneType in get_args(expected) else (expected,)
+        return msgspec.convert(value, present, strict=False)
     if expected == _CARRIED and codec.is_object(value):
         return Raw(codec.on_one_line(bytes(value)))
     return msgspec.convert(codec.decode(value), expected)

@@ -5,10 +5,12 @@ from typing import Any, TypeVar
 
 from attrs import frozen
 
+from narya.calls.counts import CallCounts
 from narya.calls.submissions import Submissions
 from narya.catalogue.registry import Registry
+from narya.events import EventLog
 from narya.operations import Operation
-from narya.store.counts import CallCounts
+from narya.permissions import Permissions
 from narya.store.database import Store
 from narya.toolservers.fleet import Fleet
 from narya.toolservers.surroundings import Surroundings
@@ -21,7 +23,9 @@ class Services:
     diagnostics: Sequence[str]
     host: Surroundings
     store: Store
+    events: EventLog
     counts: CallCounts
+    permissions: Permissions
     fleet: Fleet
     registry: Registry
     submissions: Submissions

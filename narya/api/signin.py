@@ -2,7 +2,7 @@
 
 from narya.api.services import Services, handles
 from narya.errors import NaryaError, Problem, invalid_request
-from narya.model import Accepted, SignIn, SignInStatus
+from narya.model import Accepted, EventType, SignIn, SignInStatus
 from narya.operations import FinishSignIn, GetSignIn, SignOut, StartSignIn
 from narya.text import one_line
 from narya.toolservers.signin import window
@@ -44,7 +44,9 @@ async def sign_out(services: Services, request: SignOut) -> Accepted:
     try:
         await sign_in.sign_out()
     finally:
-        services.fleet.find(request.name).restart()
+        services.events.record(EventType.SIGN_IN_FORGOTTEN, {"server": request.name})
+        for instance in (services.fleet.find(request.name), *services.fleet.extras_of(request.name)):
+            instance.restart()
     return Accepted(id=request.name)
 
 

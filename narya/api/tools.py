@@ -27,7 +27,7 @@ async def list_tools(services: Services, request: ListTools) -> Page[Tool]:
 
 @handles(GetCatalogue)
 async def get_catalogue(services: Services, _: GetCatalogue) -> CatalogueCost:
-    return services.registry.catalogue().cost()
+    return services.registry.catalogue().cost(services.counts.__getitem__)
 
 
 def _by_name(shelves: Sequence[Shelf], after: tuple[str, str]) -> Iterator[tuple[tuple[str, str], Item]]:

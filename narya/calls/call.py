@@ -4,8 +4,13 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import trio
+
 from narya.calls.callers import Abilities, Caller, Question, Recipient
+from narya.config.types import matches
 from narya.errors import NaryaError, Problem
+from narya.model import EventType
+from narya.permissions import Ask
 from narya.text import suggestion
 from narya.toolservers.connection import Connection
 from narya.toolservers.session import Session
@@ -18,6 +23,7 @@ if TYPE_CHECKING:
     from narya.calls.path import CallPath
 
 _MOST_ROUNDS = 100
+_TRUE = Raw(b"true")
 _INPUT_REQUIRED = Raw(b'"input_required"')
 _OF_A_ROUND = ("requestState", "inputResponses")
 _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
@@ -38,7 +44,12 @@ class Call:
         meta: Mapping[str, Any],
     ) -> None:
         self.caller, self.server, self.method = caller, server, method
-        self.label: str = params["name"] if method == "tools/call" else method
+        self.label = method
+        if method == "tools/call":
+            # Last, for a server that takes "Name" to be the same key, and lets the last of them win.
+            self.label = params["name"] = params.pop("name")
+        # Only a call that was submitted over the API has one.
+        self.id: str | None = None
         self.asker = caller if method in _MAY_ASK else None
         self.timeout = server.config.timing.call_timeout
         if self.asker is None:
@@ -47,25 +58,54 @@ class Call:
         self._path, self._params, self.recipient = path, params, recipient
         self._abilities, self._meta = abilities, meta
         self._rounds = 0
+        self._lacked: dict[str, Any] = {}
+        self._began: float | None = None
+        self._ask: Ask | None = None
         self._unanswered: dict[str, Question] = {}
 
     def start(self) -> None:
-        self.server.traffic.submit(self)
+        self._began = trio.current_time()
+        if self.method == "tools/call" and matches(self.label, self.server.config.ask):
+            arguments = self._params.get("arguments")
+            shown = (
+                arguments
+                if arguments and is_object(arguments)
+                else Raw(encode({"(not an object)": arguments} if arguments else {}))
+            )
+            self._ask = self._path.permissions.ask(self._subject(), shown, self._on_decided)
+        else:
+            self.server.traffic.submit(self)
 
     def cancel(self, reason: str) -> None:
-        if self._end():
+        if self._end("cancelled"):
+            if self._ask:
+                self._ask.withdraw()
             self.server.traffic.withdraw(self, reason)
             for question in list(self._unanswered.values()):
                 question.refuse({"code": protocol.INTERNAL_ERROR, "message": f"The call ended: {reason}"})
 
-    def check_tool(self, tools: Mapping[str, Tool]) -> None:
-        tool, server = tools.get(self.label), self.server.name
-        if tool is None:
-            message = f'Server "{server}" has no tool "{self.label}"{suggestion(self.label, tools)}.'
-            raise NaryaError(Problem.UNKNOWN_TOOL, message)
-        if self.read_only and not tool.is_read_only:
-            message = f'Server "{server}" does not mark "{self.label}" as read-only. Use call_tool.'
+    def check_tool(self, tools: Mapping[str, Tool] | None) -> None:
+        """Every way to a tool ends here, with its own name. `tools` is None while its server is down."""
+        config, name = self.server.config, self.label
+        if config.denies(name):
+            self._path.permissions.record_denial_by_rule(self._subject())
+            raise NaryaError(Problem.DENIED, f'The user\'s rules deny "{name}" on server "{config.name}".')
+        if tools is None:
+            return
+        if name not in tools:
+            nearest = suggestion(name, (other for other in tools if not config.denies(other)))
+            raise NaryaError(Problem.UNKNOWN_TOOL, f'Server "{config.name}" has no tool "{name}"{nearest}.')
+        if self.read_only and not tools[name].is_read_only:
+            message = f'Server "{config.name}" does not mark "{name}" as read-only. Use call_tool.'
             raise NaryaError(Problem.DENIED, message)
+
+    def _on_decided(self, why_not: str | None) -> None:
+        if why_not:
+            # Neither the ask's id nor the command, or a model with a shell would approve its own call.
+            message = f'"{self.label}" needs the user\'s approval, and was not run: {why_not}.'
+            self.on_failure(NaryaError(Problem.DENIED, message))
+        elif self in self.caller.calls:
+            self.server.traffic.submit(self)
 
     # What the server's traffic asks and reports.
 
@@ -98,6 +138,7 @@ class Call:
         if message.id is None:
             self.recipient.on_notice(method, params)
         elif method == "roots/list" or not self._abilities.can_answer(method, params):
+            self._lacked |= self._abilities.lacks_for(method, params)
             connection.decline(message, f"the caller does not support {method}")
         else:
             key = f"question-{message.id}"
@@ -111,22 +152,24 @@ class Call:
             self.recipient.on_questions([self._unanswered[key]])
 
     def on_reply(self, reply: Message) -> None:
+        result: Raw | Fields = reply.result
         if reply.error is not None:
-            self._end()
-            self.recipient.on_error(reply.error)
+            if self._end("failed", code=Problem.SERVER_ERROR.code):
+                error = reply.error
+            if self._lacked and self._abilities.is_modern:
+                # An older server has no code for this, and a modern caller can act on it.
+                data = {"requiredCapabilities": self._lacked}
+                error = {**error, "code": protocol.MISSING_CAPABILITY, "data": data}
+            self.recipient.on_error(error)
         elif not is_object(reply.result):
             self._fail(Problem.SERVER_ERROR, "answered with a result that is not a JSON object")
-        elif not self.is_modern:
-            self._end()
-            self.recipient.on_result(reply.result)
-        elif (result := decode_fields(reply.result)).get("resultType") == _INPUT_REQUIRED:
-            self._begin_round(result)
-        else:
-            self._end()
-            self.recipient.on_result(result)
+        elif (fields := decode_fields(reply.result)).get("resultType") == _INPUT_REQUIRED and self.is_modern:
+            self._begin_round(fields)
+        elif self._end("tool-error" if fields.get("isError") == _TRUE else "succeeded", size=len(result)):
+            self.recipient.on_result(fields if self.is_modern else result)
 
     def on_failure(self, error: NaryaError) -> None:
-        if self._end():
+        if self._end("denied" if error.problem is Problem.DENIED else "failed", code=error.code):
             self.recipient.on_failure(error)
 
     # A modern server's input rounds.
@@ -153,7 +196,7 @@ class Call:
             self._unanswered = {question.key: question for question in questions}
             self.recipient.on_questions(questions)
         else:
-            self.start()
+            self.server.traffic.submit(self)
 
     def _read_questions(self, interim: Fields) -> list[Question]:
         questions, session = [], self.server.session
@@ -173,7 +216,7 @@ class Call:
         if self._unanswered.pop(key, None) and self in self.caller.calls:
             self._add_response(key, response)
             if not self._unanswered:
-                self.start()
+                self.server.traffic.submit(self)
 
     def _refused(self, error: Mapping[str, Any]) -> None:
         self._fail(Problem.INPUT_NEEDED, f"asked for input, and got: {protocol.describe_error(error)}")
@@ -181,9 +224,25 @@ class Call:
     def _fail(self, problem: Problem, cause: str) -> None:
         self.on_failure(NaryaError(problem, f'Server "{self.server.name}" {cause}.'))
 
-    def _end(self) -> bool:
-        """False if it had ended already."""
+    def _subject(self) -> dict[str, Any]:
+        subject = {"server": self.server.name, "tool": self.label, "caller": self.caller.name}
+        if self.caller.directory:
+            subject["directory"] = self.caller.directory
+        if self.id:
+            subject["callId"] = self.id
+        return subject
+
+    def _end(self, outcome: str, *, size: int = 0, code: str | None = None) -> bool:
+        """False if it had ended already. A reason is not recorded, since it may quote the arguments."""
         if self not in self.caller.calls:
             return False
         self.caller.calls.remove(self)
+        if self.method == "tools/call" and self._began is not None:
+            data = self._subject()
+            data["outcome"] = outcome
+            data["durationMs"] = round((trio.current_time() - self._began) * 1000, 2)
+            data["argumentBytes"], data["resultBytes"] = len(self._params.get("arguments", b"")), size
+            if code:
+                data["code"] = code
+            self._path.events.record(EventType.CALL_FINISHED, data)
         return True

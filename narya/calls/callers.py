@@ -46,7 +46,19 @@ class Abilities:
             return True
         # With no mode named, both a declaration and a request mean a form.
         modes = [mode for mode in ("form", "url") if mode in as_object(declared)] or ["form"]
-        return (decode(params["mode"]) if "mode" in params else "form") in modes
+        return _mode(params) in modes
+
+    def lacks_for(self, method: str, params: Fields) -> dict[str, Any]:
+        """What would let the caller answer an older server's question that it cannot. Empty if nothing."""
+        if method == "sampling/createMessage":
+            return {"sampling": {}}
+        if method == "elicitation/create" and (mode := _mode(params)) in ("form", "url"):
+            return {"elicitation": {mode: {}}}
+        return {}
+
+
+def _mode(params: Fields) -> Any:
+    return decode(params["mode"]) if "mode" in params else "form"
 
 
 NO_ABILITIES = Abilities()

@@ -8,8 +8,10 @@ import trio
 from narya import limits
 from narya.calls.call import Call
 from narya.calls.callers import NO_ABILITIES, Abilities, Caller, Recipient
+from narya.calls.counts import CallCounts
 from narya.errors import NaryaError, Problem
-from narya.store.counts import CallCounts
+from narya.events import EventLog
+from narya.permissions import Permissions
 from narya.toolservers.connection import Answer
 from narya.toolservers.faults import Fault
 from narya.toolservers.fleet import Fleet, unknown_server
@@ -18,8 +20,8 @@ from narya.wire.codec import Fields, Message, Raw, encode
 
 
 class CallPath:
-    def __init__(self, fleet: Fleet, counts: CallCounts) -> None:
-        self.fleet, self.counts = fleet, counts
+    def __init__(self, fleet: Fleet, permissions: Permissions, counts: CallCounts, events: EventLog) -> None:
+        self.fleet, self.permissions, self.counts, self.events = fleet, permissions, counts, events
 
     def usable_by(self, caller: Caller) -> dict[str, Supervisor]:
         return {name: base for name, base in self.fleet.supervisors.items() if caller.may_use(base.config)}
@@ -49,8 +51,8 @@ class CallPath:
             raise NaryaError(Problem.TOO_MANY_CALLS, message)
         call = Call(self, caller, server, method, params, recipient, abilities, meta)
         call.read_only = read_only
-        if method == "tools/call" and server.snapshot.listed:
-            call.check_tool(server.snapshot.tools)
+        if method == "tools/call":
+            call.check_tool(server.snapshot.tools if server.snapshot.listed else None)
         caller.calls.add(call)
         return call
 

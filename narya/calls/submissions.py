@@ -1,8 +1,7 @@
 """Calls that are submitted over the API, and whose outcome is fetched later."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from math import inf
 from typing import Any, cast
 from uuid import uuid4
 
@@ -16,7 +15,7 @@ from narya.errors import NaryaError, Problem
 from narya.masking import Secrets
 from narya.model import CallStatus, Error, JsonObject, ToolCall
 from narya.store.database import Store
-from narya.store.tool_calls import KEEP_SECONDS, drop_old_calls, load_call, save_call
+from narya.store.tool_calls import KEEP_SECONDS, drop_old_calls, load_call, save_calls
 from narya.wire.codec import Fields, Raw, decode, encode
 from narya.wire.protocol import describe_error
 
@@ -30,12 +29,13 @@ _INTERRUPTED = NaryaError(
 class _Submission(Recipient):
     call: Call
 
-    def __init__(self, server: str, secrets: Secrets, unsaved: trio.MemorySendChannel["_Submission"]) -> None:
+    def __init__(self, server: str, secrets: Secrets, on_ended: Callable[["_Submission"], None]) -> None:
         self.id = str(uuid4())
         self.status = CallStatus.PENDING
         self.outcome: bytes | None = None
+        # Set once the store has taken its outcome, or has refused it.
         self.ended = trio.Event()
-        self._server, self._secrets, self._unsaved = server, secrets, unsaved
+        self._server, self._secrets, self._on_ended = server, secrets, on_ended
 
     def on_result(self, result: Raw | Fields) -> None:
         self.end(CallStatus.SUCCEEDED, encode(result))
@@ -49,8 +49,7 @@ class _Submission(Recipient):
 
     def end(self, status: CallStatus, outcome: bytes | None) -> None:
         self.status, self.outcome = status, outcome
-        self.ended.set()
-        self._unsaved.send_nowait(self)
+        self._on_ended(self)
 
 
 class Submissions:
@@ -60,10 +59,11 @@ class Submissions:
         self._path, self._store, self._secrets = path, store, secrets
         self._caller = Caller("api")
         self._live: dict[str, _Submission] = {}
-        self._to_save, self._unsaved = trio.open_memory_channel[_Submission](inf)
+        self._unsaved: list[_Submission] = []
+        self._has_ended = trio.Event()
 
     async def submit(self, server: str, tool: str, arguments: Raw) -> str:
-        submission = _Submission(server, self._secrets, self._to_save)
+        submission = _Submission(server, self._secrets, self._on_ended)
         submission.call = self._path.admit(
             self._caller,
             self._path.resolve(self._caller, server),
@@ -71,8 +71,9 @@ class Submissions:
             {"name": tool, "arguments": arguments},
             submission,
         )
+        submission.call.id = submission.id
         try:
-            await save_call(self._store, submission.id, submission.status)
+            await save_calls(self._store, [(submission.id, submission.status, None)])
         except BaseException:
             submission.call.cancel("it was not accepted")
             raise
@@ -84,6 +85,8 @@ class Submissions:
         if submission := self._live.get(call_id):
             with trio.move_on_after(wait):
                 await submission.ended.wait()
+            if not submission.ended.is_set():
+                return ToolCall(id=call_id, status=CallStatus.PENDING)
             return _describe(call_id, submission.status, submission.outcome)
         saved = await load_call(self._store, call_id)
         if saved is None:
@@ -100,27 +103,34 @@ class Submissions:
         elif submission.status is CallStatus.PENDING:
             submission.call.cancel("the caller cancelled it")
             submission.end(CallStatus.CANCELLED, None)
+            await submission.ended.wait()
 
     async def keep_saved(self) -> None:
-        tidy_at = -inf
-        try:
-            async for submission in self._unsaved:
-                try:
-                    await self._save(submission)
-                    if trio.current_time() >= tidy_at:
-                        tidy_at = trio.current_time() + _TIDY_SECONDS
-                        await drop_old_calls(self._store)
-                except NaryaError:
-                    self._to_save.send_nowait(submission)
-                    await trio.sleep(_RETRY_SECONDS)
-        finally:
-            with trio.CancelScope(shield=True), suppress(NaryaError):
-                for submission in [each for each in self._live.values() if each.ended.is_set()]:
-                    await self._save(submission)
+        tidy_at = trio.current_time()
+        while True:
+            with trio.move_on_at(trio.current_time() + _RETRY_SECONDS if self._unsaved else tidy_at):
+                await self._has_ended.wait()
+            self._has_ended = trio.Event()
+            await self.save_ended()
+            if trio.current_time() >= tidy_at:
+                tidy_at = trio.current_time() + _TIDY_SECONDS
+                with suppress(NaryaError):
+                    await drop_old_calls(self._store)
 
-    async def _save(self, submission: _Submission) -> None:
-        await save_call(self._store, submission.id, submission.status, submission.outcome)
-        self._live.pop(submission.id, None)
+    async def save_ended(self) -> None:
+        batch = list(self._unsaved)
+        with suppress(NaryaError):
+            if batch:
+                await save_calls(self._store, [(each.id, each.status, each.outcome) for each in batch])
+            del self._unsaved[: len(batch)]
+            for submission in batch:
+                del self._live[submission.id]
+        for submission in batch:
+            submission.ended.set()
+
+    def _on_ended(self, submission: _Submission) -> None:
+        self._unsaved.append(submission)
+        self._has_ended.set()
 
 
 def _describe(call_id: str, status: CallStatus, outcome: bytes | None) -> ToolCall:

@@ -5,7 +5,7 @@ names before any gets definitions. Within a round the cheapest goes first, so no
 The result depends on the shelves and the budget alone, because a list that changes empties a prompt cache.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, zip_longest
 from typing import Literal
@@ -66,7 +66,10 @@ class Catalogue:
     def size_of(self, server: str) -> int:
         return self.entries[server].size if server in self.entries else 0
 
-    def cost(self) -> CatalogueCost:
+    def tools_of(self, server: str) -> int:
+        return len(self.entries[server].shelf.items) if server in self.entries else 0
+
+    def cost(self, calls_to: Callable[[str], int] = lambda _: 0) -> CatalogueCost:
         fixed = _FIXED_SIZE + characters_in_string(self._shared_line)
         return CatalogueCost(
             budget=self.budget,
@@ -76,6 +79,7 @@ class Catalogue:
                 ServerCost(
                     name=server,
                     form=entry.form,
+                    calls=calls_to(server),
                     characters=entry.size,
                     full_characters=sum(item.size for item in entry.shelf.items),
                     tools=[self._tool_cost(item, entry.form) for item in entry.shelf.items],

@@ -1,7 +1,8 @@
-"""The tools of the servers that are listed now."""
+"""The tools of the servers that are listed now, without those that a rule denies."""
 
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from narya.catalogue.budget import Catalogue
@@ -9,6 +10,14 @@ from narya.catalogue.search import Search
 from narya.catalogue.shelf import Shelf
 from narya.toolservers.fleet import Fleet
 from narya.toolservers.supervisor import Supervisor
+
+
+class _Made(NamedTuple):
+    """A shelf, and what it was made from."""
+
+    tools: object
+    config: object
+    shelf: Shelf
 
 
 class Registry:
@@ -19,7 +28,7 @@ class Registry:
         self.search = Search()
         self.search = Search()
         self._fleet = fleet
-        self._shelves = WeakKeyDictionary[Supervisor, Shelf]()
+        self._shelves = WeakKeyDictionary[Supervisor, _Made]()
         self._catalogue_of = lru_cache(maxsize=32)(Catalogue)
 
     def shelves(self, servers: Iterable[Supervisor] | None = None) -> tuple[Shelf, ...]:
@@ -32,7 +41,13 @@ class Registry:
 
     def shelf(self, server: Supervisor) -> Shelf:
         """For a server that is down, the tools that it had when it was last listed."""
-        shelf, snapshot = self._shelves.get(server), server.snapshot
-        if shelf is None or (snapshot.listed and shelf.tools is not snapshot.tools):
-            shelf = self._shelves[server] = Shelf.of(server.name, snapshot.tools, server.config.pin)
-        return shelf
+        snapshot, config = server.snapshot, server.config
+        made = self._shelves.get(server)
+        if made is None or (
+            snapshot.listed and (made.tools is not snapshot.tools or made.config is not config)
+        ):
+            permitted = {name: tool for name, tool in snapshot.tools.items() if not config.denies(name)}
+            made = self._shelves[server] = _Made(
+                snapshot.tools, config, Shelf.of(server.name, permitted, config.pin)
+            )
+        return made.shelf

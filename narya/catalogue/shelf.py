@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
 from attrs import frozen
 
 from narya.catalogue.names import listed_name
+from narya.config.types import matches
 from narya.toolservers.tools import Tool
 from narya.wire.codec import Raw, decode, encode
 from narya.wire.protocol import as_object
@@ -56,11 +56,11 @@ class Shelf:
         return Raw(encode([_for_older_agents(tool.definition) for tool in self.tools.values()]))
 
     @classmethod
-    def of(cls, server: str, tools: Mapping[str, Tool], pin: Sequence[str] = ()) -> "Shelf":
+    def of(cls, server: str, tools: Mapping[str, Tool], pin: tuple[str, ...] = ()) -> "Shelf":
         def item(tool: Tool) -> Item:
             name = listed_name(server, tool.name)
             definition = _as_a_model_sees_it(_for_a_merged_list(tool.definition) | {"name": name})
-            pinned = any(fnmatchcase(tool.name, pattern) for pattern in pin)
+            pinned = matches(tool.name, pin)
             return Item(server, tool, name, Raw(definition), characters(definition) + 1, pinned)
 
         return cls(server, tools, [item(tool) for tool in tools.values()])

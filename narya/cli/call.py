@@ -11,18 +11,19 @@ import click
 
 from narya.cli.arguments import split_pairs, typed_arguments
 from narya.cli.connect import Link
-from narya.cli.health import read_health
+from narya.cli.health import read_health, reason
 from narya.cli.options import command, json_option
-from narya.cli.output import print_body, seconds_since, waiting
+from narya.cli.output import note, print_body, seconds_since, waiting
 from narya.client.methods import as_exception
 from narya.errors import NaryaError, Problem
 from narya.limits import WAIT_FOR_CONNECTION
-from narya.operations import LONGEST_WAIT, GetToolCall, ListTools, SubmitToolCall
+from narya.operations import LONGEST_WAIT, GetToolCall, ListPermissions, ListTools, SubmitToolCall
 from narya.text import printable
 from narya.wire.codec import MalformedError, decode, decode_fields
 from narya.wire.protocol import as_object
 
 _POLL = 0.2
+_WAIT_BEFORE_LOOKING_FOR_AN_ASK = 0.3
 
 
 @command(
@@ -49,10 +50,16 @@ def call(server: str, tool: str, pairs: tuple[str, ...], given_json: str | None,
         arguments = typed_arguments(given, schema)
     call_id = link.get(SubmitToolCall(server, tool, arguments))["id"]
     with link.client.cancelling(call_id), waiting(f"Calling {tool}"):
-        outcome = {"status": "pending"}
-        while outcome["status"] == "pending":
+        body = link.client.fetch(GetToolCall(call_id, _WAIT_BEFORE_LOOKING_FOR_AN_ASK))
+        while (outcome := decode(body))["status"] == "pending":
+            for ask in link.get(ListPermissions())["items"]:
+                # Only to a person: an agent's shell must not be handed the way to approve its own call.
+                if ask.get("callId") == call_id:
+                    how = (
+                        f" In another terminal, run: narya approve {ask['id']}" if sys.stderr.isatty() else ""
+                    )
+                    note(f"This call waits for the user's approval.{how}")
             body = link.client.fetch(GetToolCall(call_id, LONGEST_WAIT))
-            outcome = decode(body)
     _report(body if as_json else None, outcome)
 
 
@@ -80,7 +87,7 @@ def _schema(link: Link, server: str, tool: str) -> Mapping[str, Any] | None:
         if status != "connected":
             due_in = -seconds_since(health["nextRetryAt"]) if "nextRetryAt" in health else 0
             if "transport" not in health or time.monotonic() + due_in > deadline:
-                raise NaryaError(Problem.SERVER_DOWN, f'Server "{server}" is {status}: {health["lastError"]}')
+                raise NaryaError(Problem.SERVER_DOWN, f'Server "{server}" is {status}: {reason(health)}')
             time.sleep(max(due_in, _POLL))
     return as_object(items[0]["definition"]["inputSchema"])
 

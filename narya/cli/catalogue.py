@@ -10,6 +10,7 @@ from narya.cli.output import Cell, Styled, print_body, print_table, say
 from narya.operations import GetCatalogue, ListTools
 from narya.wire.codec import decode
 
+_COSTLY_SHARE = 0.05
 _FORMS = {"full": "definitions", "names": "names", "line": "one line", "counted": "not named"}
 
 
@@ -39,11 +40,32 @@ def catalogue(name: str | None, as_json: bool) -> None:
 
 def _print_servers(cost: dict[str, Any]) -> None:
     rows: list[list[Cell]] = [
-        [server["name"], _FORMS[server["form"]], f"{len(server['tools']):,}", *_sizes(server)]
+        [
+            server["name"],
+            _FORMS[server["form"]],
+            f"{len(server['tools']):,}",
+            *_sizes(server),
+            *_use(server, cost),
+        ]
         for server in cost["servers"]
     ]
-    own: list[Cell] = [Styled("(Narya's own)", "dim"), _FORMS["full"], "3", *[f"{cost['fixed']:,}"] * 2]
-    print_table(["SERVER", "SHOWN AS", ">TOOLS", ">CONTEXT", ">IN FULL"], [*rows, own])
+    own: list[Cell] = [
+        Styled("(Narya's own)", "dim"),
+        _FORMS["full"],
+        "3",
+        *[f"{cost['fixed']:,}"] * 2,
+        "",
+        "",
+    ]
+    print_table(["SERVER", "SHOWN AS", ">TOOLS", ">CONTEXT", ">IN FULL", ">CALLS", ""], [*rows, own])
+
+
+def _use(server: dict[str, Any], cost: dict[str, Any]) -> list[Cell]:
+    is_costly = server["characters"] >= cost["budget"] * _COSTLY_SHARE
+    return [
+        f"{server['calls']:,}",
+        Styled("never called" if is_costly and not server["calls"] else "", "yellow"),
+    ]
 
 
 def _print_tools(tools: list[dict[str, Any]]) -> None:

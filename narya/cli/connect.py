@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from shlex import quote
 from typing import Any
 
-from attrs import evolve
-
 from narya.cli.options import current_home
 from narya.cli.output import note, waiting
 from narya.client.blocking import Client
+from narya.client.methods import next_page
 from narya.errors import NoHostError
 from narya.operations import GetHost, Operation
 from narya.version import VERSION
@@ -51,10 +50,8 @@ class Link:
 
     def pages(self, operation: Any) -> Iterator[tuple[bytes, list[Any]]]:
         """Each page's body, and its items."""
-        while True:
+        while operation:
             body = self.client.fetch(operation)
             page = decode(body)
             yield body, page["items"]
-            if "nextCursor" not in page:
-                return
-            operation = evolve(operation, cursor=page["nextCursor"])
+            operation = next_page(operation, page.get("nextCursor"))

@@ -15,7 +15,7 @@ from narya.wire.codec import decode
 
 Health = Mapping[str, Any]
 
-_COLOURS = {"connected": "green", "connecting": "yellow", "down": "red", "waiting-for-sign-in": "magenta"}
+COLOURS = {"connected": "green", "connecting": "yellow", "down": "red", "waiting-for-sign-in": "magenta"}
 _HEADER = ["SERVER", "STATUS", ">FOR", ">CALLS", ">TOOLS", ">CONTEXT", ">PING"]
 _POLL = 0.05
 
@@ -40,19 +40,19 @@ def format_health(servers: Sequence[Health]) -> str:
 
 def summary(servers: Sequence[Health]) -> str:
     statuses = Counter(server["status"] for server in servers)
-    parts = ", ".join(f"{statuses[status]} {status}" for status in _COLOURS if statuses[status])
+    parts = ", ".join(f"{statuses[status]} {status}" for status in COLOURS if statuses[status])
     tools, context = (sum(server[key] for server in servers) for key in ("tools", "catalogueBytes"))
     return f"{parts}; {count(tools, 'tool')} in {count(context, 'character')} of context"
 
 
-def print_detail(server: Health) -> None:
+def print_detail(server: Health, errors: str | None) -> None:
     retry = "nextRetryAt" in server and f"in {duration(-seconds_since(server['nextRetryAt']))}"
     status = f"{server['status']} for {duration(seconds_since(server['since']))}"
     print_fields(
         {
             "server": server["name"],
-            "status": Styled(status, _COLOURS[server["status"]]),
-            "reason": _reason(server),
+            "status": Styled(status, COLOURS[server["status"]]),
+            "reason": reason(server),
             "sign-in page": server.get("signInUrl"),
             "next attempt": retry or None,
             "transport": server.get("transport"),
@@ -63,6 +63,7 @@ def print_detail(server: Health) -> None:
             "tools": f"{server['tools']:,}",
             "context": count(server["catalogueBytes"], "character"),
             "calls": f"{server['calls']:,}",
+            "errors": errors,
         }
     )
 
@@ -78,20 +79,20 @@ def explain_how_to_declare(home: Home) -> None:
 def _row(server: Health) -> list[Cell]:
     start: list[Cell] = [
         server["name"],
-        Styled(server["status"], _COLOURS[server["status"]]),
+        Styled(server["status"], COLOURS[server["status"]]),
         duration(seconds_since(server["since"])),
         f"{server['calls']:,}",
     ]
     if "pingMs" in server:
         return [*start, f"{server['tools']:,}", f"{server['catalogueBytes']:,}", _ping(server)]
-    return [*start, _reason(server)]
+    return [*start, reason(server)]
 
 
 def _ping(server: Health) -> str:
     return f"{server['pingMs'] or '<1'} ms"
 
 
-def _reason(server: Health) -> str:
+def reason(server: Health) -> str:
     login = f"run: narya login {quote(server['name'])}"
     if "signInUrl" in server:
         return login

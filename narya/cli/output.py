@@ -111,6 +111,8 @@ def _pad(cell: Styled, width: int, to_right: bool) -> str:
 
 def _fit(tail: Styled, indent: int, cut: bool) -> str:
     columns = shutil.get_terminal_size().columns
+    if not tail.text:
+        return ""
     if not sys.stdout.isatty() or indent + _width(tail.text) <= columns:
         return paint(*tail)
     start = ""

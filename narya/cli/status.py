@@ -6,8 +6,11 @@ import click
 
 from narya.cli.connect import Link
 from narya.cli.health import explain_how_to_declare, format_health, print_detail, read_health, summary
+from narya.cli.history import error_rate, print_history
 from narya.cli.options import command, json_option
-from narya.cli.output import print_body, say
+from narya.cli.output import note, print_body, say
+from narya.operations import ListPermissions
+from narya.text import count
 
 
 @command("status", "status git", "status --wait --check")
@@ -22,12 +25,15 @@ def status(name: str | None, check: bool, wait: bool, as_json: bool) -> None:
     if as_json:
         print_body(body)
     elif name is not None:
-        print_detail(servers[0])
+        print_detail(servers[0], error_rate(link, name))
+        print_history(link, name)
     elif not servers:
         explain_how_to_declare(link.home)
     else:
         click.echo(format_health(servers))
         if sys.stdout.isatty():
             say("\n" + summary(servers), "dim")
+    if asks := link.get(ListPermissions())["items"]:
+        note(f"{count(len(asks), 'call')} waiting for your decision. Run: narya permissions")
     if check and any(server["status"] != "connected" for server in servers):
         sys.exit(1)

@@ -1,16 +1,25 @@
 """The client for trio and asyncio."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import anyio
 import httpx2
 
-from narya.client.methods import BaseClient, as_http, checked, result_of, structured
-from narya.errors import NaryaError
-from narya.model import JsonObject
-from narya.operations import LONGEST_WAIT, Operation
+from narya.client.methods import (
+    RECONNECT_PAUSE,
+    BaseClient,
+    EventReader,
+    as_http,
+    checked,
+    next_page,
+    result_of,
+    structured,
+)
+from narya.errors import NaryaError, NoHostError
+from narya.model import JsonObject, Page, Record
+from narya.operations import LAST_EVENT_HEADER, LONGEST_WAIT, Operation, StreamEvents
 
 R = TypeVar("R")
 
@@ -39,6 +48,32 @@ class AsyncClient(BaseClient):
                 await self.cancel_call(call_id)
             raise
         return result
+
+    async def items(self, operation: Operation[Page[R]]) -> AsyncIterator[R]:
+        while operation:
+            page = await self.send(operation)
+            for item in page.items:
+                yield item
+            operation = next_page(operation, page.next_cursor)
+
+    async def events(
+        self, *, type: str | None = None, last_event_id: str | None = None
+    ) -> AsyncGenerator[Record, None]:
+        """Follow the log from the first step. It outwaits a host that goes away, with no gap or repeat."""
+        reader = EventReader(StreamEvents(type=type, last_event_id=last_event_id))
+        while True:
+            try:
+                async with self._respond(reader.operation) as response:
+                    if response.status_code != 200:
+                        checked(response.status_code, await response.aread())
+                    reader.begin(response.headers[LAST_EVENT_HEADER])
+                    async for chunk in response.aiter_raw():
+                        for body in reader.feed(chunk):
+                            yield structured(reader.operation, body)
+            except NoHostError:
+                if not reader.has_begun:
+                    raise
+            await anyio.sleep(RECONNECT_PAUSE)
 
     @asynccontextmanager
     async def _respond(self, operation: Operation[Any]) -> AsyncIterator[httpx2.Response]:

@@ -1,15 +1,25 @@
 """The client for scripts."""
 
 import socket
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import Any, TypeVar
 
-from narya.client.methods import BaseClient, as_http, checked, result_of, structured
-from narya.errors import NaryaError, Problem
-from narya.model import JsonObject
-from narya.operations import LONGEST_WAIT, Operation
+from narya.client.methods import (
+    RECONNECT_PAUSE,
+    BaseClient,
+    EventReader,
+    as_http,
+    checked,
+    next_page,
+    result_of,
+    structured,
+)
+from narya.errors import NaryaError, NoHostError, Problem
+from narya.model import JsonObject, Page, Record
+from narya.operations import LAST_EVENT_HEADER, LONGEST_WAIT, Operation, StreamEvents
 
 R = TypeVar("R")
 
@@ -32,6 +42,37 @@ class Client(BaseClient):
             while (result := result_of(self.tool_call(call_id, LONGEST_WAIT))) is None:
                 pass
         return result
+
+    def items(self, operation: Operation[Page[R]]) -> Iterator[R]:
+        while operation:
+            page = self.send(operation)
+            yield from page.items
+            operation = next_page(operation, page.next_cursor)
+
+    def events(self, *, type: str | None = None, last_event_id: str | None = None) -> Iterator[Record]:
+        """Follow the log from the first `next`. It outwaits a host that goes away, with no gap or repeat."""
+        operation = StreamEvents(type=type, last_event_id=last_event_id)
+        return (structured(operation, body) for body in self.follow(operation))
+
+    def follow(self, operation: StreamEvents, on_lost: Callable[[], None] = lambda: None) -> Iterator[bytes]:
+        """The body of each event, as the host wrote it."""
+        reader = EventReader(operation)
+        while True:
+            was_connected = False
+            try:
+                with self._respond(reader.operation, None) as response:
+                    if response.status != 200:
+                        checked(response.status, response.read())
+                    reader.begin(response.headers[LAST_EVENT_HEADER])
+                    was_connected = True
+                    while chunk := response.read1():
+                        yield from reader.feed(chunk)
+            except NoHostError:
+                if not reader.has_begun:
+                    raise
+            if was_connected:
+                on_lost()
+            time.sleep(RECONNECT_PAUSE)
 
     @contextmanager
     def cancelling(self, call_id: str) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """What the blocking and the asynchronous client share: their methods, and HTTP without the I/O."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from datetime import datetime
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
@@ -12,10 +12,11 @@ import attrs
 from narya import operations
 from narya.errors import NaryaError, NoHostError, Problem, invalid_request
 from narya.home import Home, HomeLike
-from narya.model import CallStatus, JsonObject, ToolCall
+from narya.model import CallStatus, JsonObject, Page, ToolCall
 from narya.operations import Operation
 from narya.text import camel_case
 from narya.wire.codec import MalformedError, decode, encode
+from narya.wire.lines import LineSplitter
 
 if TYPE_CHECKING:
     from narya.client.asynchronous import AsyncClient
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+RECONNECT_PAUSE = 0.25
 
 _PROBLEMS = {problem.code: problem for problem in Problem}
 
@@ -46,6 +49,20 @@ class Method(Generic[P, R]):
         return self if client is None else method
 
 
+class EveryItem(Generic[P, R]):
+    """A paged operation as an iterator over the items of all its pages: asynchronous on `AsyncClient`."""
+
+    def __init__(self, operation: Callable[P, Operation[Page[R]]]) -> None:
+        self._operation = operation
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, Iterator[R]]: ...
+    @overload
+    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, AsyncIterator[R]]: ...
+    def __get__(self, client: Any, owner: type) -> Any:
+        return self if client is None else lambda **query: client.items(self._operation(**query))  # type: ignore[call-arg]
+
+
 class BaseClient:
     host = Method(operations.GetHost)
     tool_servers = Method(operations.ListToolServers)
@@ -59,6 +76,12 @@ class BaseClient:
     submit_call = Method(operations.SubmitToolCall)
     tool_call = Method(operations.GetToolCall)
     cancel_call = Method(operations.CancelToolCall)
+    records = Method(operations.ListRecords)
+    permissions = Method(operations.ListPermissions)
+    decide = Method(operations.DecidePermission)
+    all_tools = EveryItem(operations.ListTools)
+    all_records = EveryItem(operations.ListRecords)
+    all_permissions = EveryItem(operations.ListPermissions)
     openapi = Method(operations.GetOpenApi)
 
     def __init__(self, home: HomeLike | None = None) -> None:
@@ -91,6 +114,31 @@ def as_http(operation: Operation[Any]) -> tuple[str, str, bytes | None]:
         body = json.dumps(others, ensure_ascii=False, default=lambda value: decode(encode(value)))
         return "POST", target, body.encode(errors="backslashreplace")
     return "GET", f"{target}?{urlencode(others, errors='replace')}" if others else target, None
+
+
+def next_page(operation: Any, cursor: str | None) -> Any:
+    return cursor and attrs.evolve(operation, cursor=cursor)
+
+
+class EventReader:
+    """Follows a stream line by line, and knows where to resume it."""
+
+    def __init__(self, operation: operations.StreamEvents) -> None:
+        self.operation = operation
+        self.has_begun = False
+        self._lines = LineSplitter()
+
+    def begin(self, began_after: str) -> None:
+        self.has_begun, self._lines = True, LineSplitter()
+        self.operation = attrs.evolve(self.operation, last_event_id=began_after)
+
+    def feed(self, chunk: bytes) -> Iterator[bytes]:
+        """The body of each event that `chunk` completes."""
+        for line in self._lines.feed(chunk):
+            if line.startswith(b"data: "):
+                body = line.removeprefix(b"data: ")
+                self.operation = attrs.evolve(self.operation, last_event_id=decode(body)["id"])
+                yield body
 
 
 def checked(status: int, body: bytes) -> bytes:

@@ -11,14 +11,25 @@ from dotenv.parser import parse_stream
 
 from narya import limits
 from narya.config.servers import TIMING_READERS, read_server
-from narya.config.table import read_table, subtable, whole_number
-from narya.config.types import DEFAULT_BUDGET, SMALLEST_BUDGET, Config, Unusable
+from narya.config.table import read_table, seconds, subtable, whole_number
+from narya.config.types import (
+    DEFAULT_BUDGET,
+    SMALLEST_BUDGET,
+    SMALLEST_LOG_BYTES,
+    Config,
+    Retention,
+    Unusable,
+)
 from narya.config.variables import Variables
 from narya.errors import NaryaError, Problem
 from narya.home import Home
 from narya.masking import Secrets
 
-_SECTIONS = {"host": TIMING_READERS, "catalogue": {"budget": whole_number(SMALLEST_BUDGET)}}
+_SECTIONS = {
+    "host": TIMING_READERS,
+    "catalogue": {"budget": whole_number(SMALLEST_BUDGET)},
+    "records": {"max_age": seconds, "max_bytes": whole_number(SMALLEST_LOG_BYTES)},
+}
 
 
 def load_config(
@@ -52,6 +63,7 @@ def load_config(
     return Config(
         servers={server.name: server for server in sorted(servers, key=lambda server: server.name)},
         budget=settings["catalogue"].get("budget", DEFAULT_BUDGET),
+        retention=Retention(**settings["records"]),
         diagnostics=tuple(diagnostics),
     )
 

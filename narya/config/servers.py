@@ -52,7 +52,7 @@ def _readers(variables: Variables) -> dict[str, Reader]:
         **remote_readers(expanded),
         "scope": choice("host", "directory", "client"),
         "only_in": list_of(lambda value: _folder(expanded(value))),
-        "pin": list_of(text),
+        **dict.fromkeys(("pin", "allow", "deny", "ask"), list_of(text)),
         "enabled": flag,
         **TIMING_READERS,
     }

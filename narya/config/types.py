@@ -1,6 +1,7 @@
 """A config, once it has been checked and its variables have been filled in."""
 
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
@@ -8,6 +9,7 @@ from attrs import field, frozen
 
 DEFAULT_BUDGET = 20_000
 SMALLEST_BUDGET = 3_000
+SMALLEST_LOG_BYTES = 10_000
 REMOTE_PING_INTERVAL = 30.0
 
 
@@ -71,10 +73,30 @@ class ServerConfig:
     scope: Literal["host", "directory", "client"] = "host"
     only_in: tuple[Path, ...] | None = None
     pin: tuple[str, ...] = ()
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+
+    def denies(self, tool: str) -> bool:
+        return matches(tool, self.deny) or (self.allow is not None and not matches(tool, self.allow))
+
+
+def matches(tool: str, globs: tuple[str, ...]) -> bool:
+    """A tool's own name matches it too, even if it has a character that is special in a glob."""
+    return bool(globs) and any(tool == glob or fnmatchcase(tool, glob) for glob in globs)
+
+
+@frozen(kw_only=True)
+class Retention:
+    """The keys of `[records]`."""
+
+    max_age: float = 30 * 24 * 3600
+    max_bytes: int = 256 * 1024 * 1024
 
 
 @frozen(kw_only=True)
 class Config:
     servers: Mapping[str, ServerConfig]
     budget: int
+    retention: Retention
     diagnostics: tuple[str, ...]

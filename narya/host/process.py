@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import trio
 
 from narya.home import Home
-from narya.host.serving import open_claimed_host
+from narya.host.assembly import open_claimed_host
 
 
 def run_until_signalled(

@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections.abc import Sequence
 
 from narya.model import CallStatus
 from narya.store.database import Store
@@ -10,9 +11,9 @@ KEEP_SECONDS = 24 * 3600
 KEEP_BYTES = 256 * 1024 * 1024
 
 
-async def save_call(store: Store, call_id: str, status: CallStatus, outcome: bytes | None = None) -> None:
-    row = (call_id, time.time(), status.value, outcome)
-    await store.write(lambda db: db.execute("REPLACE INTO tool_calls VALUES (?, ?, ?, ?)", row).close())
+async def save_calls(store: Store, calls: Sequence[tuple[str, CallStatus, bytes | None]]) -> None:
+    rows = [(call_id, time.time(), status.value, outcome) for call_id, status, outcome in calls]
+    await store.write(lambda db: db.executemany("REPLACE INTO tool_calls VALUES (?, ?, ?, ?)", rows).close())
 
 
 async def load_call(store: Store, call_id: str) -> tuple[CallStatus, bytes | None] | None:

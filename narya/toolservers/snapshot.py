@@ -6,7 +6,7 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from narya.model import SignInWaiting, Status
+from narya.model import SignInStatus, SignInWaiting, Status
 from narya.toolservers.handshake import Profile
 from narya.toolservers.tools import Tool
 
@@ -33,6 +33,7 @@ class Snapshot:
     pid: int | None = None
     # A connected server has one too, when a call needs more scope or a person signs in afresh.
     sign_in: SignInWaiting | None = None
+    sign_in_status: SignInStatus = SignInStatus.NONE
     sign_in_failure: str | None = None
     # On trio's clock.
     retry_at: float | None = None

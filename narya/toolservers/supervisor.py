@@ -325,6 +325,7 @@ class Supervisor:
             status=machine.status,
             since=sign_in.since if sign_in and machine.status is Status.WAITING_FOR_SIGN_IN else since,
             sign_in=sign_in,
+            sign_in_status=self.sign_in.status if self.sign_in else SignInStatus.NONE,
             sign_in_failure=self._masked(failure.cause) if failure else None,
             attempts=machine.attempts,
             last_error=error and self._masked(error),

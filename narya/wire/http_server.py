@@ -52,6 +52,10 @@ class _Connection(TCPServer):
         # Hypercorn would hold the descriptor of a client that has left until the keep-alive ran out.
         await self.idle_task.stop()
 
+    async def _close(self) -> None:
+        # Hypercorn would first send an end of file, which collides with a response that is still being sent.
+        await self.stream.aclose()
+
 
 async def _hang_up_when_cancelled(stream: trio.SocketStream) -> None:
     try:

@@ -6,7 +6,6 @@ import pytest
 from narya import NaryaError
 from narya.model import CallStatus
 from narya.store import tool_calls
-from narya.store.counts import CallCounts
 from narya.store.database import open_store
 from narya.store.migrations import MIGRATIONS
 
@@ -28,7 +27,9 @@ async def test_a_migration_keeps_the_data_and_one_that_fails_changes_nothing(pat
         pass
     for _ in range(2):
         with open_store(path, [*MIGRATIONS, "CREATE TABLE later (x)"]) as store:
-            assert (await CallCounts.load(store))["git"] == 7
+            assert await store.read(lambda db: db.execute("SELECT * FROM call_counts").fetchall()) == [
+                ("git", 7)
+            ]
             assert await store.read(lambda db: db.execute("SELECT * FROM later").fetchall()) == []
 
 

@@ -1,0 +1,83 @@
+"""Records, in words."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from narya.cli.connect import Link
+from narya.cli.health import COLOURS
+from narya.cli.output import Styled, print_table, say
+from narya.operations import ListRecords
+from narya.text import count
+
+_RECENT_CHANGES = 8
+_RECENT_CALLS = 100
+_MOST_NAMES = 5
+_NOT_ERRORS = ("succeeded", "cancelled", "denied")
+
+
+def record_row(record: Mapping[str, Any]) -> tuple[Styled, str, Styled]:
+    time = datetime.fromisoformat(record["time"]).astimezone().strftime("%m-%d %H:%M:%S")
+    data = record["data"]
+    text, colour = _in_words(record["type"], data)
+    return Styled(time, "dim"), data.get("server", "-"), Styled(text + _because(data), colour)
+
+
+def print_history(link: Link, server: str) -> None:
+    changes = link.get(ListRecords(server=server, type="tool-server,sign-in", limit=_RECENT_CHANGES))["items"]
+    if changes:
+        say("")
+        print_table(["RECENTLY", ""], [record_row(record)[::2] for record in changes])
+
+
+def error_rate(link: Link, server: str) -> str | None:
+    calls = link.get(ListRecords(server=server, type="tool-call", limit=_RECENT_CALLS))["items"]
+    errors = sum(call["data"]["outcome"] not in _NOT_ERRORS for call in calls)
+    return f"{errors / len(calls):.0%} ({errors} of the last {count(len(calls), 'call')})" if calls else None
+
+
+def _because(data: Mapping[str, Any]) -> str:
+    return f": {data['reason']}" if "reason" in data else ""
+
+
+def _in_words(kind: str, data: Mapping[str, Any]) -> Styled:
+    place = f" in {data['directory']}" if "directory" in data else ""
+    call = f"{data.get('tool')} by {data.get('caller')}{place}"
+    match kind:
+        case "host.started":
+            return Styled(f"Narya {data['version']} started, pid {data['pid']}", "cyan")
+        case "host.stopped":
+            return Styled("Narya stopped", "cyan")
+        case "tool-server.status-changed":
+            return Styled(data["status"] + place, COLOURS[data["status"]])
+        case "tool-server.tools-changed":
+            return Styled(f"tools {_changes(data, 'added', 'removed', 'redefined')}")
+        case "tool-call.finished":
+            code = f" ({data['code']})" if "code" in data else ""
+            text = f"{call}: {data['outcome']}{code}, {data['durationMs']:,.0f} ms, {data['resultBytes']:,} B"
+            return Styled(text, None if data["outcome"] == "succeeded" else "yellow")
+        case "permission.asked":
+            return Styled(f"{call} waits for: narya approve {data['id']}", "magenta")
+        case "permission.decided":
+            return Styled(f"{call} was {'allowed' if data['decision'] == 'allow' else 'denied'}", "magenta")
+        case "sign-in.started":
+            return Styled("sign-in started", "magenta")
+        case "sign-in.finished":
+            return Styled(f"sign-in {data['outcome']}", "magenta")
+        case "sign-in.forgotten":
+            return Styled("signed out", "magenta")
+        case "store.recovered":
+            return Styled(f"the store recovered, {count(data['lostRecords'], 'record')} lost", "red")
+        case "stream.gap":
+            return Styled(
+                f"the events after {data['after']} are not kept; going on from {data['resumesAt']}", "red"
+            )
+    return Styled(kind)
+
+
+def _changes(data: Mapping[str, Any], *kinds: str) -> str:
+    return "; ".join(
+        f"{kind}: {', '.join(data[kind]) if len(data[kind]) <= _MOST_NAMES else len(data[kind])}"
+        for kind in kinds
+        if data[kind]
+    )

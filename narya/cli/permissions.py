@@ -1,0 +1,52 @@
+"""`narya permissions`, `narya approve` and `narya deny`."""
+
+import json
+
+import click
+
+from narya.cli.connect import Link
+from narya.cli.options import command, json_option
+from narya.cli.output import duration, note, print_body, say, seconds_since
+from narya.operations import DecidePermission, ListPermissions
+from narya.text import printable
+
+
+@command("permissions")
+@json_option
+def permissions(as_json: bool) -> None:
+    """Show the calls that wait for your decision."""
+    asks = []
+    for body, items in Link().pages(ListPermissions()):
+        asks += items
+        if as_json:
+            print_body(body)
+    if as_json:
+        return
+    for ask in asks:
+        place = f" in {ask['directory']}" if "directory" in ask else ""
+        say(
+            printable(f"{ask['id']}  {ask['caller']}{place} wants to call {ask['server']} {ask['tool']}"),
+            "magenta",
+        )
+        # In full, since what is cut off may be what matters.
+        say(json.dumps(ask["arguments"], indent=2, ensure_ascii=False))
+        time_left = duration(-seconds_since(ask["expiresAt"]))
+        say(f"Within {time_left}: narya approve {ask['id']}, or narya deny {ask['id']}\n", "dim")
+    if not asks:
+        note("No call waits for a decision.", "dim")
+
+
+@command("approve 3fa85f64")
+@click.argument("ask_id", metavar="ID")
+def approve(ask_id: str) -> None:
+    """Let a waiting call run."""
+    Link().client.fetch(DecidePermission(ask_id, "allow"))
+    say("Approved.")
+
+
+@command("deny 3fa85f64")
+@click.argument("ask_id", metavar="ID")
+def deny(ask_id: str) -> None:
+    """Refuse a waiting call."""
+    Link().client.fetch(DecidePermission(ask_id, "deny"))
+    say("Denied.")

@@ -1,0 +1,141 @@
+"""One host, from its parts."""
+
+import os
+import resource
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import trio
+
+from narya.api.app import create_app
+from narya.api.mcp import McpRoutes
+from narya.api.services import Services
+from narya.calls.counts import CallCounts
+from narya.calls.path import CallPath
+from narya.calls.submissions import Submissions
+from narya.catalogue.registry import Registry
+from narya.config.loading import load_config
+from narya.events import EventLog
+from narya.gateway.bridge_socket import serve_bridge
+from narya.gateway.gateway import Gateway
+from narya.home import Home
+from narya.host.sockets import listening, serve_connections
+from narya.logs import open_host_log
+from narya.masking import Secrets
+from narya.model import EventType
+from narya.permissions import Permissions
+from narya.store.credentials import Credentials
+from narya.store.database import open_store
+from narya.toolservers.fleet import Fleet
+from narya.toolservers.history import History
+from narya.toolservers.reaper import open_reaper
+from narya.toolservers.signin.redirects import Redirects
+from narya.toolservers.surroundings import Surroundings
+from narya.version import VERSION
+from narya.wire.http_server import HttpServer
+
+# Each server takes four descriptors, and macOS allows no more than this.
+_DESCRIPTORS = 10_240
+
+
+@asynccontextmanager
+async def open_claimed_host(
+    home: Home, declared: Mapping[str, Any] | None, *, stderr_level: int, diagnostics: Sequence[str] = ()
+) -> AsyncIterator[Services]:
+    """Serve in a home whose lock is held. `declared` stands in for config.toml."""
+    started_at, environment, secrets = trio.current_time(), dict(os.environ), Secrets()
+    config = load_config(home, environment, secrets, declared)
+    log = open_host_log(home, secrets, stderr_level)
+    diagnostics = [secrets.mask(line) for line in (*diagnostics, *config.diagnostics)]
+    _raise_descriptor_limit()
+    # A client takes the API's socket to mean that the host is ready, so it comes last and goes first.
+    with (
+        _ungrouped(),
+        open_store(home.store) as store,
+        listening(home.bridge_socket) as bridges,
+        listening(home.socket) as clients,
+    ):
+        log.info("Narya %s starts as pid %d in %s", VERSION, os.getpid(), home.path)
+        for line in diagnostics:
+            log.warning("%s", line)
+        events = await EventLog.load(store, config.retention, log)
+        credentials, counts = await Credentials.load(store), await CallCounts.load(store, events)
+        history = await History.load(store, events)
+        events.record(EventType.HOST_STARTED, {"version": VERSION, "pid": os.getpid()})
+
+        # What ends as the host stops is saved once every task has ended.
+        async with _shielded_exits() as last_saves, open_reaper() as reaper, trio.open_nursery() as nursery:
+            last_saves.push_async_callback(events.close)
+            last_saves.callback(events.record, EventType.HOST_STOPPED, {"pid": os.getpid()})
+            surroundings = Surroundings(
+                home=home,
+                environment=environment,
+                secrets=secrets,
+                log=log,
+                reaper=reaper,
+                credentials=credentials,
+                redirects=Redirects(credentials, log, nursery),
+            )
+            fleet = Fleet(config.servers, surroundings, nursery)
+            fleet.listeners.append(history.on_change)
+            permissions = Permissions(events, nursery)
+            path, registry = CallPath(fleet, permissions, counts, events), Registry(fleet, config.budget)
+            submissions = Submissions(path, store, secrets)
+            last_saves.push_async_callback(submissions.save_ended)
+            gateway = Gateway(path, registry, log, nursery)
+            services = Services(
+                started_at=started_at,
+                diagnostics=diagnostics,
+                host=surroundings,
+                store=store,
+                events=events,
+                counts=counts,
+                fleet=fleet,
+                registry=registry,
+                permissions=permissions,
+                submissions=submissions,
+            )
+            for task in (events.keep_saved, credentials.keep_saved, submissions.keep_saved):
+                nursery.start_soon(task)
+            api = HttpServer(McpRoutes(gateway, create_app(services)), log)
+            nursery.start_soon(serve_connections, clients, api.handle, log)
+            nursery.start_soon(serve_connections, bridges, partial(serve_bridge, gateway, diagnostics), log)
+            try:
+                yield services
+            finally:
+                log.info("Narya stops")
+                # The servers go down because the host does, which one record says for all of them.
+                fleet.listeners.clear()
+                nursery.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def _shielded_exits() -> AsyncIterator[AsyncExitStack]:
+    exits = AsyncExitStack()
+    try:
+        yield exits
+    finally:
+        with trio.CancelScope(shield=True):
+            await exits.aclose()
+
+
+@contextmanager
+def _ungrouped() -> Iterator[None]:
+    """A lone error or interruption reaches the caller as it was raised, not wrapped by our nurseries."""
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+            error = error.exceptions[0]
+        raise error from error.__cause__
+
+
+def _raise_descriptor_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(_DESCRIPTORS, hard)
+    if 0 <= soft < wanted:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

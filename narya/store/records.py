@@ -1,0 +1,136 @@
+"""The append-only log in the store.
+
+Ids have no holes, because rows are only added at the end and dropped from the start. `latest` (the greatest
+time so far) and `position` (the bytes so far) never fall, whatever the clock does, so both can be bisected.
+"""
+
+import sqlite3
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from heapq import merge
+from itertools import islice
+from typing import Any, NamedTuple
+
+from narya.wire.codec import Raw, encode
+
+# What a row takes on disk beyond its data, with its indexes.
+_OVERHEAD = 130
+# More at once would hold up the next batch of writes.
+_MOST_DROPPED_AT_ONCE = 5000
+
+
+class NewRecord(NamedTuple):
+    milliseconds: int
+    type: str
+    server: str | None
+    data: Any
+
+
+class Row(NamedTuple):
+    id: int
+    milliseconds: int
+    type: str
+    data: bytes
+
+
+def last_id(db: sqlite3.Connection) -> int:
+    return _ids(db).stop - 1
+
+
+def append(db: sqlite3.Connection, records: Sequence[NewRecord]) -> int:
+    """Returns the last id."""
+    newest = db.execute("SELECT latest, position FROM records ORDER BY id DESC LIMIT 1").fetchall()
+    latest, position = newest[0] if newest else (0, 0)
+    rows = []
+    for milliseconds, kind, server, data in records:
+        text = encode(data)
+        latest, position = max(latest, milliseconds), position + len(text) + _OVERHEAD
+        rows.append((milliseconds, latest, position, kind, server, Raw(text)))
+    # One statement, because each one that is run takes the interpreter's lock from the event loop.
+    columns = ", ".join(f"json_extract(value, '$[{index}]')" for index in range(6))
+    db.execute(
+        "INSERT INTO records (time, latest, position, type, server, data) "
+        f"SELECT {columns} FROM json_each(?)",
+        (encode(rows).decode(),),
+    )
+    return last_id(db)
+
+
+def newest_first(
+    db: sqlite3.Connection,
+    types: Sequence[str],
+    server: str | None,
+    since: int | None,
+    before: int | None,
+    limit: int,
+) -> list[Row]:
+    with _unchanging(db):
+        ids = _ids(db)
+        first = ids.start if since is None else _first_reaching(db, ids, "latest", since)
+        last = ids.stop - 1 if before is None else min(before, ids.stop) - 1
+        return _select(db, types, server, since or 0, range(first, max(last, 0) + 1), limit, descending=True)
+
+
+def following(
+    db: sqlite3.Connection, types: Sequence[str], after: int, limit: int
+) -> tuple[range, list[Row]]:
+    """The ids that are kept, and the oldest rows after an id."""
+    with _unchanging(db):
+        ids = _ids(db)
+        return ids, _select(db, types, None, 0, range(after + 1, ids.stop), limit, descending=False)
+
+
+def drop_oldest(db: sqlite3.Connection, before_milliseconds: int, most_bytes: int) -> bool:
+    """Whether there may be more to drop. The newest row stays, so that the ids go on from it."""
+    ids = _ids(db)
+    if not ids:
+        return False
+    batch = ids[:-1][:_MOST_DROPPED_AT_ONCE]
+    query = "SELECT min(id) FROM records WHERE id < ? AND time >= ?"
+    (first_recent,) = db.execute(query, (batch.stop, before_milliseconds)).fetchone()
+    first_that_fits = _first_reaching(db, batch, "position", _value(db, "position", ids[-1]) - most_bytes)
+    keep_from = max(first_recent or batch.stop, first_that_fits)
+    db.execute("DELETE FROM records WHERE id < ?", (keep_from,))
+    return keep_from - ids.start == _MOST_DROPPED_AT_ONCE
+
+
+def _select(
+    db: sqlite3.Connection,
+    types: Sequence[str],
+    server: str | None,
+    since: int,
+    ids: range,
+    limit: int,
+    *,
+    descending: bool,
+) -> list[Row]:
+    """A query for each type, because `type IN (…)` would sort every match before it took a page."""
+    query = "SELECT id, time, type, CAST(data AS BLOB) FROM records"
+    query += " WHERE id >= :start AND id < :stop AND time >= :since"
+    query += " AND type = :type" if types else ""
+    query += " AND server = :server" if server is not None else ""
+    query += f" ORDER BY id {'DESC' if descending else 'ASC'} LIMIT :limit"
+    values = {"start": ids.start, "stop": ids.stop, "since": since, "server": server, "limit": limit}
+    pages = [db.execute(query, {**values, "type": kind}).fetchall() for kind in types or [""]]
+    return [Row(*row) for row in islice(merge(*pages, reverse=descending), limit)]
+
+
+def _ids(db: sqlite3.Connection) -> range:
+    first, last = db.execute("SELECT (SELECT min(id) FROM records), (SELECT max(id) FROM records)").fetchone()
+    return range(first or 1, (last or 0) + 1)
+
+
+def _value(db: sqlite3.Connection, column: str, row_id: int) -> int:
+    return int(db.execute(f"SELECT {column} FROM records WHERE id = ?", (row_id,)).fetchone()[0])
+
+
+def _first_reaching(db: sqlite3.Connection, ids: range, column: str, wanted: int) -> int:
+    return ids.start + bisect_left(ids, wanted, key=lambda row_id: _value(db, column, row_id))
+
+
+@contextmanager
+def _unchanging(db: sqlite3.Connection) -> Iterator[None]:
+    with db:
+        db.execute("BEGIN")
+        yield
