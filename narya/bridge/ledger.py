@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from narya.wire.codec import MalformedError, RequestId, decode, decode_messages
+from narya.wire.codec import MalformedError, RequestId, TooDeepError, decode, decode_messages
 from narya.wire.protocol import ACKNOWLEDGED, META_SUBSCRIPTION
 
 _LISTEN = "subscriptions/listen"
@@ -27,17 +27,22 @@ _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 
 
 def _envelopes(line: bytes) -> Sequence[Any]:
+    """Raises `TooDeepError` if the line is too deep for even its envelope to be read."""
     try:
         return (_decode_envelope(line),)
-    except (ValueError, RecursionError):
+    except RecursionError:
+        raise TooDeepError from None
+    except ValueError:
         try:
             return decode_messages(line)
+        except TooDeepError as error:
+            return [error.message] if error.message else ()
         except MalformedError:
             return ()
 
 
 def id_at_the_start(text: bytes) -> RequestId | None:
-    """A message that is too long to read must still get its refusal. Clients put the id first, or last."""
+    """A message that cannot be read must still get its refusal. Clients put the id first, or last."""
     return _matched_id(_ID_AT_THE_START.match(text[:1000]))
 
 

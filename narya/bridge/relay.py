@@ -18,7 +18,7 @@ from narya.client.lifecycle import is_listening, start_host
 from narya.errors import NaryaError, NoHostError, Problem
 from narya.home import Home
 from narya.wire import protocol
-from narya.wire.codec import RequestId, decode, encode
+from narya.wire.codec import RequestId, TooDeepError, decode, encode
 
 _BUFFER = 256 * 1024
 _LOOK_FOR_HOST_EVERY = 1
@@ -36,6 +36,8 @@ class Bridge:
         self._greeting = {"server": server, "only": only, "directory": _working_directory(), "resumed": False}
         self._ledger = Ledger()
         self._host: socket.socket | None = None
+        # Once that is known, messages fail at once and do not each wait for a restart.
+        self._was_stopped = False
         # Held to change the ledger or `_host`, and never while waiting on the agent or the host.
         self._state = Lock()
         self._connecting, self._writing = Lock(), Lock()
@@ -51,7 +53,7 @@ class Bridge:
         # Not `sys.stdin`, whose buffer is small.
         with open(0, "rb", buffering=_BUFFER, closefd=False) as agent:
             while line := agent.readline(limits.MESSAGE_BYTES + 1):
-                if len(line) > limits.MESSAGE_BYTES:
+                if len(line) > limits.MESSAGE_BYTES and not line.endswith(b"\n"):
                     self._refuse_long_line(line, agent)
                 elif not line.isspace():
                     self._forward(line if line.endswith(b"\n") else line + b"\n")
@@ -63,10 +65,16 @@ class Bridge:
 
     def _forward(self, line: bytes) -> None:
         problem = None if self._host else self._bring_back_host()
-        with self._state:
-            host = self._host
-            self._ledger.on_sent(line)
-            lost = [] if host else self._ledger.give_up()
+        try:
+            with self._state:
+                host = self._host
+                self._ledger.on_sent(line)
+                lost = [] if host else self._ledger.give_up()
+        except TooDeepError as error:
+            # The host could not read its id either.
+            request_id = id_at_the_start(line)
+            self._refuse(id_at_the_end(line) if request_id is None else request_id, str(error))
+            return
         if host is None:
             self._fail(lost, problem or _HOST_LOST)
             return
@@ -76,22 +84,27 @@ class Bridge:
 
     def _bring_back_host(self) -> str | None:
         """Why there is still no host, if there is none."""
-        began = time.monotonic()
+        began = last_seen = time.monotonic()
         try:
-            while not is_listening(self._home):
-                waited = time.monotonic() - began
+            while time.monotonic() - began < _WAIT_FOR_HOST:
+                if is_listening(self._home):
+                    # A host that is dying may still accept a connection.
+                    with suppress(NoHostError):
+                        self._connect()
+                        return None
                 if is_claimed(self._home):
-                    if waited > _WAIT_FOR_HOST:
-                        return f"The Narya host does not answer. See {self._home.host_log}"
+                    last_seen, self._was_stopped = time.monotonic(), False
                 elif self._home.registration.exists():
                     start_host(self._home)  # Only a host that was killed leaves its registration.
-                elif waited > _WAIT_FOR_RESTART:
+                    self._connect()
+                    return None
+                elif self._was_stopped or time.monotonic() - last_seen > _WAIT_FOR_RESTART:
+                    self._was_stopped = True
                     return "The Narya host was stopped, so this did not run. A person can run `narya start`."
                 time.sleep(_POLL)
-            self._connect()
         except NaryaError as error:
             return error.message
-        return None
+        return f"The Narya host does not answer. See {self._home.host_log}"
 
     def _connect(self) -> list[str]:
         with self._connecting:
@@ -109,7 +122,7 @@ class Bridge:
             if "error" in welcome:
                 host.close()
                 raise NaryaError(Problem.UNKNOWN_SERVER, welcome["error"])
-            self._host = host
+            self._host, self._was_stopped = host, False
             Thread(target=self._copy_replies, args=[host, replies], daemon=True).start()
             return list(welcome["notes"])
 
@@ -139,7 +152,10 @@ class Bridge:
             start, rest = rest, agent.readline(_BUFFER)
         if request_id is None:
             request_id = id_at_the_end(start[-200:] + rest)
-        self._fail([request_id], f"Refused: {limits.MESSAGE_TOO_LARGE}.", protocol.INVALID_REQUEST)
+        self._refuse(request_id, limits.MESSAGE_TOO_LARGE)
+
+    def _refuse(self, request_id: RequestId | None, cause: str) -> None:
+        self._fail([request_id], f"Refused: {cause}.", protocol.INVALID_REQUEST)
 
     def _fail(
         self, requests: Sequence[RequestId | None], message: str, code: int = protocol.INTERNAL_ERROR

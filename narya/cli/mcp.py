@@ -18,4 +18,6 @@ def mcp(name: str | None, only: str | None) -> None:
     if name is not None and only is not None:
         raise click.UsageError("Give NAME or --only, not both.")
     names = None if only is None else [part.strip() for part in only.split(",") if part.strip()]
+    if names == []:
+        raise click.UsageError("--only needs the name of at least one server.")
     Bridge(current_home(), name, names).run(lambda note: click.echo(printable(note), err=True))

@@ -1,6 +1,6 @@
 """One connected agent. Its request ids, progress tokens and questions are its own, and reach no other."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from secrets import token_hex
@@ -35,16 +35,13 @@ class Agent:
         self.is_stateless = send is None
         self.abilities = NO_ABILITIES
         # The requests that the bridge repeats, to bring a session back after a restart of the host.
-        self.replayed: Collection[RequestId | None] = ()
+        self.replayed: set[RequestId | None] = set()
+        self.is_resumed = False
         self._send = send or (lambda _: None)
-        self._is_introduced = False
+        self._is_introduced = self._has_left = False
         self._exchanges: dict[RequestId, Exchange] = {}
-        self._questions: dict[RequestId | None, Question] = {}
+        self._questions: dict[RequestId | None, tuple[Question, Exchange]] = {}
         self._watchers: set[Watcher] = set()
-
-    @property
-    def is_resumed(self) -> bool:
-        return bool(self.replayed)
 
     @cached_property
     def session(self) -> Watcher:
@@ -73,9 +70,10 @@ class Agent:
             exchange.cancel("the agent cancelled it")
 
     def close(self) -> None:
+        self._has_left = True
         for exchange in list(self._exchanges.values()):
             exchange.cancel("the agent left")
-        for question in self._questions.values():
+        for question, _ in self._questions.values():
             question.refuse({"code": protocol.INTERNAL_ERROR, "message": "The agent left."})
         for watcher in list(self._watchers):
             watcher.close()
@@ -88,9 +86,12 @@ class Agent:
         if isinstance(name := protocol.as_object(client).get("name"), str) and name.strip():
             self.caller.name = one_line(name, _NAME_LENGTH)
 
+    def awaits(self, exchange: Exchange) -> bool:
+        return self._exchanges.get(exchange.id) is exchange
+
     def end(self, exchange: Exchange) -> bool:
         """False if it had ended already."""
-        if self._exchanges.get(exchange.id) is not exchange:
+        if not self.awaits(exchange):
             return False
         del self._exchanges[exchange.id]
         return True
@@ -105,14 +106,26 @@ class Agent:
                     await handle(exchange)
             except Exception as error:
                 self._on_error(exchange, first_cause(error))
+            if self._has_left:
+                # A cancelled task runs on to its next checkpoint, and may have taken up an instance.
+                self.close()
 
         self.gateway.nursery.start_soon(run)
 
-    def ask(self, question: Question, send: Send) -> None:
+    def ask(self, question: Question, exchange: Exchange) -> None:
         # Not a counter, since an answer that was meant for an earlier host must match nothing.
         question_id = f"narya-{token_hex(8)}"
-        self._questions[question_id] = question
-        send(protocol.request(question_id, question.method, eras.question_params(question, False)))
+        self._questions[question_id] = (question, exchange)
+        exchange.send(protocol.request(question_id, question.method, eras.question_params(question, False)))
+
+    def withdraw_questions(self, exchange: Exchange) -> None:
+        """Their call is lost or cancelled, so no person should be left looking at them."""
+        for question_id, (question, asked_in) in list(self._questions.items()):
+            if asked_in is exchange:
+                del self._questions[question_id]
+                question.refuse({"code": protocol.INTERNAL_ERROR, "message": "The call ended."})
+                params = {"requestId": question_id, "reason": "Its call has ended."}
+                exchange.send(protocol.notification("notifications/cancelled", params))
 
     @contextmanager
     def watching(self, watcher: Watcher) -> Iterator[Watcher]:
@@ -123,7 +136,8 @@ class Agent:
             self._watchers.discard(watcher)
             watcher.close()
 
-    def was_given(self, kind: str) -> None:
+    def was_given(self, kind: str, is_modern: bool) -> None:
+        self.view.history.given[kind, is_modern] = self.view.state_of(kind, is_modern)
         for watcher in self._watchers:
             watcher.was_given(kind)
 
@@ -150,7 +164,8 @@ class Agent:
             self._on_error(exchange, error)
 
     def _on_answer(self, reply: Message) -> None:
-        if question := self._questions.pop(reply.id, None):
+        if reply.id in self._questions:
+            question, _ = self._questions.pop(reply.id)
             if reply.result:
                 question.answer(reply.result)
             else:

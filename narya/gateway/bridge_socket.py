@@ -73,20 +73,26 @@ class _Connection:
     def _greet(self, line: bytes) -> None:
         greeting = decode(line)
         server, only, earlier = greeting["server"], greeting["only"], greeting["replay"]
+        # A session that is under way outlives the removal of a server from the config.
+        names = [] if greeting["resumed"] else [server] if server is not None else only or []
         try:
-            # A session that is under way outlives the removal of a server from the config.
-            for name in [] if greeting["resumed"] else [server] if server is not None else only or []:
-                self._gateway.path.fleet.find(name)
+            named = [self._gateway.path.fleet.find(name) for name in names]
         except NaryaError as error:
             self._send(encode({"error": error.message}))
             return
         waiting = [each for each in self._gateway.path.fleet.supervisors.values() if each.snapshot.sign_in]
-        self._send(encode({"notes": [*self._diagnostics, *(each.refusal().message for each in waiting)]}))
         self._agent = self._gateway.connect(
             self._send, server=server, only=only, directory=greeting["directory"]
         )
+        notes = [*self._diagnostics, *(each.refusal().message for each in waiting)] + [
+            f'Server "{each.name}" is not offered here, because this directory is outside its only_in.'
+            for each in named
+            if not self._agent.caller.may_use(each.config)
+        ]
+        self._send(encode({"notes": notes}))
         messages = [message for text in earlier for message in decode_messages(text.encode())]
         self._agent.replayed = {message.id for message in messages}
+        self._agent.is_resumed = greeting["resumed"]
         for message in messages:
             # The agent had its reply long ago. Only a stream has more to say.
             is_stream = message.method == "subscriptions/listen"

@@ -32,14 +32,18 @@ class Watcher:
         changes.watchers.add(self)
 
     def watch(self, kinds: Iterable[str], *, out_of_date: bool = False) -> None:
-        """From now on, tell of any difference from these lists as they are."""
-        self._known |= {kind: None if out_of_date else self._state_of(kind) for kind in kinds}
-        if out_of_date:
-            self._changes.check_soon()
+        """Tell of any difference from these lists as the agent last had them, or else as they are."""
+        for kind in kinds:
+            given = self._view.history.given.get((kind, self._is_modern))
+            if given is None and not out_of_date:
+                self._known[kind] = self._state_of(kind)
+            else:
+                self._known[kind] = given
+                self._changes.check_soon()
 
     def was_given(self, kind: str) -> None:
         if kind in self._known:
-            self.watch([kind])
+            self._known[kind] = self._state_of(kind)
 
     def check(self) -> None:
         for kind, known in self._known.items():
@@ -79,14 +83,7 @@ class Watcher:
             self.unfollow(uri)
 
     def _state_of(self, kind: str) -> object:
-        if kind == "tools":
-            return self._view.tools(self._is_modern)
-        snapshots = [server.snapshot for server in self._view.servers()]
-        return [
-            (each.profile, each.changes.get(kind, 0))
-            for each in snapshots
-            if each.profile and kind in each.profile.capabilities
-        ]
+        return self._view.state_of(kind, self._is_modern)
 
 
 def _without_subscription(params: Fields) -> dict[str, Any]:

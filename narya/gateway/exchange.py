@@ -48,6 +48,8 @@ class Exchange(Recipient):
     def relay(self, server: Supervisor, params: dict[str, Any], *, read_only: bool = False) -> None:
         """Have a server answer this request."""
         agent, meta = self.agent, eras.meta_for_server(self.meta)
+        if not agent.awaits(self):
+            return  # It was cancelled before its task came this far.
         self.call = agent.gateway.path.admit(
             agent.caller, server, self.method, params, self, self.abilities, meta, read_only=read_only
         )
@@ -68,6 +70,7 @@ class Exchange(Recipient):
         if self.agent.end(self):
             if self.call:
                 self.call.cancel(reason)
+                self.agent.withdraw_questions(self)
             if self.on_cancel:
                 self.on_cancel()
 
@@ -86,6 +89,7 @@ class Exchange(Recipient):
         )
 
     def on_failure(self, error: NaryaError) -> None:
+        self.agent.withdraw_questions(self)
         message, is_mistake = error.message, error.problem in _CALLERS_MISTAKES
         if self.method == "tools/call" and (is_mistake or error.problem is Problem.SERVER_DOWN):
             message += self.agent.view.absent_servers(but=self.call.server if self.call else None)
@@ -113,7 +117,7 @@ class Exchange(Recipient):
             self.agent.gateway.rounds.pause(self, questions)
         else:
             for question in questions:
-                self.agent.ask(question, self.send)
+                self.agent.ask(question, self)
 
     def _reply(self, message: bytes) -> None:
         if self.agent.end(self):

@@ -1,5 +1,6 @@
 """What all agents share."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from logging import Logger
 
@@ -11,6 +12,7 @@ from narya.catalogue.registry import Registry
 from narya.gateway.agent import Agent
 from narya.gateway.changes import Changes
 from narya.gateway.exchange import Send
+from narya.gateway.history import History
 from narya.gateway.listings import Listings
 from narya.gateway.merged import MergedView
 from narya.gateway.rounds import Rounds
@@ -23,7 +25,8 @@ class Gateway:
         self.path, self.log, self.nursery = path, log, nursery
         self.rounds = Rounds(nursery)
         self.changes = Changes(path.fleet)
-        self._registry, self._listings = registry, Listings(path)
+        self._registry, self._listings = registry, Listings(path, nursery)
+        self._shared_histories = defaultdict[str | None, History](lambda: History(is_shared=True))
         nursery.start_soon(self.changes.run)
 
     def connect(
@@ -36,9 +39,10 @@ class Gateway:
     ) -> Agent:
         """A new agent, of one `server` as it is or of the merged endpoint. It must be closed."""
         caller = Caller("agent", is_agent=True, directory=directory)
+        history = History(is_shared=False) if send else self._shared_histories[server]
         view: View
         if server is None:
-            view = MergedView(self.path, self._registry, self._listings, caller, only)
+            view = MergedView(self.path, self._registry, self._listings, caller, history, only)
         else:
-            view = SingleView(self.path, self._registry, caller, server)
+            view = SingleView(self.path, self._registry, caller, history, server)
         return Agent(self, caller, view, send)

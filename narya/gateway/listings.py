@@ -34,8 +34,9 @@ TEMPLATES = Listing("resources/templates/list", "resources", "resourceTemplates"
 
 
 class Listings:
-    def __init__(self, path: CallPath) -> None:
-        self._path = path
+    def __init__(self, path: CallPath, nursery: trio.Nursery) -> None:
+        self._path, self._nursery = path, nursery
+        self._owed: set[tuple[Supervisor, Listing]] = set()
         # A session's profile lasts exactly as long as its lists are of any use.
         self._last = WeakKeyDictionary[Profile, dict[Listing, tuple[int, Items]]]()
 
@@ -59,9 +60,32 @@ class Listings:
         # A busy server may not answer for minutes, and being busy must change nothing for an agent.
         if last_version == version and (announces_changes or server.traffic.in_flight):
             return items
-        with trio.move_on_after(_WAIT), suppress(Fault, NaryaError):
-            items = await list_all(
-                partial(self._path.ask, caller, server), listing.method, listing.field, listing.key
-            )
+        with trio.move_on_after(_WAIT) as wait, suppress(Fault, NaryaError):
+            items = await self._fetch(server, listing, caller)
             last[listing] = (version, items)
+        if wait.cancelled_caught and last_version != version and (server, listing) not in self._owed:
+            self._owed.add((server, listing))
+            self._nursery.start_soon(self._catch_up, server, listing)
         return items
+
+    async def _catch_up(self, server: Supervisor, listing: Listing) -> None:
+        """An agent went without this list. Tell it when the server has had the time to give it."""
+        session = server.session
+        while session and session is server.session:
+            try:
+                items = await self._fetch(server, listing, Caller("host"))
+            except (Fault, NaryaError):
+                if not server.traffic.in_flight:
+                    break
+                await trio.sleep(_WAIT)
+            else:
+                if items:
+                    session.on_lists_changed(listing.capability)
+                version = session.changes[listing.capability]
+                self._last.setdefault(session.profile, {})[listing] = (version, items)
+                break
+        self._owed.remove((server, listing))
+
+    async def _fetch(self, server: Supervisor, listing: Listing, caller: Caller) -> Items:
+        ask = partial(self._path.ask, caller, server)
+        return await list_all(ask, listing.method, listing.field, listing.key)

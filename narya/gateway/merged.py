@@ -15,6 +15,7 @@ from narya.errors import NaryaError, Problem
 from narya.gateway import own_tools, uris
 from narya.gateway.eras import ProtocolError, resource_not_found
 from narya.gateway.exchange import Exchange
+from narya.gateway.history import History
 from narya.gateway.listings import PROMPTS, RESOURCES, TEMPLATES, Items, Listing, Listings
 from narya.gateway.view import View
 from narya.text import shorten
@@ -41,9 +42,10 @@ class MergedView(View):
         registry: Registry,
         listings: Listings,
         caller: Caller,
+        history: History,
         only: Collection[str] | None,
     ) -> None:
-        super().__init__(path, registry, caller, only)
+        super().__init__(path, registry, caller, history, only)
         self._listings = listings
         self._last_given: Catalogue | None = None
         # The server that last linked to each URI in a result.

@@ -67,13 +67,13 @@ async def _discover(exchange: Exchange) -> None:
 
 async def _list_tools(exchange: Exchange) -> None:
     await exchange.agent.view.settle()
-    exchange.agent.was_given("tools")
+    exchange.agent.was_given("tools", exchange.abilities.is_modern)
     exchange.agent.view.list_tools(exchange)
 
 
 async def _list_others(exchange: Exchange) -> None:
     await exchange.agent.view.settle()
-    exchange.agent.was_given(exchange.method.partition("/")[0])
+    exchange.agent.was_given(exchange.method.partition("/")[0], exchange.abilities.is_modern)
     await _serve(exchange)
 
 
@@ -95,6 +95,7 @@ async def _listen(exchange: Exchange) -> None:
     agent, wanted = exchange.agent, as_object(decode(exchange.params.get("notifications") or b"{}"))
     # A stream that the bridge brings back after a restart of the host was acknowledged before.
     is_open = is_replayed = exchange.id in agent.replayed
+    agent.replayed.discard(exchange.id)
 
     def notify(method: str, params: Mapping[str, Any]) -> None:
         if is_open:

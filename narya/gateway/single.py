@@ -9,6 +9,7 @@ from narya.calls.callers import Caller
 from narya.calls.path import CallPath
 from narya.catalogue.registry import Registry
 from narya.gateway.exchange import Exchange
+from narya.gateway.history import History
 from narya.gateway.merged import CAPABILITIES
 from narya.gateway.view import View
 from narya.toolservers.supervisor import Supervisor
@@ -25,8 +26,10 @@ _LISTS = {
 
 
 class SingleView(View):
-    def __init__(self, path: CallPath, registry: Registry, caller: Caller, server: str) -> None:
-        super().__init__(path, registry, caller, [server])
+    def __init__(
+        self, path: CallPath, registry: Registry, caller: Caller, history: History, server: str
+    ) -> None:
+        super().__init__(path, registry, caller, history, [server])
         self._name = server
 
     async def describe(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:

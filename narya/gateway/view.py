@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from math import inf
+from datetime import datetime
 from typing import Any
 
 import trio
@@ -11,24 +11,28 @@ from narya.calls.callers import Caller
 from narya.calls.path import CallPath
 from narya.catalogue.registry import Registry
 from narya.gateway.exchange import Exchange
+from narya.gateway.history import History
 from narya.model import Status
 from narya.text import shorten
 from narya.toolservers.fleet import unknown_server
 from narya.toolservers.supervisor import Supervisor
 from narya.wire.codec import Raw
 
-# Many agents list only once.
-WAIT_FOR_FIRST_LIST = 5
 _MOST_NOTES = 10
 _NOTE_LENGTH = 700
 
 
 class View(ABC):
     def __init__(
-        self, path: CallPath, registry: Registry, caller: Caller, only: Collection[str] | None
+        self,
+        path: CallPath,
+        registry: Registry,
+        caller: Caller,
+        history: History,
+        only: Collection[str] | None,
     ) -> None:
         self._path, self._registry, self._caller, self._only = path, registry, caller, only
-        self._patience_ends = inf
+        self.history = history
 
     @abstractmethod
     async def describe(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
@@ -68,8 +72,18 @@ class View(ABC):
 
     async def settle(self) -> None:
         """The first time, wait a while for the servers that are still connecting."""
-        self._patience_ends = min(self._patience_ends, trio.current_time() + WAIT_FOR_FIRST_LIST)
-        await self._wait_while_connecting(self._patience_ends)
+        await self._wait_while_connecting(self.history.patience_ends(self._connecting()))
+
+    def state_of(self, kind: str, is_modern: bool) -> object:
+        """Something that differs whenever this list may."""
+        if kind == "tools":
+            return self.tools(is_modern)
+        snapshots = [server.snapshot for server in self.servers()]
+        return [
+            (each.profile, each.changes.get(kind, 0))
+            for each in snapshots
+            if each.profile and kind in each.profile.capabilities
+        ]
 
     def absent_servers(self, but: Supervisor | None = None) -> str:
         """A note for a model, since the person is usually inside the agent and not at our terminal."""
@@ -83,8 +97,12 @@ class View(ABC):
         usable = self._path.usable_by(self._caller)
         return usable if self._only is None else {name: usable[name] for name in usable if name in self._only}
 
+    def _connecting(self) -> set[tuple[str, datetime]]:
+        snapshots = [server.snapshot for server in self.servers()]
+        return {(each.name, each.since) for each in snapshots if each.status is Status.CONNECTING}
+
     async def _wait_while_connecting(self, deadline: float) -> None:
         if trio.current_time() < deadline:
             with trio.move_on_at(deadline):
-                while any(each.snapshot.status is Status.CONNECTING for each in self.servers()):
+                while self._connecting():
                     await self._path.fleet.changed()

@@ -60,7 +60,7 @@ class Session:
         elif changing := [kind for kind in LISTS if self.profile.offers(kind, "listChanged")]:
             self.listening.open(
                 {f"{kind}ListChanged": True for kind in changing},
-                on_gap=lambda: self._on_lists_changed(*changing),
+                on_gap=lambda: self.on_lists_changed(*changing),
             )
         if "tools" in self.profile.capabilities:
             await self._list_tools()
@@ -76,7 +76,7 @@ class Session:
     def _on_message(self, message: Message, related: Receiver | None) -> None:
         connection = self.connection
         if message.method in _CHANGE_NOTICES:
-            self._on_lists_changed(_CHANGE_NOTICES[message.method])
+            self.on_lists_changed(_CHANGE_NOTICES[message.method])
         elif message.method == "roots/list" and self.roots:
             connection.post(protocol.result_reply(message.id, self.roots))
         elif message.id is None and connection.is_modern and self.listening.take(message):
@@ -86,7 +86,7 @@ class Session:
         elif message.id is not None:
             connection.decline(message, "the connection is not ready")
 
-    def _on_lists_changed(self, *kinds: str) -> None:
+    def on_lists_changed(self, *kinds: str) -> None:
         self.changes.update(kinds)
         if "tools" in kinds:
             self._tools_changed.set()

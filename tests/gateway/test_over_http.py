@@ -1,0 +1,89 @@
+import pytest
+import trio
+from mcp import types
+
+from narya.testing import sample_server
+from tests.gateway.agents import ERAS, MODERN, OLDER, TOOLS_CHANGED, UPDATED, on_socket, over_http, server_of
+from tests.support import eventually, ready_host
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* is (removed|deprecated)")
+
+
+@pytest.mark.parametrize(("server", "prefix", "at"), [(None, "s__", "narya://s/"), ("s", "", "")])
+@pytest.mark.parametrize("server_era", ERAS)
+@pytest.mark.parametrize("era", ERAS)
+async def test_the_official_client_gets_every_feature(era, server_era, server, prefix, at):
+    notices, progress, logs, uri = [], [], [], at + "sample://readme"
+
+    async def on_message(message):
+        notices.append(getattr(message, "method", message))
+
+    async def on_progress(done, total, message):
+        progress.append(total)
+
+    async def on_log(params):
+        logs.append(params.data)
+
+    async def elicit(context, params):
+        return types.ElicitResult(action="accept", content={"answer": params.message.upper()})
+
+    options = {"message_handler": on_message, "logging_callback": on_log, "elicitation_callback": elicit}
+    async with (
+        ready_host({"s": server_of(server_era)}) as host,
+        over_http(host.home.socket, server, era=era, log_level="info", **options) as client,
+    ):
+        assert prefix + "echo" in [tool.name for tool in (await client.list_tools()).tools]
+        assert (await client.call_tool(prefix + "mirror", {"a": [1]})).structured_content == {"a": [1]}
+        assert "Ada" in (await client.get_prompt(prefix + "greet", {"name": "Ada"})).messages[0].content.text
+        assert (await client.read_resource(uri)).contents[0].text == "This is a sample server."
+        answered = await client.call_tool(prefix + "ask", {"message": "sure"})
+        assert answered.structured_content["content"] == {"answer": "SURE"}
+        assert (await host.client.tool_server("s")).calls == 2
+
+        if era == OLDER:
+            await client.set_logging_level("info")
+        await client.call_tool(prefix + "log", {"text": "hello"})
+        assert await eventually(lambda: logs) == ["hello"]
+
+        async def change_things():
+            await client.call_tool(prefix + "add_tool", {"name": "fresh"})
+            await client.call_tool(prefix + "touch", {"uri": "sample://readme"})
+            await eventually(lambda: {TOOLS_CHANGED, UPDATED} <= set(notices))
+
+        if era == MODERN:
+            async with client.listen(tools_list_changed=True, resource_subscriptions=[uri]):
+                await change_things()
+        else:
+            await client.subscribe_resource(uri)
+            await change_things()
+
+        async def sleep():
+            arguments = {"seconds": 60, "progress_every": 0.02}
+            await client.call_tool(prefix + "sleep", arguments, progress_callback=on_progress)
+
+        async def is_idle():
+            return not (await host.client.call("s", "about"))["structuredContent"]["running"]
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(sleep)
+            assert (await eventually(lambda: progress))[0] == 60
+            nursery.cancel_scope.cancel()
+        await eventually(is_idle)
+
+
+async def test_only_localhost_is_accepted_as_host_and_origin():
+    hello = {"protocolVersion": OLDER, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
+    async with ready_host({"s": sample_server()}) as host, on_socket(host.home.socket) as http:
+
+        async def status(path, **headers):
+            headers["Accept"] = "application/json, text/event-stream"
+            return (await http.post(path, json=body, headers=headers)).status_code
+
+        for path in ("/v1/mcp", "/v1/tool-servers/s/mcp"):
+            for name in ("localhost", "localhost:8080", "127.0.0.1", "[::1]:1"):
+                assert await status(path, Host=name, Origin=f"http://{name}") == 200
+            for name in ("other.example", "localhost.other.example"):
+                assert await status(path, Host=name) == 421
+                assert await status(path, Origin=f"http://{name}") == 403
+        assert await status("/v1/tool-servers/missing/mcp") == 404
