@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from contextlib import closing
+from functools import lru_cache, partial
 from math import inf
 from typing import Any
 
@@ -42,7 +43,7 @@ class HttpFront:
 
     def __init__(self, gateway: Gateway, server: str | None) -> None:
         self._gateway, self._server = gateway, server
-        app = Server("narya")
+        app = Server("narya", get_tool_input_schema=self._input_schema)
         app.middleware[:] = [self._relay]
         self.manager = StreamableHTTPSessionManager(
             app, security_settings=_SECURITY, max_request_body_size=limits.MESSAGE_BYTES
@@ -59,11 +60,16 @@ class HttpFront:
             return None
         if ctx.protocol_version not in protocol.MODERN_REVISIONS:
             return await self._exchange(self._session_agent(ctx.session._connection), ctx)
-        agent = self._gateway.connect(None, server=self._server)
-        try:
+        if ctx.method == "initialize":
+            # To the router it opens an older session, and a modern request over HTTP has none to open.
+            raise MCPError(protocol.METHOD_NOT_FOUND, "Method not found: initialize")
+        with closing(self._gateway.connect(None, server=self._server)) as agent:
             return await self._exchange(agent, ctx)
-        finally:
-            agent.close()
+
+    def _input_schema(self, tool: str) -> Mapping[str, Any] | None:
+        """What the SDK checks a call's `Mcp-Param-*` headers against."""
+        with closing(self._gateway.connect(None, server=self._server)) as agent:
+            return _input_schemas(bytes(agent.view.tools(is_modern=True))).get(tool)
 
     def _session_agent(self, connection: Any) -> Agent:
         if "agent" not in connection.state:
@@ -115,6 +121,11 @@ class HttpFront:
                 message["error"]["code"], message["error"]["message"], message["error"].get("data")
             )
         return dict(message["result"])
+
+
+@lru_cache(maxsize=8)
+def _input_schemas(tools: bytes) -> Mapping[str, Mapping[str, Any]]:
+    return {tool["name"]: protocol.as_object(tool.get("inputSchema")) for tool in decode(tools)}
 
 
 async def _as_it_was_sent(ctx: ServerRequestContext[Any, Any]) -> Message:
