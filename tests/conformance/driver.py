@@ -1,6 +1,6 @@
-"""The client that the suite runs: a real host, a person with a browser, and a caller of tools.
+"""The client that the suite runs: a real host, a person with a browser, and a script or an agent.
 
-It uses only the config and the API, so all of the protocol is the host's work.
+They use only the config and the host's socket, so all that the suite sees is the host's work.
 """
 
 import json
@@ -18,6 +18,13 @@ SERVER = "scenario"
 CLIENT_METADATA_URL = "https://conformance-test.local/client-metadata.json"
 SAMPLE_VALUES = {"boolean": True, "integer": 2, "number": 2, "string": "text"}
 POLL = 0.1
+# The API answers no question, declares no capability, and has no prompts or resources.
+FOR_AN_AGENT = {
+    "elicitation-sep1034-client-defaults",
+    "http-standard-headers",
+    "request-metadata",
+    "sep-2322-client-request-state",
+}
 
 
 def stay_on_loopback(event, arguments):
@@ -66,12 +73,19 @@ async def calls_to_make(client, scenario, context):
     return context.get("toolCalls") or map(sample_call, (await client.tools(server=SERVER)).items)
 
 
-async def use_the_server(client, scenario, context):
+async def use_the_server(host, scenario, context):
     """Returns what went wrong, in the host's words."""
+    client = host.client
     while (health := await client.tool_server(SERVER)).status is not Status.CONNECTED:
         if health.status is Status.DOWN:
             return [health.last_error]
         await trio.sleep(POLL)
+    if scenario in FOR_AN_AGENT:
+        # Here, because the SDK's client takes longer to import than most scenarios take to run.
+        from tests.conformance.agent import declare_capabilities, use_everything
+
+        play = declare_capabilities if scenario == "request-metadata" else use_everything
+        return await play(host.home.socket, SERVER)
     failures = []
     for call in await calls_to_make(client, scenario, context):
         try:
@@ -87,7 +101,7 @@ async def main(url):
     config = {"host": {"ping_timeout": 20}, "servers": {SERVER: server_entry(url, scenario, context)}}
     async with narya.open_host(config=config) as host, trio.open_nursery() as nursery:
         nursery.start_soon(play_the_person, host.client)
-        failures = await use_the_server(host.client, scenario, context)
+        failures = await use_the_server(host, scenario, context)
         nursery.cancel_scope.cancel()
     print(json.dumps(failures))
     return 1 if failures else 0

@@ -2,10 +2,8 @@ import json
 
 import pytest
 
-from tests.conformance.suite import REVISIONS, required_of_a_client, run_scenario
+from tests.conformance.suite import REVISIONS, required, run_scenario
 
-# The API has no way to answer a server's question.
-NEED_AN_AGENT = {"elicitation-sep1034-client-defaults", "sep-2322-client-request-state"}
 EXTENSIONS = ["auth/client-credentials-basic"]
 # The suite accepts any client error in these, so the host's reason is checked here.
 REFUSALS = {
@@ -17,6 +15,8 @@ REFUSALS = {
     "auth/resource-mismatch": "a different resource",
     "auth/scope-retry-limit": "already asked for",
 }
+# The host opens no older session with a 2026-07-28 server. No other check may be skipped.
+NEVER_SENT = {"ClientMcpMethodHeader_initialize", "ClientMcpMethodHeader_notifications_initialized"}
 
 
 @pytest.mark.parametrize(
@@ -24,8 +24,7 @@ REFUSALS = {
     [
         (revision, scenario)
         for revision in REVISIONS
-        for scenario in required_of_a_client(revision) + EXTENSIONS
-        if scenario not in NEED_AN_AGENT
+        for scenario in required("client", revision) + EXTENSIONS
     ],
 )
 def test_the_host_passes(revision, scenario, tmp_path):
@@ -35,6 +34,7 @@ def test_the_host_passes(revision, scenario, tmp_path):
     assert run.passed, run.report
     assert "SUCCESS" in statuses, run.report
     assert not statuses & {"FAILURE", "WARNING"}, run.report
+    assert {check["name"] for check in run.checks if check["status"] == "SKIPPED"} <= NEVER_SENT
     assert run.driver_output, f"The driver did not finish.\n{run.report}"
     failures = json.loads(run.driver_output)
     if scenario in REFUSALS:

@@ -1,0 +1,1 @@
+"""The server that stands behind the host while the suite tests the host's endpoint."""
