@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from narya.testing import sample_server
+from narya.testing import http_sample_server, sample_server
 from tests.gateway.agents import ERAS, FIXED, MODERN, OLDER, UPDATED, bridged, over_http, server_of
 from tests.support import ready_host, received, text_of
 
@@ -149,3 +149,17 @@ async def test_only_in_hides_a_server_from_an_agent_that_works_elsewhere(restric
         assert received(scratch / "journal", method) == []
     assert "resourceSubscriptions" not in (scratch / "journal").read_text()
     assert text_of(await restricted.client.call("private", "echo", {"text": "script"})) == "script"
+
+
+async def test_a_remote_older_servers_question_follows_its_stream_among_several_agents():
+    with http_sample_server(revisions=[OLDER]) as remote:
+        async with (
+            ready_host({"s": remote.entry}) as host,
+            bridged(host, can=["elicitation"]) as asker,
+            bridged(host, can=["elicitation"]) as other,
+        ):
+            await other.begin("s__sleep", {"seconds": 60})
+            await asker.sees_running("s", 1)
+            _, result = await asker.call_and_answer("s__ask", {"message": "Mine?"}, ACCEPTED)
+            assert result["structuredContent"] == ACCEPTED
+            assert await other.heard("elicitation/create") == []

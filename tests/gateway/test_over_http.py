@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import trio
 from mcp import types
@@ -7,6 +9,10 @@ from tests.gateway.agents import ERAS, MODERN, OLDER, TOOLS_CHANGED, UPDATED, on
 from tests.support import eventually, ready_host
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* is (removed|deprecated)")
+
+HELLO = {"protocolVersion": OLDER, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+INITIALIZE = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}
+ACCEPT = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
 
 
 @pytest.mark.parametrize(("server", "prefix", "at"), [(None, "s__", "narya://s/"), ("s", "", "")])
@@ -72,13 +78,10 @@ async def test_the_official_client_gets_every_feature(era, server_era, server, p
 
 
 async def test_only_localhost_is_accepted_as_host_and_origin():
-    hello = {"protocolVersion": OLDER, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
-    body = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
     async with ready_host({"s": sample_server()}) as host, on_socket(host.home.socket) as http:
 
         async def status(path, **headers):
-            headers["Accept"] = "application/json, text/event-stream"
-            return (await http.post(path, json=body, headers=headers)).status_code
+            return (await http.post(path, json=INITIALIZE, headers=ACCEPT | headers)).status_code
 
         for path in ("/v1/mcp", "/v1/tool-servers/s/mcp"):
             for name in ("localhost", "localhost:8080", "127.0.0.1", "[::1]:1"):
@@ -87,3 +90,57 @@ async def test_only_localhost_is_accepted_as_host_and_origin():
                 assert await status(path, Host=name) == 421
                 assert await status(path, Origin=f"http://{name}") == 403
         assert await status("/v1/tool-servers/missing/mcp") == 404
+
+
+def last_message(response):
+    return json.loads(response.text.strip().splitlines()[-1].removeprefix("data:"))
+
+
+@pytest.fixture
+async def session():
+    """A host, and an HTTP client that has an older session with it."""
+    async with ready_host({"s": sample_server()}) as host, on_socket(host.home.socket) as http:
+        http.headers.update(ACCEPT)
+        opened = await http.post("/v1/mcp", json=INITIALIZE)
+        http.headers.update(
+            {"Mcp-Session-Id": opened.headers["Mcp-Session-Id"], "MCP-Protocol-Version": OLDER}
+        )
+        await http.post("/v1/mcp", json={"jsonrpc": "2.0", "method": "notifications/initialized"})
+        yield host, http
+
+
+def call(name, arguments):
+    return b'{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"%b","arguments":%b}}' % (
+        name,
+        arguments,
+    )
+
+
+async def test_unknown_fields_pass_and_the_limits_hold(session):
+    _, http = session
+    # Two levels past our limit, the SDK's parser refuses the body before we see it.
+    for depth, cause in ((198, "200 levels"), (100_000, "Parse error")):
+        deep = await http.post(
+            "/v1/mcp", content=call(b"s__mirror", b'{"a":%b}' % (b"[" * depth + b"]" * depth))
+        )
+        assert cause in last_message(deep)["error"]["message"]
+    assert (
+        await http.post("/v1/mcp", content=call(b"s__echo", b'{"text":"%b"}' % (b"x" * (64 << 20))))
+    ).status_code == 413
+    result = last_message(await http.post("/v1/mcp", content=call(b"s__mirror", b'{"a":null}')))["result"]
+    assert (result["structuredContent"], result["unknownField"]) == ({"a": None}, {"kept": True})
+
+
+async def test_a_call_is_cancelled_when_its_session_ends(session):
+    host, http = session
+
+    async def running():
+        return (await host.client.call("s", "about"))["structuredContent"]["running"]
+
+    async def is_idle():
+        return not await running()
+
+    async with http.stream("POST", "/v1/mcp", content=call(b"s__sleep", b'{"seconds":60}')):
+        await eventually(running)
+        await http.delete("/v1/mcp")
+        await eventually(is_idle)

@@ -32,6 +32,18 @@ def stdio_servers(folder):
     }
 
 
+def everyday_calls(folder):
+    """For each of `stdio_servers`: a tool, its arguments, and a part of its answer."""
+    (folder / "note.txt").write_text("héllo")
+    return {
+        "everything": ("get-sum", {"a": 2, "b": 3}, "5"),
+        "filesystem": ("read_text_file", {"path": f"{folder}/note.txt"}, "héllo"),
+        "memory": ("read_graph", {}, "entities"),
+        "git": ("git_status", {"repo_path": str(folder)}, "note.txt"),
+        "time": ("get_current_time", {"timezone": "Asia/Tokyo"}, "+09:00"),
+    }
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
