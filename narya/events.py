@@ -60,6 +60,10 @@ class EventLog:
         """Record something before it is acknowledged. Raises NRY-0012, and then it is not recorded."""
         await self._save(_stamped(kind, data))
 
+    async def flush(self) -> None:
+        """Commit what waits for the next batch now. Raises NRY-0012."""
+        await self._save()
+
     async def catch_up(self) -> None:
         """Let a query see all that has happened, if the store is taking writes."""
         if self._unsaved and self._refusal is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Annotated, cast
 
@@ -23,6 +23,7 @@ from narya.wire.codec import Raw, encode
 HEARTBEAT_SECONDS = 15
 
 _HEARTBEAT = b": heartbeat\n\n"
+_EPOCH, _MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
 _Id = Annotated[int, Meta(ge=0, le=2**62)]
 
 
@@ -49,7 +50,7 @@ async def list_records(services: Services, request: ListRecords) -> Page[Record]
         records.newest_first,
         types=_read_types(request.type),
         server=request.server,
-        since=int(request.since.timestamp() * 1000) if request.since else None,
+        since=(request.since - _EPOCH) // _MILLISECOND if request.since else None,
         before=read_cursor(request.cursor, _Id),
         limit=request.limit + 1,
     )
@@ -70,7 +71,7 @@ def _read_types(given: str | None) -> list[str]:
 
 
 def _as_record(row: Row) -> Record:
-    time = datetime.fromtimestamp(row.milliseconds / 1000, UTC)
+    time = _EPOCH + row.milliseconds * _MILLISECOND
     return Record(id=str(row.id), type=row.type, time=time, data=cast(JsonObject, Raw(row.data)))
 
 

@@ -1,1 +1,1 @@
-"""The one call path: resolve, send, count."""
+"""The one call path: resolve, permit, send, count, record."""

@@ -11,7 +11,7 @@ from narya.config.types import matches
 from narya.errors import NaryaError, Problem
 from narya.model import EventType
 from narya.permissions import Ask
-from narya.text import suggestion
+from narya.text import shorten, suggestion
 from narya.toolservers.connection import Connection
 from narya.toolservers.session import Session
 from narya.toolservers.supervisor import Supervisor
@@ -29,6 +29,8 @@ _OF_A_ROUND = ("requestState", "inputResponses")
 _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
 # Only a call is worth shielding a silent server from a restart for long.
 _TIMEOUT_OF_A_LOOKUP = 30
+# A caller chooses both names, and a record must stay small.
+_LONGEST_RECORDED_NAME = 256
 
 
 class Call:
@@ -154,13 +156,13 @@ class Call:
     def on_reply(self, reply: Message) -> None:
         result: Raw | Fields = reply.result
         if reply.error is not None:
-            if self._end("failed", code=Problem.SERVER_ERROR.code):
-                error = reply.error
+            error = reply.error
             if self._lacked and self._abilities.is_modern:
                 # An older server has no code for this, and a modern caller can act on it.
                 data = {"requiredCapabilities": self._lacked}
                 error = {**error, "code": protocol.MISSING_CAPABILITY, "data": data}
-            self.recipient.on_error(error)
+            if self._end("failed", code=Problem.SERVER_ERROR.code):
+                self.recipient.on_error(error)
         elif not is_object(reply.result):
             self._fail(Problem.SERVER_ERROR, "answered with a result that is not a JSON object")
         elif (fields := decode_fields(reply.result)).get("resultType") == _INPUT_REQUIRED and self.is_modern:
@@ -225,7 +227,8 @@ class Call:
         self.on_failure(NaryaError(problem, f'Server "{self.server.name}" {cause}.'))
 
     def _subject(self) -> dict[str, Any]:
-        subject = {"server": self.server.name, "tool": self.label, "caller": self.caller.name}
+        tool, caller = (shorten(name, _LONGEST_RECORDED_NAME) for name in (self.label, self.caller.name))
+        subject = {"server": self.server.name, "tool": tool, "caller": caller}
         if self.caller.directory:
             subject["directory"] = self.caller.directory
         if self.id:

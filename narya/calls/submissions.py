@@ -1,5 +1,6 @@
 """Calls that are submitted over the API, and whose outcome is fetched later."""
 
+import sqlite3
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, cast
@@ -15,7 +16,7 @@ from narya.errors import NaryaError, Problem
 from narya.masking import Secrets
 from narya.model import CallStatus, Error, JsonObject, ToolCall
 from narya.store.database import Store
-from narya.store.tool_calls import KEEP_SECONDS, drop_old_calls, load_call, save_calls
+from narya.store.tool_calls import KEEP_SECONDS, drop_old_calls, load_call, save_call
 from narya.wire.codec import Fields, Raw, decode, encode
 from narya.wire.protocol import describe_error
 
@@ -51,6 +52,9 @@ class _Submission(Recipient):
         self.status, self.outcome = status, outcome
         self._on_ended(self)
 
+    def save(self, db: sqlite3.Connection) -> None:
+        save_call(db, self.id, self.status, self.outcome)
+
 
 class Submissions:
     """A call is in the store before it is accepted. Its outcome stays in memory until that is there too."""
@@ -73,7 +77,7 @@ class Submissions:
         )
         submission.call.id = submission.id
         try:
-            await save_calls(self._store, [(submission.id, submission.status, None)])
+            await self._store.write(submission.save)
         except BaseException:
             submission.call.cancel("it was not accepted")
             raise
@@ -85,8 +89,8 @@ class Submissions:
         if submission := self._live.get(call_id):
             with trio.move_on_after(wait):
                 await submission.ended.wait()
-            if not submission.ended.is_set():
-                return ToolCall(id=call_id, status=CallStatus.PENDING)
+            if submission.status is not CallStatus.PENDING:
+                await submission.ended.wait()
             return _describe(call_id, submission.status, submission.outcome)
         saved = await load_call(self._store, call_id)
         if saved is None:
@@ -121,7 +125,7 @@ class Submissions:
         batch = list(self._unsaved)
         with suppress(NaryaError):
             if batch:
-                await save_calls(self._store, [(each.id, each.status, each.outcome) for each in batch])
+                await self._path.events.flush()
             del self._unsaved[: len(batch)]
             for submission in batch:
                 del self._live[submission.id]
@@ -129,6 +133,8 @@ class Submissions:
             submission.ended.set()
 
     def _on_ended(self, submission: _Submission) -> None:
+        # In one transaction with its record, so that a crash cannot keep one and lose the other.
+        self._path.events.along_with_records(f"outcome of {submission.id}", submission.save)
         self._unsaved.append(submission)
         self._has_ended.set()
 

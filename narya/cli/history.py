@@ -7,12 +7,14 @@ from typing import Any
 from narya.cli.connect import Link
 from narya.cli.health import COLOURS
 from narya.cli.output import Styled, print_table, say
+from narya.errors import Problem
 from narya.operations import ListRecords
 from narya.text import count
 
 _RECENT_CHANGES = 8
 _RECENT_CALLS = 100
 _MOST_NAMES = 5
+_CAUSES = {problem.code: problem.title.lower() for problem in Problem}
 _NOT_ERRORS = ("succeeded", "cancelled", "denied")
 
 
@@ -20,7 +22,7 @@ def record_row(record: Mapping[str, Any]) -> tuple[Styled, str, Styled]:
     time = datetime.fromisoformat(record["time"]).astimezone().strftime("%m-%d %H:%M:%S")
     data = record["data"]
     text, colour = _in_words(record["type"], data)
-    return Styled(time, "dim"), data.get("server", "-"), Styled(text + _because(data), colour)
+    return Styled(time, "dim"), data.get("server", "-"), Styled(text + _because(record), colour)
 
 
 def print_history(link: Link, server: str) -> None:
@@ -36,8 +38,17 @@ def error_rate(link: Link, server: str) -> str | None:
     return f"{errors / len(calls):.0%} ({errors} of the last {count(len(calls), 'call')})" if calls else None
 
 
-def _because(data: Mapping[str, Any]) -> str:
-    return f": {data['reason']}" if "reason" in data else ""
+def _because(record: Mapping[str, Any]) -> str:
+    if (reason := record["data"].get("reason")) is None:
+        return ""
+    return f" ({reason})" if record["type"] == "permission.decided" else f": {reason}"
+
+
+def _outcome(call: Mapping[str, Any]) -> str:
+    text = f"{call['outcome']}, {call['durationMs']:,.0f} ms"
+    if call["outcome"] == "failed":
+        return f"{text} ({_CAUSES.get(call['code'], call['code'])})"
+    return f"{text}, {call['resultBytes']:,} B" if call["resultBytes"] else text
 
 
 def _in_words(kind: str, data: Mapping[str, Any]) -> Styled:
@@ -53,13 +64,11 @@ def _in_words(kind: str, data: Mapping[str, Any]) -> Styled:
         case "tool-server.tools-changed":
             return Styled(f"tools {_changes(data, 'added', 'removed', 'redefined')}")
         case "tool-call.finished":
-            code = f" ({data['code']})" if "code" in data else ""
-            text = f"{call}: {data['outcome']}{code}, {data['durationMs']:,.0f} ms, {data['resultBytes']:,} B"
-            return Styled(text, None if data["outcome"] == "succeeded" else "yellow")
+            return Styled(f"{call}: {_outcome(data)}", None if data["outcome"] == "succeeded" else "yellow")
         case "permission.asked":
-            return Styled(f"{call} waits for: narya approve {data['id']}", "magenta")
+            return Styled(f"{call}: held for approval as {data['id']}", "magenta")
         case "permission.decided":
-            return Styled(f"{call} was {'allowed' if data['decision'] == 'allow' else 'denied'}", "magenta")
+            return Styled(f"{call}: {'allowed' if data['decision'] == 'allow' else 'denied'}", "magenta")
         case "sign-in.started":
             return Styled("sign-in started", "magenta")
         case "sign-in.finished":

@@ -6,7 +6,7 @@ import click
 
 from narya.cli.connect import Link
 from narya.cli.options import command, json_option
-from narya.cli.output import duration, note, print_body, say, seconds_since
+from narya.cli.output import note, print_body, say, seconds_since
 from narya.operations import DecidePermission, ListPermissions
 from narya.text import printable
 
@@ -22,7 +22,9 @@ def permissions(as_json: bool) -> None:
             print_body(body)
     if as_json:
         return
-    for ask in asks:
+    for number, ask in enumerate(asks):
+        if number:
+            say("")
         place = f" in {ask['directory']}" if "directory" in ask else ""
         say(
             printable(f"{ask['id']}  {ask['caller']}{place} wants to call {ask['server']} {ask['tool']}"),
@@ -30,8 +32,8 @@ def permissions(as_json: bool) -> None:
         )
         # In full, since what is cut off may be what matters.
         say(json.dumps(ask["arguments"], indent=2, ensure_ascii=False))
-        time_left = duration(-seconds_since(ask["expiresAt"]))
-        say(f"Within {time_left}: narya approve {ask['id']}, or narya deny {ask['id']}\n", "dim")
+        time_left = max(int(-seconds_since(ask["expiresAt"])), 0)
+        say(f"Within {time_left} s: narya approve {ask['id']}, or narya deny {ask['id']}", "dim")
     if not asks:
         note("No call waits for a decision.", "dim")
 

@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 _APPLICATION_ID = int.from_bytes(b"Nrya")
 _LOCK_WAIT = 0.5
+# More at once would hold up the next batch of records.
+_PAGES_FREED_AT_ONCE = 500
 
 
 class Store:
@@ -42,6 +44,17 @@ class Store:
                 f"The store {self.path} refused a write: {error}. Check the disk's space and permissions."
             )
             raise NaryaError(Problem.STORE_REFUSED, message) from error
+
+    async def shrink(self) -> None:
+        """Give the space of whatever was deleted back to the disk. Raises NRY-0012."""
+
+        def free_some(db: sqlite3.Connection) -> None:
+            # `execute` would take only the pragma's first step, which frees one page.
+            db.executescript(f"PRAGMA incremental_vacuum({_PAGES_FREED_AT_ONCE})")
+
+        (unused,) = await self.read(lambda db: db.execute("PRAGMA freelist_count").fetchall()[0])
+        for _ in range(0, unused, _PAGES_FREED_AT_ONCE):
+            await self.write(free_some)
 
     async def erase_log(self) -> None:
         """Empty the write-ahead log, which still holds whatever was deleted lately."""

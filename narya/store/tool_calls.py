@@ -2,7 +2,6 @@
 
 import sqlite3
 import time
-from collections.abc import Sequence
 
 from narya.model import CallStatus
 from narya.store.database import Store
@@ -11,9 +10,8 @@ KEEP_SECONDS = 24 * 3600
 KEEP_BYTES = 256 * 1024 * 1024
 
 
-async def save_calls(store: Store, calls: Sequence[tuple[str, CallStatus, bytes | None]]) -> None:
-    rows = [(call_id, time.time(), status.value, outcome) for call_id, status, outcome in calls]
-    await store.write(lambda db: db.executemany("REPLACE INTO tool_calls VALUES (?, ?, ?, ?)", rows).close())
+def save_call(db: sqlite3.Connection, call_id: str, status: CallStatus, outcome: bytes | None) -> None:
+    db.execute("REPLACE INTO tool_calls VALUES (?, ?, ?, ?)", (call_id, time.time(), status.value, outcome))
 
 
 async def load_call(store: Store, call_id: str) -> tuple[CallStatus, bytes | None] | None:
@@ -35,6 +33,6 @@ async def drop_old_calls(store: Store) -> None:
             """,
             (time.time() - KEEP_SECONDS, KEEP_BYTES),
         )
-        db.execute("PRAGMA incremental_vacuum").fetchall()
 
     await store.write(drop)
+    await store.shrink()
