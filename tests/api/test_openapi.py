@@ -6,6 +6,7 @@ from narya import limits
 from narya.api.openapi import describe_api
 from narya.testing import sample_server
 from tests.api.raw import ask
+from tests.records.reading import open_stream
 from tests.signin.loopback import consent
 from tests.signin.person import asked
 from tests.signin.protected import protected_server
@@ -24,14 +25,25 @@ class Witness:
         answer = await ask(self.host, operation.format(**in_path) + query, body, *headers)
         assert (answer.status, answer.headers["content-type"]) == (status, "application/json"), answer
         method, path = operation.split()
-        document = describe_api()
-        response = document["paths"][path][method.lower()]["responses"][str(status)]
-        schema = response["content"]["application/json"]["schema"] | {"components": document["components"]}
-        Draft202012Validator(schema, format_checker=Draft202012Validator.FORMAT_CHECKER).validate(answer.json)
+        response = describe_api()["paths"][path][method.lower()]["responses"][str(status)]
+        fits(answer.json, response["content"]["application/json"]["schema"])
         if status >= 400:
             assert answer.json["code"] in response["description"]
         self.seen.add((operation, status))
         return answer.json
+
+    async def check_stream(self):
+        response = describe_api()["paths"]["/v1/events"]["get"]["responses"]["200"]
+        async with open_stream(self.host.home, after=0) as stream:
+            described = response["content"][stream.headers["content-type"].partition(";")[0]]
+            for event in await stream.until("permission.decided"):
+                fits(event, described["x-data-schema"])
+        self.seen.add(("GET /v1/events", 200))
+
+
+def fits(value, schema):
+    schema = schema | {"components": describe_api()["components"]}
+    Draft202012Validator(schema, format_checker=Draft202012Validator.FORMAT_CHECKER).validate(value)
 
 
 def documented_responses():
@@ -78,9 +90,21 @@ async def check_sign_in(host, check):
     await check(sign_out, 202, name="tracker")
 
 
+async def check_permissions(host, check):
+    submit, decide = "POST /v1/tool-calls", "POST /v1/permissions/{id}/decision"
+    await check(submit, 403, {"server": "good", "tool": "crash"})
+    await check(submit, 202, {"server": "good", "tool": "echo"})
+    (waiting,) = (await check("GET /v1/permissions", 200))["items"]
+    with refusing_writes(host.home.store):
+        await check(decide, 500, {"decision": "deny"}, id=waiting["id"])
+    await check(decide, 202, {"decision": "deny"}, id=waiting["id"])
+    await check(decide, 404, {"decision": "deny"}, id=waiting["id"])
+
+
 async def test_every_documented_response_really_occurs_and_fits_its_schema(monkeypatch, tracker):
     monkeypatch.setattr(limits, "CALLS_IN_FLIGHT", 1)
     servers = {"good": sample_server(), "missing": {"command": "no-such-program"}, "typo": {"comand": "x"}}
+    servers["good"] |= {"deny": ["crash"], "ask": ["echo"]}
     servers["tracker"] = tracker.entry
     async with ready_host(servers) as host:
         witness = Witness(host)
@@ -90,6 +114,12 @@ async def test_every_documented_response_really_occurs_and_fits_its_schema(monke
         for name in servers:
             await check("GET /v1/tool-servers/{name}", 200, name=name)
         await check("GET /v1/tool-servers/{name}", 404, name="nobody")
+        await check("GET /v1/tool-servers/{name}/logs", 200, name="missing")
+        await check("GET /v1/tool-servers/{name}/logs", 404, name="nobody")
+        await check("POST /v1/tool-servers/{name}/restart", 202, name="missing")
+        await check("POST /v1/tool-servers/{name}/restart", 404, name="nobody")
+        await check("GET /v1/config", 200)
+        await check("POST /v1/config/reload", 202)
         await check("GET /v1/tools", 200)
         await check("GET /v1/tools", 200, query="?limit=1")
         await check("GET /v1/tools", 404, query="?server=nobody")
@@ -117,6 +147,10 @@ async def test_every_documented_response_really_occurs_and_fits_its_schema(monke
         with refusing_writes(host.home.store):
             await check(submit, 500, slow)
         await check_sign_in(host, check)
+        await check_permissions(host, check)
+        await check("GET /v1/records", 200)
+        await check("GET /v1/records", 200, query="?limit=1")
+        await witness.check_stream()
 
         for operation in {operation for operation, _ in documented_responses()}:
             anywhere = {"id": "x", "name": "x"}

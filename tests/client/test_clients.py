@@ -8,7 +8,7 @@ import trio
 import narya
 from narya import limits
 from narya.client.methods import BaseClient, Method
-from narya.operations import OPERATIONS, GetToolCall
+from narya.operations import OPERATIONS, GetToolCall, StreamEvents
 from narya.testing import sample_server
 from tests.support import eventually, ready_host, received, text_of
 
@@ -76,7 +76,8 @@ async def test_cancelling_the_task_cancels_the_call(scratch):
 
 def test_every_operation_has_a_method():
     described = [method.__doc__ for method in vars(BaseClient).values() if isinstance(method, Method)]
-    assert sorted(described) == sorted(operation.__doc__ for operation in OPERATIONS)
+    # The stream is `events`, an iterator.
+    assert sorted(described) == sorted(each.__doc__ for each in OPERATIONS if each is not StreamEvents)
 
 
 def test_the_package_and_the_blocking_client_load_neither_trio_nor_mcp():

@@ -57,12 +57,24 @@ def test_a_file_that_cannot_be_used_is_refused_and_left_untouched(path, make, wo
     assert list(path.parent.glob("narya.db*")) == [path]
 
 
+async def save(store, call_id, status, outcome=None):
+    await store.write(lambda db: tool_calls.save_call(db, call_id, status, outcome))
+
+
+async def test_the_space_of_what_is_dropped_goes_back_to_the_disk(path, monkeypatch):
+    monkeypatch.setattr(tool_calls, "KEEP_BYTES", 25)
+    with open_store(path) as store:
+        await save(store, "big", CallStatus.SUCCEEDED, b"x" * 3_000_000)
+        await tool_calls.drop_old_calls(store)
+    assert path.stat().st_size < 200_000
+
+
 async def test_outcomes_are_dropped_by_age_and_by_size(path, monkeypatch):
     monkeypatch.setattr(tool_calls, "KEEP_BYTES", 25)
     with open_store(path) as store:
-        await tool_calls.save_call(store, "old", CallStatus.CANCELLED)
+        await save(store, "old", CallStatus.CANCELLED)
         await store.write(lambda db: db.execute("UPDATE tool_calls SET updated_at = 0").close())
         for name in "abc":
-            await tool_calls.save_call(store, name, CallStatus.SUCCEEDED, b"x" * 10)
+            await save(store, name, CallStatus.SUCCEEDED, b"x" * 10)
         await tool_calls.drop_old_calls(store)
         assert [name for name in ("old", *"abc") if await tool_calls.load_call(store, name)] == ["b", "c"]
