@@ -1,9 +1,9 @@
 """The NRY catalogue. Every error that Narya reports is one of these."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum
 
-from narya.text import shorten
+from narya.text import shorten, suggestion
 
 _MESSAGE_LENGTH = 4096
 
@@ -72,3 +72,7 @@ def first_cause(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error
+
+
+def unknown_server(name: str, known: Iterable[str]) -> NaryaError:
+    return NaryaError(Problem.UNKNOWN_SERVER, f'No server is declared as "{name}"{suggestion(name, known)}.')

@@ -126,6 +126,22 @@ class ToolServerDetail(ToolServerHealth):
 
 
 @frozen(kw_only=True)
+class LogLine:
+    """A line that a server wrote to stderr, or that the host wrote about it."""
+
+    text: str = described("The line, with secrets masked.")
+
+
+@frozen(kw_only=True)
+class ConfigState:
+    """The config that is in force."""
+
+    path: str = described("The file.")
+    diagnostics: list[str] = described("Like the handshake's, but as of the last reload.")
+    error: str | None = optional("Why the file as it is now cannot be read, and so is not in force.")
+
+
+@frozen(kw_only=True)
 class Tool:
     """A tool in the registry."""
 
@@ -203,6 +219,8 @@ class EventType(StrEnum):
     CALL_FINISHED = "tool-call.finished"
     PERMISSION_ASKED = "permission.asked"
     PERMISSION_DECIDED = "permission.decided"
+    CONFIG_RELOADED = "config.reloaded"
+    CONFIG_REJECTED = "config.rejected"
     STORE_RECOVERED = "store.recovered"
     STREAM_GAP = "stream.gap"
 

@@ -15,8 +15,10 @@ from narya.errors import Problem
 from narya.model import (
     Accepted,
     CatalogueCost,
+    ConfigState,
     HostInfo,
     JsonObject,
+    LogLine,
     Page,
     Permission,
     Record,
@@ -34,6 +36,7 @@ C = TypeVar("C", bound="type[Operation[Any]]")
 
 Limit = Annotated[int, Meta(ge=1, le=10_000)]
 LONGEST_WAIT = 600
+VERSION_HEADER = "Narya-Version"
 LAST_EVENT_HEADER = "Last-Event-ID"
 
 
@@ -81,6 +84,36 @@ class GetToolServer(Operation[ToolServerDetail]):
     """Probe one tool server, and describe it in detail."""
 
     name: str = described("The server.")
+
+
+@route("GET /v1/tool-servers/{name}/logs", "host", Problem.UNKNOWN_SERVER)
+@frozen
+class ListLogLines(Operation[Page[LogLine]]):
+    """List the lines of a server's log, newest first."""
+
+    name: str = described("The server.")
+    limit: Limit = described("The size of a page.", default=100)
+    cursor: str | None = optional("The `nextCursor` of the page before.")
+
+
+@route("POST /v1/tool-servers/{name}/restart", "host", Problem.UNKNOWN_SERVER, status=202)
+@frozen
+class RestartToolServer(Operation[Accepted]):
+    """Restart every instance of a server now. Its calls in flight fail."""
+
+    name: str = described("The server.")
+
+
+@route("GET /v1/config", "host")
+@frozen
+class GetConfig(Operation[ConfigState]):
+    """Report what is wrong with the config now."""
+
+
+@route("POST /v1/config/reload", "host", status=202)
+@frozen
+class ReloadConfig(Operation[Accepted]):
+    """Read config.toml and .env now, and not in the second or so after a save."""
 
 
 _SIGN_IN = ("sign-in", Problem.UNKNOWN_SERVER, Problem.NO_SIGN_IN)

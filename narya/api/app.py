@@ -8,13 +8,14 @@ from quart_trio import QuartTrio
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, RequestEntityTooLarge
 
 from narya import limits
-from narya.api import calls, events, host, permissions, signin, tools  # noqa: F401  (importing them registers their handlers)
+from narya.api import calls, events, host, permissions, signin, tools, upkeep  # noqa: F401  (importing them registers their handlers)
 from narya.api.parameters import read_body, read_parameters
 from narya.api.services import HANDLERS, Services
 from narya.conversion import converter
 from narya.errors import NaryaError, Problem, invalid_request
 from narya.model import Error
-from narya.operations import LAST_EVENT_HEADER, OPERATIONS, Operation, StreamEvents
+from narya.operations import LAST_EVENT_HEADER, OPERATIONS, VERSION_HEADER, Operation, StreamEvents
+from narya.version import VERSION
 from narya.wire.codec import Raw, encode
 
 
@@ -69,7 +70,7 @@ def _query(operation: type[Operation[Any]]) -> dict[str, str]:
 
 
 def _json(body: Any, status: int) -> Response:
-    return Response(encode(body), status, content_type="application/json")
+    return Response(encode(body), status, {VERSION_HEADER: VERSION}, content_type="application/json")
 
 
 def _as_narya_error(error: Exception) -> NaryaError:

@@ -1,6 +1,7 @@
 """The handshake, and the health of the tool servers."""
 
 import os
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -22,10 +23,6 @@ _DIAGNOSTIC_LENGTH = 512
 
 @handles(GetHost)
 async def get_host(services: Services, _: GetHost) -> HostInfo:
-    shown = list(services.diagnostics)
-    if len(shown) > _MOST_DIAGNOSTICS:
-        kept = _MOST_DIAGNOSTICS - 1
-        shown[kept:] = [f"{len(shown) - kept:,} more diagnostics are in the host's log"]
     return HostInfo(
         version=VERSION,
         uptime_seconds=int(trio.current_time() - services.started_at),
@@ -35,7 +32,7 @@ async def get_host(services: Services, _: GetHost) -> HostInfo:
         sign_ins=[
             each.snapshot.sign_in for each in services.fleet.supervisors.values() if each.snapshot.sign_in
         ],
-        diagnostics=[one_line(line, _DIAGNOSTIC_LENGTH) for line in shown],
+        diagnostics=bounded(services.diagnostics),
     )
 
 
@@ -65,6 +62,14 @@ async def get_tool_server(services: Services, request: GetToolServer) -> ToolSer
 @handles(GetOpenApi)
 async def get_openapi(services: Services, _: GetOpenApi) -> JsonObject:
     return JsonObject(describe_api())
+
+
+def bounded(diagnostics: Sequence[str]) -> list[str]:
+    shown = list(diagnostics)
+    if len(shown) > _MOST_DIAGNOSTICS:
+        kept = _MOST_DIAGNOSTICS - 1
+        shown[kept:] = [f"{len(shown) - kept:,} more diagnostics are in the host's log"]
+    return [one_line(line, _DIAGNOSTIC_LENGTH) for line in shown]
 
 
 def _health(services: Services, catalogue: Catalogue, reading: Reading) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from narya.operations import Operation
 from narya.permissions import Permissions
 from narya.store.database import Store
 from narya.toolservers.fleet import Fleet
+from narya.toolservers.reloading import Reloader
 from narya.toolservers.surroundings import Surroundings
 
 
@@ -27,6 +28,7 @@ class Services:
     counts: CallCounts
     permissions: Permissions
     fleet: Fleet
+    reloader: Reloader
     registry: Registry
     submissions: Submissions
 

@@ -45,8 +45,7 @@ async def sign_out(services: Services, request: SignOut) -> Accepted:
         await sign_in.sign_out()
     finally:
         services.events.record(EventType.SIGN_IN_FORGOTTEN, {"server": request.name})
-        for instance in (services.fleet.find(request.name), *services.fleet.extras_of(request.name)):
-            instance.restart()
+        services.fleet.restart(request.name)
     return Accepted(id=request.name)
 
 

@@ -17,6 +17,7 @@ from narya.claim import is_claimed
 from narya.client.lifecycle import is_listening, start_host
 from narya.errors import NaryaError, NoHostError, Problem
 from narya.home import Home
+from narya.version import VERSION
 from narya.wire import protocol
 from narya.wire.codec import RequestId, TooDeepError, decode, encode
 
@@ -33,7 +34,13 @@ _HOST_LOST = "The Narya host went away before it answered. The request may have 
 class Bridge:
     def __init__(self, home: Home, server: str | None, only: Sequence[str] | None) -> None:
         self._home = home
-        self._greeting = {"server": server, "only": only, "directory": _working_directory(), "resumed": False}
+        self._greeting = {
+            "server": server,
+            "only": only,
+            "directory": _working_directory(),
+            "resumed": False,
+            "version": VERSION,
+        }
         self._ledger = Ledger()
         self._host: socket.socket | None = None
         # Once that is known, messages fail at once and do not each wait for a restart.

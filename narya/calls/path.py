@@ -9,12 +9,12 @@ from narya import limits
 from narya.calls.call import Call
 from narya.calls.callers import NO_ABILITIES, Abilities, Caller, Recipient
 from narya.calls.counts import CallCounts
-from narya.errors import NaryaError, Problem
+from narya.errors import NaryaError, Problem, unknown_server
 from narya.events import EventLog
 from narya.permissions import Permissions
 from narya.toolservers.connection import Answer
 from narya.toolservers.faults import Fault
-from narya.toolservers.fleet import Fleet, unknown_server
+from narya.toolservers.fleet import Fleet
 from narya.toolservers.supervisor import Supervisor
 from narya.wire.codec import Fields, Message, Raw, encode
 

@@ -18,6 +18,9 @@ _COMMANDS = {
     "tools": "tools",
     "call": "call",
     "catalogue": "catalogue",
+    "add": "entries",
+    "remove": "entries",
+    "logs": "logs",
     "mcp": "mcp",
     "login": "signin",
     "logout": "signin",
@@ -31,6 +34,7 @@ _COMMANDS = {
     "restart": "lifecycle",
     "serve": "lifecycle",
     "host": "lifecycle",
+    "completion": "names",
     "demo": "demo",
 }
 _EXIT_FAILED = 1

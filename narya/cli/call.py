@@ -12,6 +12,7 @@ import click
 from narya.cli.arguments import split_pairs, typed_arguments
 from narya.cli.connect import Link
 from narya.cli.health import read_health, reason
+from narya.cli.names import server_argument
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, seconds_since, waiting
 from narya.client.methods import as_exception
@@ -29,7 +30,7 @@ _WAIT_BEFORE_LOOKING_FOR_AN_ASK = 0.3
 @command(
     "call time get_current_time timezone=Europe/Paris", """call git git_log --args '{"repo_path": "."}'"""
 )
-@click.argument("server")
+@server_argument("server")
 @click.argument("tool")
 @click.argument("pairs", nargs=-1, metavar="[KEY=VALUE]...")
 @click.option(

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import click
-
 from narya.cli.connect import Link
+from narya.cli.names import server_argument
 from narya.cli.options import command, json_option
 from narya.cli.output import Cell, Styled, print_body, print_table, say
 from narya.operations import GetCatalogue, ListTools
@@ -15,7 +14,7 @@ _FORMS = {"full": "definitions", "names": "names", "line": "one line", "counted"
 
 
 @command("catalogue", "catalogue git")
-@click.argument("name", required=False)
+@server_argument(required=False)
 @json_option
 def catalogue(name: str | None, as_json: bool) -> None:
     """Show what each server, or each tool of one, costs in context."""

@@ -9,19 +9,24 @@ from narya.cli.output import note, waiting
 from narya.client.blocking import Client
 from narya.client.methods import next_page
 from narya.errors import NoHostError
-from narya.operations import GetHost, Operation
-from narya.version import VERSION
+from narya.operations import GetConfig, GetHost, Operation, ReloadConfig
+from narya.version import VERSION, other_version
 from narya.wire.codec import decode
 
 _HANDSHAKE_WAIT = 10
 
 
+class _QuietClient(Client):
+    def on_other_version(self, version: str) -> None:
+        """A command says this once, from the handshake."""
+
+
 class Link:
     """A command's client. It deals in plain JSON, which loads faster than the typed model does."""
 
-    def __init__(self, *, start: bool = False, quiet_about: str | None = None) -> None:
+    def __init__(self, *, start: bool = False, reload: bool = False, quiet_about: str | None = None) -> None:
         self.home = current_home()
-        self.client = Client(self.home)
+        self.client = _QuietClient(self.home)
         self.started = False
         try:
             self.handshake = self.client.fetch(GetHost(), _HANDSHAKE_WAIT)
@@ -35,11 +40,15 @@ class Link:
             self.handshake = self.client.fetch(GetHost(), _HANDSHAKE_WAIT)
         self.host = decode(self.handshake)
         if self.host["version"] != VERSION:
-            note(
-                f"The host is Narya {self.host['version']}, and this command is {VERSION}. Run: narya restart"
-            )
-        for line in self.host["diagnostics"]:
+            note(other_version(self.host["version"], VERSION))
+        if reload:
+            self.client.fetch(ReloadConfig())
+        # Not the handshake's diagnostics, which go on naming a mistake after it has been mended.
+        config = self.get(GetConfig())
+        for line in config["diagnostics"]:
             note(line)
+        if "error" in config:
+            note(config["error"], "red")
         for sign_in in self.host["signIns"]:
             if (name := sign_in["server"]) != quiet_about:
                 login = f"narya login {quote(name)}"

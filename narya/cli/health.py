@@ -2,9 +2,11 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from shlex import quote
 from typing import Any
+
+import click
 
 from narya.cli.connect import Link
 from narya.cli.output import Cell, Styled, duration, format_table, print_fields, say, seconds_since, waiting
@@ -20,13 +22,16 @@ _HEADER = ["SERVER", "STATUS", ">FOR", ">CALLS", ">TOOLS", ">CONTEXT", ">PING"]
 _POLL = 0.05
 
 
-def read_health(link: Link, name: str | None, *, settle: bool) -> tuple[bytes, list[Health]]:
+def read_health(
+    link: Link, name: str | None, *, settle: bool, only: Collection[str] | None = None
+) -> tuple[bytes, list[Health]]:
     """One server's health or all of them, as a body and as entries. `settle` first outwaits `connecting`."""
     with waiting("Waiting for servers"):
         pause = _POLL
         while True:
             body = link.client.fetch(ListToolServers() if name is None else GetToolServer(name))
             servers = decode(body) if name is None else [decode(body)]
+            servers = [server for server in servers if only is None or server["name"] in only]
             if not settle or all(server["status"] != "connecting" for server in servers):
                 return body, servers
             time.sleep(pause)
@@ -34,8 +39,15 @@ def read_health(link: Link, name: str | None, *, settle: bool) -> tuple[bytes, l
             pause = min(pause * 1.3, 2)
 
 
-def format_health(servers: Sequence[Health]) -> str:
-    return format_table(_HEADER, [_row(server) for server in servers])
+def show_first_results(link: Link, names: Collection[str]) -> bool:
+    """Wait for these servers' first attempts, and show how they went. False if any is down."""
+    _, servers = read_health(link, None, settle=True, only=names)
+    click.echo(format_health(servers))
+    return all(server["status"] != "down" for server in servers)
+
+
+def format_health(servers: Sequence[Health], *, pings: bool = True) -> str:
+    return format_table(_HEADER if pings else _HEADER[:-1], [_row(server, pings) for server in servers])
 
 
 def summary(servers: Sequence[Health]) -> str:
@@ -70,21 +82,22 @@ def print_detail(server: Health, errors: str | None) -> None:
 
 def explain_how_to_declare(home: Home) -> None:
     say(
-        f"No servers are declared. Add one to {home.config}:\n\n"
-        '  [servers.time]\n  command = "uvx"\n  args = ["mcp-server-time"]\n\n'
-        "Then run: narya restart"
+        "No servers are declared. Bring in those that your agents have, or add one:\n\n"
+        "  narya import\n  narya add time -- uvx mcp-server-time\n\n"
+        f"Or write a [servers.NAME] table in {home.config}"
     )
 
 
-def _row(server: Health) -> list[Cell]:
+def _row(server: Health, pings: bool) -> list[Cell]:
     start: list[Cell] = [
         server["name"],
         Styled(server["status"], COLOURS[server["status"]]),
         duration(seconds_since(server["since"])),
         f"{server['calls']:,}",
     ]
-    if "pingMs" in server:
-        return [*start, f"{server['tools']:,}", f"{server['catalogueBytes']:,}", _ping(server)]
+    if server["status"] == "connected" and not server.get("lastError"):
+        cost = [f"{server['tools']:,}", f"{server['catalogueBytes']:,}"]
+        return [*start, *cost, *([_ping(server)] if pings else [])]
     return [*start, reason(server)]
 
 
@@ -94,7 +107,7 @@ def _ping(server: Health) -> str:
 
 def reason(server: Health) -> str:
     login = f"run: narya login {quote(server['name'])}"
-    if "signInUrl" in server:
+    if server["status"] == "waiting-for-sign-in":
         return login
     if "the sign-in" in server.get("lastError", "") and "unavailable" not in server["lastError"]:
         return f"{server['lastError']}; {login}"

@@ -2,11 +2,16 @@
 
 import logging
 
+import click
+
 from narya.claim import claim_home
 from narya.cli.connect import Link
+from narya.cli.health import format_health, read_health
+from narya.cli.names import server_argument
 from narya.cli.options import command, current_home, json_option
 from narya.cli.output import duration, note, print_body, print_fields, say, waiting
 from narya.client.lifecycle import stop_host
+from narya.operations import RestartToolServer
 
 
 @command("serve")
@@ -38,13 +43,25 @@ def stop() -> None:
     say(f"Stopped the host (pid {pid})." if pid else "No host was running.")
 
 
-@command("restart")
+@command("restart", "restart git")
+@server_argument(required=False)
 @json_option
-def restart(as_json: bool) -> None:
-    """Stop the host, and start it in the background."""
-    with waiting("Stopping the host"):
-        stop_host(current_home())
-    _print_handshake(Link(start=True), as_json)
+def restart(name: str | None, as_json: bool) -> None:
+    """Restart the host, or one server."""
+    if name is None:
+        with waiting("Stopping the host"):
+            stop_host(current_home())
+        _print_handshake(Link(start=True), as_json)
+        return
+    link = Link(reload=True)
+    link.client.fetch(RestartToolServer(name))
+    body, servers = read_health(link, name, settle=True)
+    if as_json:
+        print_body(body)
+    else:
+        click.echo(format_health(servers))
+    if servers[0]["status"] == "down":
+        raise SystemExit(1)
 
 
 @command("host --json")

@@ -3,12 +3,13 @@
 import click
 
 from narya.bridge.relay import Bridge
+from narya.cli.names import server_argument
 from narya.cli.options import command, current_home
 from narya.text import printable
 
 
 @command("mcp", "mcp git", "mcp --only git,time")
-@click.argument("name", required=False)
+@server_argument(required=False)
 @click.option("--only", metavar="A,B", help="Merge only these servers.")
 def mcp(name: str | None, only: str | None) -> None:
     """Be an agent's stdio MCP server.

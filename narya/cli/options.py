@@ -29,7 +29,11 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the AP
 
 
 def current_home() -> Home:
-    return Home(click.get_current_context().meta.get(_HOME))
+    return home_of(click.get_current_context())
+
+
+def home_of(ctx: click.Context) -> Home:
+    return Home(ctx.meta.get(_HOME))
 
 
 def command(*examples: str, name: str | None = None) -> Callable[[Callable[..., Any]], click.Command]:

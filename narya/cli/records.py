@@ -7,6 +7,7 @@ import click
 
 from narya.cli.connect import Link
 from narya.cli.history import record_row
+from narya.cli.names import complete_server
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, print_table
 from narya.operations import ListRecords, StreamEvents
@@ -40,7 +41,7 @@ def _read_moment(_: click.Context, __: click.Parameter, text: str | None) -> dat
 
 
 @command("records --server git --since 2h", "records --type tool-server.status-changed")
-@click.option("--server", metavar="NAME", help="Only this server's.")
+@click.option("--server", metavar="NAME", shell_complete=complete_server, help="Only this server's.")
 @_type_option
 @click.option("--since", metavar="WHEN", callback=_read_moment, help="A span such as 2h, or a local time.")
 @click.option("--limit", type=click.IntRange(min=1), default=50, show_default=True, help="The most to show.")

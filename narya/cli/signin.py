@@ -11,6 +11,7 @@ import click
 
 from narya.cli.connect import Link
 from narya.cli.health import read_health
+from narya.cli.names import server_argument
 from narya.cli.options import command
 from narya.cli.output import duration, note, say, seconds_since, waiting
 from narya.errors import NaryaError, Problem
@@ -22,7 +23,7 @@ _ASKS_AGAIN = "the server does not accept the token, or another login or logout 
 
 
 @command("login tracker")
-@click.argument("name")
+@server_argument()
 @click.option("--no-browser", is_flag=True, help="Only print the address of the page.")
 def login(name: str, no_browser: bool) -> None:
     """Sign in to a server, in a browser."""
@@ -50,7 +51,7 @@ def login(name: str, no_browser: bool) -> None:
 
 
 @command("logout tracker")
-@click.argument("name")
+@server_argument()
 def logout(name: str) -> None:
     """Forget a server's tokens."""
     Link(start=True, quiet_about=name).client.fetch(SignOut(name))

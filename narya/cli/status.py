@@ -7,6 +7,7 @@ import click
 from narya.cli.connect import Link
 from narya.cli.health import explain_how_to_declare, format_health, print_detail, read_health, summary
 from narya.cli.history import error_rate, print_history
+from narya.cli.names import server_argument
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, say
 from narya.operations import ListPermissions
@@ -14,13 +15,23 @@ from narya.text import count
 
 
 @command("status", "status git", "status --wait --check")
-@click.argument("name", required=False)
+@server_argument(required=False)
 @click.option("--check", is_flag=True, help="Exit with 1 unless every server is connected.")
 @click.option("--wait", is_flag=True, help="First wait until no server is still connecting.")
+@click.option("--watch", is_flag=True, help="Keep the table up to date, from the event stream.")
 @json_option
-def status(name: str | None, check: bool, wait: bool, as_json: bool) -> None:
+def status(name: str | None, check: bool, wait: bool, watch: bool, as_json: bool) -> None:
     """Probe the servers, and show their health and cost."""
+    if watch and (name or check or as_json):
+        raise click.UsageError(
+            "--watch takes no NAME, --check or --json. To script it, use: narya events --json"
+        )
     link = Link()
+    if watch:
+        from narya.cli.watch import watch_health
+
+        watch_health(link)
+        return
     body, servers = read_health(link, name, settle=wait)
     if as_json:
         print_body(body)

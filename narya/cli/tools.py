@@ -6,6 +6,7 @@ import click
 
 from narya.cli.connect import Link
 from narya.cli.health import read_health
+from narya.cli.names import complete_server
 from narya.cli.options import command, json_option
 from narya.cli.output import Cell, note, print_body, print_table
 from narya.operations import ListTools
@@ -18,7 +19,7 @@ _SUMMARY_LENGTH = 200
 
 @command("tools", "tools --server git", "tools rename a file")
 @click.argument("words", metavar="[QUERY]...", nargs=-1)
-@click.option("--server", metavar="NAME", help="Only this server's tools.")
+@click.option("--server", metavar="NAME", shell_complete=complete_server, help="Only this server's tools.")
 @click.option(
     "--limit",
     type=click.IntRange(1, _PAGE),

@@ -19,7 +19,7 @@ from narya.client.methods import (
 )
 from narya.errors import NaryaError, NoHostError
 from narya.model import JsonObject, Page, Record
-from narya.operations import LAST_EVENT_HEADER, LONGEST_WAIT, Operation, StreamEvents
+from narya.operations import LAST_EVENT_HEADER, LONGEST_WAIT, VERSION_HEADER, Operation, StreamEvents
 
 R = TypeVar("R")
 
@@ -86,6 +86,7 @@ class AsyncClient(BaseClient):
             try:
                 response = await transport.handle_async_request(request)
                 try:
+                    self._check_version(response.headers.get(VERSION_HEADER))
                     yield response
                 finally:
                     await response.aclose()

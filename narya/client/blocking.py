@@ -19,7 +19,7 @@ from narya.client.methods import (
 )
 from narya.errors import NaryaError, NoHostError, Problem
 from narya.model import JsonObject, Page, Record
-from narya.operations import LAST_EVENT_HEADER, LONGEST_WAIT, Operation, StreamEvents
+from narya.operations import LAST_EVENT_HEADER, LONGEST_WAIT, VERSION_HEADER, Operation, StreamEvents
 
 R = TypeVar("R")
 
@@ -97,7 +97,9 @@ class Client(BaseClient):
                 # The host may refuse a body, and say why, before it has read all of it.
                 with suppress(ConnectionError):
                     connection.request(*as_http(operation), headers={"Connection": "close"})
-                yield connection.getresponse()
+                response = connection.getresponse()
+                self._check_version(response.headers[VERSION_HEADER])
+                yield response
             except TimeoutError:
                 message = (
                     f"The host in {self.home.path} did not answer within {timeout:g} s. Is it suspended?"

@@ -1,6 +1,7 @@
 """What the blocking and the asynchronous client share: their methods, and HTTP without the I/O."""
 
 import json
+import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from datetime import datetime
 from functools import wraps
@@ -15,6 +16,7 @@ from narya.home import Home, HomeLike
 from narya.model import CallStatus, JsonObject, Page, ToolCall
 from narya.operations import Operation
 from narya.text import camel_case
+from narya.version import VERSION, other_version
 from narya.wire.codec import MalformedError, decode, encode
 from narya.wire.lines import LineSplitter
 
@@ -67,6 +69,10 @@ class BaseClient:
     host = Method(operations.GetHost)
     tool_servers = Method(operations.ListToolServers)
     tool_server = Method(operations.GetToolServer)
+    logs = Method(operations.ListLogLines)
+    restart = Method(operations.RestartToolServer)
+    config = Method(operations.GetConfig)
+    reload_config = Method(operations.ReloadConfig)
     start_sign_in = Method(operations.StartSignIn)
     sign_in = Method(operations.GetSignIn)
     finish_sign_in = Method(operations.FinishSignIn)
@@ -89,6 +95,13 @@ class BaseClient:
         self.home = Home(home)
         # Whoever owns the home could be listening on its socket.
         self.home.check()
+
+    def on_other_version(self, version: str) -> None:
+        warnings.warn(other_version(version, VERSION), stacklevel=2)
+
+    def _check_version(self, version: str | None) -> None:
+        if version not in (None, VERSION):
+            self.on_other_version(str(version))
 
     def _no_host(self) -> NoHostError:
         return NoHostError(f"No host is running in {self.home.path}. Start one with: narya start")

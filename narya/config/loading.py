@@ -37,7 +37,7 @@ def load_config(
 ) -> Config:
     """Read config.toml, unless `declared` stands in for it. Only what cannot be parsed is fatal."""
     if declared is None:
-        declared = _read_toml(home.config)
+        declared = read_toml(home.config)
     saved, diagnostics = _read_variables(home.variables)
     variables = Variables(saved, environment, secrets)
 
@@ -91,7 +91,7 @@ def unreadable(path: Path, cause: str) -> NaryaError:
     return NaryaError(Problem.BAD_CONFIG, f"{path}: {cause}")
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     source = read_text(path)
     try:
         # A Decimal keeps `3.10` as written, for where it is an argument. The last newline makes an error

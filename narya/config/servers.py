@@ -11,6 +11,7 @@ from narya.config.remote import remote_readers, with_sign_in
 from narya.config.table import Reader, choice, flag, list_of, read_table, seconds, table_of, text
 from narya.config.types import REMOTE_PING_INTERVAL, Command, Remote, ServerConfig, Timing, Unusable
 from narya.config.variables import Variables
+from narya.masking import Secrets
 
 TIMING_READERS: dict[str, Reader] = dict.fromkeys(fields_dict(Timing), seconds)
 
@@ -32,6 +33,19 @@ def read_server(name: str, entry: Any, host: Mapping[str, float], variables: Var
     defaults = {"ping_interval": REMOTE_PING_INTERVAL} if isinstance(target, Remote) else {}
     timing = Timing(**{**defaults, **host, **_part(values, Timing)})
     return ServerConfig(name=name, target=target, timing=timing, **_part(values, ServerConfig))
+
+
+def mistake_in(name: str, entry: Mapping[str, Any]) -> str | None:
+    """What is wrong with an entry, as far as that is known without the values of its variables."""
+    if "${" in str(entry.get("url")):
+        entry = {**entry, "url": "https://localhost/"}
+    target = read_server(name, entry, {}, _AnyVariables({}, {}, Secrets())).target
+    return target.reason if isinstance(target, Unusable) else None
+
+
+class _AnyVariables(Variables):
+    def value_of(self, name: str) -> str:
+        return "/"
 
 
 def check_name(name: str) -> None:

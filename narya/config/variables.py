@@ -21,6 +21,9 @@ class Variables:
         """Raises `ValueError` for a variable with no value. `$${` is a literal `${`."""
         return _REFERENCE.sub(self._value, text)
 
+    def value_of(self, name: str) -> str | None:
+        return self._values.get(name)
+
     def _value(self, reference: re.Match[str]) -> str:
         if reference["escaped"]:
             return "$"
@@ -32,7 +35,7 @@ class Variables:
         name, default = body["name"], body["default"]
         if default and "${" in default:
             raise ValueError(f"the default of ${{{name}}} cannot hold another variable")
-        value = self._values.get(name)
+        value = self.value_of(name)
         if not value and default is not None:
             return default
         if value is None:

@@ -1,7 +1,6 @@
 """The host's end of `narya mcp`: a greeting each way, and then MCP, a message to a line."""
 
 import socket
-from collections.abc import Sequence
 from contextlib import suppress
 
 import trio
@@ -9,6 +8,8 @@ import trio
 from narya.errors import NaryaError
 from narya.gateway.agent import Agent
 from narya.gateway.gateway import Gateway
+from narya.toolservers.reloading import Reloader
+from narya.version import VERSION, other_version
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, TooDeepError, check_numbers, decode, decode_messages, encode
 from narya.wire.lines import LineSplitter, LineTooLongError
@@ -18,13 +19,13 @@ from narya.wire.pipes import Writer, read_chunks
 _LONGEST_BACKLOG = 256 * 1024 * 1024
 
 
-async def serve_bridge(gateway: Gateway, diagnostics: Sequence[str], stream: trio.SocketStream) -> None:
-    await _Connection(gateway, diagnostics, stream).run()
+async def serve_bridge(gateway: Gateway, reloader: Reloader, stream: trio.SocketStream) -> None:
+    await _Connection(gateway, reloader, stream).run()
 
 
 class _Connection:
-    def __init__(self, gateway: Gateway, diagnostics: Sequence[str], stream: trio.SocketStream) -> None:
-        self._gateway, self._diagnostics, self._socket = gateway, diagnostics, stream.socket
+    def __init__(self, gateway: Gateway, reloader: Reloader, stream: trio.SocketStream) -> None:
+        self._gateway, self._reloader, self._socket = gateway, reloader, stream.socket
         self._writer = Writer(stream.socket.fileno())
         self._lines = LineSplitter()
         self._agent: Agent | None = None
@@ -84,11 +85,13 @@ class _Connection:
         self._agent = self._gateway.connect(
             self._send, server=server, only=only, directory=greeting["directory"]
         )
-        notes = [*self._diagnostics, *(each.refusal().message for each in waiting)] + [
+        notes = [*self._reloader.complaints, *(each.refusal().message for each in waiting)] + [
             f'Server "{each.name}" is not offered here, because this directory is outside its only_in.'
             for each in named
             if not self._agent.caller.may_use(each.config)
         ]
+        if greeting["version"] != VERSION:
+            notes.append(other_version(VERSION, greeting["version"]))
         self._send(encode({"notes": notes}))
         messages = [message for text in earlier for message in decode_messages(text.encode())]
         self._agent.replayed = {message.id for message in messages}

@@ -10,11 +10,11 @@ import trio
 from narya.calls.callers import Caller
 from narya.calls.path import CallPath
 from narya.catalogue.registry import Registry
+from narya.errors import unknown_server
 from narya.gateway.exchange import Exchange
 from narya.gateway.history import History
 from narya.model import Status
 from narya.text import shorten
-from narya.toolservers.fleet import unknown_server
 from narya.toolservers.supervisor import Supervisor
 from narya.wire.codec import Raw
 

@@ -17,6 +17,7 @@ from narya.calls.path import CallPath
 from narya.calls.submissions import Submissions
 from narya.catalogue.registry import Registry
 from narya.config.loading import load_config
+from narya.config.types import Config
 from narya.events import EventLog
 from narya.gateway.bridge_socket import serve_bridge
 from narya.gateway.gateway import Gateway
@@ -31,6 +32,7 @@ from narya.store.database import open_store
 from narya.toolservers.fleet import Fleet
 from narya.toolservers.history import History
 from narya.toolservers.reaper import open_reaper
+from narya.toolservers.reloading import Reloader, stamps_of
 from narya.toolservers.signin.redirects import Redirects
 from narya.toolservers.surroundings import Surroundings
 from narya.version import VERSION
@@ -46,9 +48,9 @@ async def open_claimed_host(
 ) -> AsyncIterator[Services]:
     """Serve in a home whose lock is held. `declared` stands in for config.toml."""
     started_at, environment, secrets = trio.current_time(), dict(os.environ), Secrets()
+    stamps = stamps_of(home)
     config = load_config(home, environment, secrets, declared)
     log = open_host_log(home, secrets, stderr_level)
-    diagnostics = [secrets.mask(line) for line in (*diagnostics, *config.diagnostics)]
     _raise_descriptor_limit()
     # A client takes the API's socket to mean that the host is ready, so it comes last and goes first.
     with (
@@ -58,7 +60,7 @@ async def open_claimed_host(
         listening(home.socket) as clients,
     ):
         log.info("Narya %s starts as pid %d in %s", VERSION, os.getpid(), home.path)
-        for line in diagnostics:
+        for line in (*diagnostics, *config.diagnostics):
             log.warning("%s", line)
         events = await EventLog.load(store, config.retention, log)
         credentials, counts = await Credentials.load(store), await CallCounts.load(store, events)
@@ -85,23 +87,31 @@ async def open_claimed_host(
             submissions = Submissions(path, store, secrets)
             last_saves.push_async_callback(submissions.save_ended)
             gateway = Gateway(path, registry, log, nursery)
+            reloader = Reloader(surroundings, fleet, events, declared, stamps, diagnostics, config)
+
+            def on_reloaded(config: Config) -> None:
+                registry.budget, events.retention = config.budget, config.retention
+                gateway.changes.check_soon()
+
+            reloader.listeners.append(on_reloaded)
             services = Services(
                 started_at=started_at,
-                diagnostics=diagnostics,
+                diagnostics=reloader.diagnostics,
                 host=surroundings,
                 store=store,
                 events=events,
                 counts=counts,
                 fleet=fleet,
+                reloader=reloader,
                 registry=registry,
                 permissions=permissions,
                 submissions=submissions,
             )
-            for task in (events.keep_saved, credentials.keep_saved, submissions.keep_saved):
+            for task in (events.keep_saved, credentials.keep_saved, submissions.keep_saved, reloader.follow):
                 nursery.start_soon(task)
             api = HttpServer(McpRoutes(gateway, create_app(services)), log)
             nursery.start_soon(serve_connections, clients, api.handle, log)
-            nursery.start_soon(serve_connections, bridges, partial(serve_bridge, gateway, diagnostics), log)
+            nursery.start_soon(serve_connections, bridges, partial(serve_bridge, gateway, reloader), log)
             try:
                 yield services
             finally:

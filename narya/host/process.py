@@ -17,14 +17,17 @@ def run_until_signalled(
     diagnostics: Sequence[str] = (),
     on_ready: Callable[[], None] = lambda: None,
 ) -> None:
-    """Serve in a home that has been claimed, until SIGTERM or SIGINT."""
+    """Serve in a home that has been claimed, until SIGTERM or SIGINT. SIGHUP reloads the config."""
     # Libraries log requests that may hold secrets. What matters of their failures reaches `lastError`.
     logging.getLogger().addHandler(logging.NullHandler())
 
     async def main() -> None:
         with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-            async with open_claimed_host(home, None, stderr_level=stderr_level, diagnostics=diagnostics):
+            async with open_claimed_host(
+                home, None, stderr_level=stderr_level, diagnostics=diagnostics
+            ) as services:
                 on_ready()
-                await anext(signals)
+                while await anext(signals) == signal.SIGHUP:
+                    services.reloader.reload()
 
     trio.run(main)

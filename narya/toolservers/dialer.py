@@ -41,8 +41,9 @@ class Dialer:
     ) -> None:
         if root and isinstance(target, Command) and target.cwd is None:
             target = evolve(target, cwd=root)
-        self._sign_in, self._root = sign_in, root
-        self._target, self._timeout, self._host, self._log = target, timeout, host, log
+        # A desktop app starts in /, which is no project, and must not be given to a server as one.
+        self._sign_in, self._root = sign_in, None if root == "/" else root
+        self._target, self.timeout, self._host, self._log = target, timeout, host, log
         transport = "stdio" if isinstance(target, Command) else target.transport or "http"
         self._first_route = self.route = Route(transport, older_first=transport == "sse")
         if isinstance(target, Remote):
@@ -51,11 +52,12 @@ class Dialer:
 
     async def hold_session(
         self,
+        attempt: trio.CancelScope,
         on_session: Callable[[Session], None],
         on_failure: Callable[[Fault], None],
     ) -> None:
         """Connect, and stay until the connection closes. A failure is reported before it is cleaned up."""
-        deadline = trio.current_time() + self._timeout
+        deadline = trio.current_time() + self.timeout
         failures: list[Fault] = []
         route: Route | None = self.route
         while route:
@@ -67,11 +69,13 @@ class Dialer:
                 except Fault as fault:
                     failures.append(fault)
                     route = self._next_route(route, fault) if len(failures) <= 2 else None
-                    if route is None:
+                    if route is None and not attempt.cancel_called:
                         on_failure(_most_telling(failures))
                 else:
                     self.route, route = evolve(route, older_first=not connection.is_modern), None
-                    on_session(session)
+                    # It may have been called off since our last checkpoint.
+                    if not attempt.cancel_called:
+                        on_session(session)
                     await connection.closed.wait()
                 finally:
                     connection.close(Fault("the host closed the connection"))
@@ -95,7 +99,7 @@ class Dialer:
             return session
         # An older server may hang for good on a request that it does not know.
         self.route = evolve(route, older_first=not route.older_first or route.transport == "sse")
-        raise Fault(f"no reply to {step} within {self._timeout:g} s")
+        raise Fault(f"no reply to {step} within {self.timeout:g} s")
 
     def _next_route(self, route: Route, fault: Fault) -> Route | None:
         if isinstance(fault, Exited) and not route.older_first:

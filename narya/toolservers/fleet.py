@@ -5,10 +5,10 @@ from collections.abc import Callable, Hashable, Mapping
 import trio
 from attrs import define, field
 
-from narya.config.types import ServerConfig
-from narya.errors import NaryaError, Problem
+from narya.config.types import Remote, ServerConfig
+from narya.errors import unknown_server
 from narya.model import Status
-from narya.text import suggestion
+from narya.toolservers.signin.window import SignIn
 from narya.toolservers.snapshot import Snapshot
 from narya.toolservers.supervisor import Supervisor
 from narya.toolservers.surroundings import Surroundings
@@ -28,9 +28,23 @@ class Fleet:
         self._host, self._nursery = host, nursery
         self._changed = trio.Event()
         self._extras: dict[str, dict[Hashable, _Extra]] = {}
-        self.supervisors = {
-            name: self._start(Supervisor(config, host, self._on_change)) for name, config in servers.items()
-        }
+        self.supervisors: dict[str, Supervisor] = {}
+        self.reconfigure(servers)
+
+    def reconfigure(self, servers: Mapping[str, ServerConfig]) -> None:
+        """Touch only the servers whose entries have changed, and let their calls end first."""
+        for name in self.supervisors.keys() - servers.keys():
+            if sign_in := self.supervisors[name].sign_in:
+                sign_in.stop()
+            self._retire_extras(name)
+            self.supervisors.pop(name).stop_after_calls()
+        self.supervisors = {name: self._supervise(config) for name, config in servers.items()}
+        self._changed.set()
+        self._changed = trio.Event()
+
+    def restart(self, name: str) -> None:
+        for instance in (self.find(name), *self.extras_of(name)):
+            instance.restart()
 
     def find(self, name: str) -> Supervisor:
         try:
@@ -47,7 +61,7 @@ class Fleet:
         if key not in extras:
             if not start:
                 return base
-            supervisor = Supervisor(base.config, self._host, self._on_change, base=base, directory=directory)
+            supervisor = Supervisor(base.config, self._host, self._on_change, base.sign_in, directory)
             extras[key] = _Extra(self._start(supervisor))
         extras[key].users.add(user)
         return extras[key].supervisor
@@ -72,6 +86,36 @@ class Fleet:
         while any(each.snapshot.status is Status.CONNECTING for each in self.supervisors.values()):
             await self.changed()
 
+    def _supervise(self, config: ServerConfig) -> Supervisor:
+        base = self.supervisors.get(config.name)
+        if base and base.config == config:
+            return base
+        sign_in = self._sign_in_for(config, base.sign_in if base else None)
+        if base is None:
+            return self._start(Supervisor(config, self._host, self._on_change, sign_in))
+        if config.scope != base.config.scope:
+            self._retire_extras(config.name)
+        for instance in (base, *self.extras_of(config.name)):
+            instance.reconfigure(config, sign_in)
+        return base
+
+    def _sign_in_for(self, config: ServerConfig, current: SignIn | None) -> SignIn | None:
+        remote = config.target if isinstance(config.target, Remote) else None
+        if current and remote and current.is_for(remote.url, remote.oauth):
+            current.timing = config.timing
+            return current
+        if current:
+            current.stop()
+        if remote is None or remote.oauth is None:
+            return None
+        sign_in = SignIn(config.name, remote.url, remote.oauth, config.timing, self._host)
+        self._nursery.start_soon(sign_in.run)
+        return sign_in
+
+    def _retire_extras(self, name: str) -> None:
+        for extra in self._extras.pop(name, {}).values():
+            extra.supervisor.stop_after_calls()
+
     def _start(self, supervisor: Supervisor) -> Supervisor:
         self._nursery.start_soon(supervisor.run, name=f"supervise {supervisor.name}")
         return supervisor
@@ -85,7 +129,3 @@ class Fleet:
         self._changed = trio.Event()
         for listener in self.listeners:
             listener(before, after)
-
-
-def unknown_server(name: str, known: Mapping[str, object]) -> NaryaError:
-    return NaryaError(Problem.UNKNOWN_SERVER, f'No server is declared as "{name}"{suggestion(name, known)}.')

@@ -1,13 +1,18 @@
-"""One live round trip to a server."""
+"""Live round trips to a server."""
 
 from collections.abc import Callable
 from math import inf
+from typing import TYPE_CHECKING
 
 import trio
 
-from narya.toolservers.faults import Fault
+from narya.toolservers.faults import Fault, NotRun, Throttled
 from narya.toolservers.snapshot import Snapshot
+from narya.toolservers.state import Machine
 from narya.wire.codec import Fields, Message
+
+if TYPE_CHECKING:
+    from narya.toolservers.supervisor import Supervisor
 
 _STALL = 0.1
 
@@ -38,3 +43,54 @@ class Probe:
 
     def on_progress(self, params: Fields) -> None:
         pass
+
+
+class Prober:
+    """Keeps at most one probe of a server in flight, and tells the state machine what becomes of it."""
+
+    def __init__(self, machine: Machine, server: "Supervisor") -> None:
+        self._machine, self._server = machine, server
+        self._latest: Probe | None = None
+
+    def probe(self) -> Probe | None:
+        """Probe now, or share the probe in flight. None if there is no connection that may be probed."""
+        session, now = self._server.session, trio.current_time()
+        if session is None or not self._machine.may_probe(now):
+            return None
+        if self._latest:
+            if not self._latest.settled.is_set():
+                return self._latest
+            session.connection.forget(self._latest.request_id)
+        self._latest = probe = Probe(self._on_outcome)
+        self._machine.probe_sent(now)
+        self._server.wake_by(now + self._machine.ping_timeout)
+        try:
+            probe.request_id = session.connection.send(session.probe_method, {}, probe)
+        except NotRun as fault:
+            probe.on_fault(fault)
+        return probe
+
+    def give_up(self, probe: Probe | None = None) -> None:
+        """On that probe, or on the one in flight."""
+        if probe := probe or self._latest:
+            probe.on_fault(Fault(f"no reply within {self._machine.ping_timeout:g} s"))
+
+    def on_closed(self) -> None:
+        if self._latest and not self._latest.settled.is_set():
+            self._latest.verdict = self._server.snapshot
+            self._latest.settled.set()
+        self._latest = None
+
+    def _on_outcome(self, probe: Probe, fault: Fault | None) -> None:
+        server, now = self._server, trio.current_time()
+        if fault is None:
+            server.traffic.on_probe_answered(probe.sent_at)
+        if probe.settled.is_set():
+            return
+        probe.settled.set()
+        self._machine.probe_settled()
+        server.wake_by(now + self._machine.ping_interval)
+        if fault and not isinstance(fault, Throttled):
+            self._machine.missed(now, f"ping: {fault.cause}")
+            server.changed()
+        probe.verdict = server.snapshot

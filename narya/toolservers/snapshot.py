@@ -1,16 +1,24 @@
 """What a supervisor publishes."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
+from math import inf
 from typing import Literal
 
 from attrs import field, frozen
 
+from narya.masking import Secrets
 from narya.model import SignInStatus, SignInWaiting, Status
+from narya.text import one_line
 from narya.toolservers.handshake import Profile
+from narya.toolservers.session import Session
+from narya.toolservers.signin.window import SignIn
+from narya.toolservers.state import Machine, Phase
 from narya.toolservers.tools import Tool
+from narya.toolservers.traffic import Traffic
 
 NO_TOOLS: Mapping[str, Tool] = {}
+_ERROR_LENGTH = 500
 
 
 @frozen(kw_only=True)
@@ -37,3 +45,42 @@ class Snapshot:
     sign_in_failure: str | None = None
     # On trio's clock.
     retry_at: float | None = None
+
+
+def next_snapshot(
+    before: Snapshot,
+    machine: Machine,
+    session: Session | None,
+    traffic: Traffic,
+    sign_in: SignIn | None,
+    transport: Literal["stdio", "http", "sse"] | None,
+    secrets: Secrets,
+) -> Snapshot:
+    busy_with = traffic.oldest_call if machine.phase is Phase.SILENT else None
+    listed = session if machine.phase is Phase.UP or busy_with is not None else None
+    error = machine.last_error
+    if error and busy_with:
+        error += f'; busy with a call to "{busy_with}"'
+    waiting = sign_in.waiting if sign_in else None
+    failure = sign_in.failure if sign_in and sign_in.status is SignInStatus.FAILED else None
+    since = before.since if machine.status is before.status else datetime.now(UTC)
+    is_resting = machine.phase is Phase.RESTING and abs(machine.open_at) < inf
+    return Snapshot(
+        name=before.name,
+        directory=before.directory,
+        status=machine.status,
+        since=waiting.since if waiting and machine.status is Status.WAITING_FOR_SIGN_IN else since,
+        attempts=machine.attempts,
+        last_error=error and one_line(secrets.mask(error), _ERROR_LENGTH),
+        listed=listed is not None,
+        tools=listed.tools if listed else NO_TOOLS,
+        profile=listed.profile if listed else None,
+        changes=dict(session.changes) if session else {},
+        transport=transport,
+        revision=session.profile.revision if session else None,
+        pid=session.connection.transport.pid if session else None,
+        sign_in=waiting,
+        sign_in_status=sign_in.status if sign_in else SignInStatus.NONE,
+        sign_in_failure=one_line(secrets.mask(failure.cause), _ERROR_LENGTH) if failure else None,
+        retry_at=machine.open_at if is_resting else None,
+    )

@@ -42,7 +42,7 @@ async def sweep(supervisors: Iterable[Supervisor]) -> list[Reading]:
 def _read(supervisor: Supervisor, began: Snapshot, probe: Probe | None) -> Reading:
     if probe is None:
         return Reading(began if supervisor.snapshot.status is Status.CONNECTED else supervisor.snapshot)
-    supervisor.give_up_on(probe)
+    supervisor.prober.give_up(probe)
     if supervisor.snapshot.status is not Status.CONNECTED:
         return Reading(supervisor.snapshot)
     if probe.round_trip is not None:

@@ -99,7 +99,7 @@ class Traffic:
         self._held: dict[Request, tuple[Flight, float]] = {}
         self._short_of_scope: dict[Request, tuple[Flight, float]] = {}
         self._session: Session | None = None
-        self._was_busy = False
+        self._was_busy = self._is_closed = False
         self._last_busy = -inf
 
     @property
@@ -176,6 +176,10 @@ class Traffic:
             else:
                 flight.request.on_failure(self._server.refusal())
 
+    def close(self) -> None:
+        self._is_closed = True
+        self.refuse_hopeless(inf, inf)
+
     def time_out(self, now: float) -> float:
         """End the calls that are overdue, and return when the next will be."""
         for flight in [*self._cancelled, *self.in_flight.values()]:
@@ -217,6 +221,9 @@ class Traffic:
 
     def _send_or_hold(self, flight: Flight) -> None:
         request, session, now = flight.request, self._session, trio.current_time()
+        if self._is_closed:
+            request.on_failure(self._server.refusal())
+            return
         if session is None:
             self._held[request] = (flight, now)
             self._server.wake_by(now)

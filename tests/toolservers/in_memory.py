@@ -155,9 +155,8 @@ async def supervised(home, server, **timing):
     config = ServerConfig(name="memory", target=Command(command="none"), timing=Timing(**timing))
     dialer = MemoryDialer(config.target, config.timing.connect_timeout, host, None)
     dialer.server, history = server, []
-    supervisor = Supervisor(
-        config, host, lambda _, after: history.append((trio.current_time(), after)), dialer
-    )
+    supervisor = Supervisor(config, host, lambda _, after: history.append((trio.current_time(), after)))
+    supervisor.dialer = dialer
     supervisor.history = history
     async with trio.open_nursery() as nursery:
         nursery.start_soon(supervisor.run)

@@ -33,12 +33,12 @@ class SignIn:
         # On trio's clock. Nobody is asked again before this, unless they ask to be.
         self.not_before = -inf
         self._server, self._url, self._oauth = server, url, oauth
-        self._timing, self._host = timing, host
+        self.timing, self._host = timing, host
         self._authorizer: Authorizer | None = None
         self._challenge: Any = None
         self._unfinished = 0
         self._asked = trio.Event()
-        self._window = trio.CancelScope()
+        self._window, self._life = trio.CancelScope(), trio.CancelScope()
 
     @property
     def is_open(self) -> bool:
@@ -77,14 +77,21 @@ class SignIn:
             self._challenge, self._unfinished, self.not_before = None, 0, -inf
             self.status, self.waiting = SignInStatus.NONE, None
 
+    def is_for(self, url: str, oauth: OAuth | None) -> bool:
+        return (url, oauth) == (self._url, self._oauth)
+
+    def stop(self) -> None:
+        self._life.cancel()
+
     async def run(self) -> None:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._hold_windows)
-            try:
-                await trio.sleep_forever()
-            finally:
-                if self._authorizer:
-                    self._authorizer.stop()
+        with self._life:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._hold_windows)
+                try:
+                    await trio.sleep_forever()
+                finally:
+                    if self._authorizer:
+                        self._authorizer.stop()
 
     def _open(self) -> None:
         self._window.cancel()
@@ -113,18 +120,18 @@ class SignIn:
         authorizer, redirects = await self.authorizer(), self._host.redirects
         async with redirects.listening(self._oauth.redirect_uri) as origin:
             try:
-                with trio.fail_after(self._timing.connect_timeout):
+                with trio.fail_after(self.timing.connect_timeout):
                     request = await authorizer.begin(self._challenge, origin)
             except trio.TooSlowError:
                 raise NotRun(
-                    f"sign-in: the provider did not answer in {self._timing.connect_timeout:g} s"
+                    f"sign-in: the provider did not answer in {self.timing.connect_timeout:g} s"
                 ) from None
             except Fault as fault:
                 demand = "HTTP 401 Unauthorized, and " if self._challenge else ""
                 raise type(fault)(f"sign-in: {demand}it cannot start: {fault.cause}") from None
             with redirects.expecting(request.state, self._server) as arrival:
                 self._announce(request.url)
-                with trio.move_on_after(self._timing.sign_in_window):
+                with trio.move_on_after(self.timing.sign_in_window):
                     await arrival.arrived.wait()
                 if not arrival.arrived.is_set():
                     raise Fault(IGNORED)
@@ -137,7 +144,7 @@ class SignIn:
 
     def _announce(self, url: str) -> None:
         now = datetime.now(UTC)
-        expires_at = now + timedelta(seconds=self._timing.sign_in_window)
+        expires_at = now + timedelta(seconds=self.timing.sign_in_window)
         self.waiting = SignInWaiting(server=self._server, url=url, since=now, expires_at=expires_at)
         self._set(SignInStatus.WAITING)
 
@@ -145,7 +152,7 @@ class SignIn:
         if failure is None:
             self._challenge, self._unfinished = None, 0
         elif self.status is SignInStatus.WAITING:
-            self.not_before = trio.current_time() + self._timing.sign_in_window * 2**self._unfinished
+            self.not_before = trio.current_time() + self.timing.sign_in_window * 2**self._unfinished
             self._unfinished = min(self._unfinished + 1, _MOST_DOUBLINGS)
         self.waiting, self.failure = None, failure
         self._set(SignInStatus.FAILED if failure else SignInStatus.SUCCEEDED)
