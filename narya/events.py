@@ -64,6 +64,13 @@ class EventLog:
         """Commit what waits for the next batch now. Raises NRY-0012."""
         await self._save()
 
+    def on_refused(self, error: NaryaError) -> None:
+        """The store has refused a write. `store.recovered` follows when it next takes one."""
+        if self._refusal is None:
+            self._refusal = (trio.current_time(), error.message)
+            self._log.error("%s", error.message)
+            self._recorded.set()
+
     async def catch_up(self) -> None:
         """Let a query see all that has happened, if the store is taking writes."""
         if self._unsaved and self._refusal is None:
@@ -146,10 +153,7 @@ class EventLog:
         try:
             self.last_id = await self._store.write(write)
         except NaryaError as error:
-            if self._refusal is None:
-                self._refusal = (trio.current_time(), error.message)
-                self._log.error("%s", error.message)
-                self._recorded.set()
+            self.on_refused(error)
             raise
         if self._refusal:
             self._log.warning("The store takes writes again. %d records were lost", lost)

@@ -78,8 +78,10 @@ class Submissions:
         submission.call.id = submission.id
         try:
             await self._store.write(submission.save)
-        except BaseException:
+        except BaseException as error:
             submission.call.cancel("it was not accepted")
+            if isinstance(error, NaryaError):
+                self._path.events.on_refused(error)
             raise
         self._live[submission.id] = submission
         submission.call.start()

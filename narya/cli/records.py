@@ -1,6 +1,7 @@
 """`narya events` and `narya records`."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import click
@@ -78,11 +79,12 @@ def records(
 def events(types: tuple[str, ...], after: str | None, as_json: bool) -> None:
     """Follow what happens, across restarts of the host."""
     operation = StreamEvents(type=",".join(types) or None, last_event_id=after)
-    for body in Link().client.follow(
-        operation, on_lost=lambda: note("The host is gone. Waiting for it…", "dim")
-    ):
-        if as_json:
-            print_body(body)
-        else:
-            time, server, event = record_row(decode(body))
-            print_table(["", "", ""], [[time, f"{server:12}", event]])
+    bodies = Link().client.follow(operation, on_lost=lambda: note("The host is gone. Waiting for it…", "dim"))
+    # Ctrl-C is how this command is meant to end.
+    with suppress(KeyboardInterrupt):
+        for body in bodies:
+            if as_json:
+                print_body(body)
+            else:
+                time, server, event = record_row(decode(body))
+                print_table(["", "", ""], [[time, f"{server:12}", event]])

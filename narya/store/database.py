@@ -28,14 +28,23 @@ class Store:
         self.path = path
         self._writer, self._reader = writer, reader
         self._writing, self._reading = trio.CapacityLimiter(1), trio.CapacityLimiter(1)
+        self._lock_waits_lost = 0
 
     async def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Run `work` as one transaction. Raises NRY-0012 if the store refuses it."""
+        lost_before = self._lock_waits_lost
 
         def transact() -> T:
-            with self._writer:
-                self._writer.execute("BEGIN IMMEDIATE")
-                return work(self._writer)
+            # Writes that are queued share one wait for another program's lock, or the waits would add up.
+            if self._lock_waits_lost != lost_before:
+                raise sqlite3.OperationalError("database is locked")
+            try:
+                with self._writer:
+                    self._writer.execute("BEGIN IMMEDIATE")
+                    return work(self._writer)
+            except sqlite3.OperationalError as error:
+                self._lock_waits_lost += error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+                raise
 
         try:
             return await trio.to_thread.run_sync(transact, limiter=self._writing)

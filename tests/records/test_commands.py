@@ -91,6 +91,7 @@ async def test_events_follows_across_a_restart_until_it_is_interrupted(home):
         await read_until(b"The host is gone", 2)
         process.send_signal(signal.SIGINT)
         output += b"".join([chunk async for chunk in process.stdout])
+        assert await process.wait() == 0
     finally:
         process.kill()
         await process.wait()

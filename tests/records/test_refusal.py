@@ -1,4 +1,5 @@
 import pytest
+import trio
 
 from narya import NaryaError, events
 from narya.testing import sample_server
@@ -40,3 +41,19 @@ async def test_an_outcome_that_the_store_refused_is_given_and_saved_later(home):
             assert (await host.client.tool_call(call)).status == "cancelled"
     async with ready_host({}, home=home) as host:
         assert (await host.client.tool_call(call)).status == "cancelled"
+
+
+async def test_refused_submissions_do_not_each_wait_their_turn_and_leave_a_trace():
+    async with ready_host({"s": sample_server()}) as host, open_stream(host.home) as stream:
+
+        async def refused():
+            with pytest.raises(NaryaError, match="refused a write"):
+                await host.client.submit_call("s", "mirror")
+
+        # One after another, their waits for the lock would take 50 s.
+        with refusing_writes(host.home.store), trio.fail_after(25):
+            async with trio.open_nursery() as nursery:
+                for _ in range(100):
+                    nursery.start_soon(refused)
+        (recovered,) = await stream.until("store.recovered")
+    assert recovered["data"]["lostRecords"] == 0
