@@ -59,6 +59,11 @@ def _in_words(kind: str, data: Mapping[str, Any]) -> Styled:
             return Styled(f"Narya {data['version']} started, pid {data['pid']}", "cyan")
         case "host.stopped":
             return Styled("Narya stopped", "cyan")
+        case "config.reloaded":
+            changes = _changes(data, "added", "removed", "changed")
+            return Styled(f"config reloaded; {changes}" if changes else "config reloaded", "cyan")
+        case "config.rejected":
+            return Styled("config rejected", "red")
         case "tool-server.status-changed":
             return Styled(data["status"] + place, COLOURS[data["status"]])
         case "tool-server.tools-changed":

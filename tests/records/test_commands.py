@@ -7,10 +7,12 @@ from contextlib import suppress
 import pytest
 import trio
 
+import narya
 from narya import NaryaError
 from narya.testing import sample_server
 from tests.records.filling import fill, past
-from tests.support import NARYA, PATIENCE, in_terminal, ready_host, run_narya
+from tests.records.reading import logged
+from tests.support import NARYA, PATIENCE, in_terminal, ready_host, run_narya, write_config
 
 
 async def run(home, *args):
@@ -39,6 +41,17 @@ async def test_history_errors_and_unused_cost_are_shown_in_80_columns(home):
     assert "errors 40% (2 of the last 5 calls)" in status
     assert "down: session: exited with code 3" in status
     assert re.findall(r"(\w+) definitions[ \d,]+ never called", catalogue) == ["idle"]
+
+
+async def test_changes_of_the_config_are_told_in_words(home):
+    async with narya.open_host(home) as host:
+        write_config(home, {"git": sample_server()})
+        await logged(host, "config.reloaded", at_least=1)
+        (home / "config.toml").write_text("[servers")
+        await logged(host, "config.rejected", at_least=1)
+        records = await shown(home, "records", "--type", "config")
+    assert "config reloaded; added: git" in records
+    assert "config rejected: " in records
 
 
 async def test_records_takes_a_span_a_type_and_a_limit(home):
