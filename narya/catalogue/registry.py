@@ -26,7 +26,6 @@ class Registry:
     def __init__(self, fleet: Fleet, budget: int) -> None:
         self.budget = budget
         self.search = Search()
-        self.search = Search()
         self._fleet = fleet
         self._shelves = WeakKeyDictionary[Supervisor, _Made]()
         self._catalogue_of = lru_cache(maxsize=32)(Catalogue)

@@ -1,0 +1,77 @@
+import tomllib
+
+import pytest
+
+from narya import NaryaError
+from narya.config.editing import editing
+from narya.home import Home
+
+WRITTEN = """\
+# Mine.
+[servers.a]  # the first
+command   = "a"
+
+# About b.
+[servers.b]
+command = "b"
+[servers.b.env]
+X = "1"
+
+# About the host.
+[host]
+ping_timeout = 3
+"""
+ENTRY = {"command": 'say "é"\n', "args": ["\\", "[servers]\n"], "env": {"A.B": "1"}}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        WRITTEN,
+        "",
+        "# only a comment",
+        "[servers]\n",
+        'servers = { a = { command = "a" } }\n',
+        'servers.a.command = "a"\n',
+    ],
+)
+def test_an_entry_is_added_to_any_layout_and_can_be_removed_again(home, source):
+    path = home / "config.toml"
+    path.write_text(source)
+    before = tomllib.loads(source).get("servers", {})
+    with editing(Home(home)) as config:
+        config.add("my server", ENTRY)
+    assert tomllib.loads(path.read_text())["servers"] == {**before, "my server": ENTRY}
+    with editing(Home(home)) as config:
+        config.remove("my server")
+    assert tomllib.loads(path.read_text()).get("servers", {}) == before
+    assert path.read_text().split() == source.split() or "{" in source
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"), [("a", "# About b.\n[servers.b]"), ("b", "# About the host.\n[host]")]
+)
+def test_removing_an_entry_keeps_the_comments_of_the_next_table(home, name, kept):
+    (home / "config.toml").write_text(WRITTEN)
+    with editing(Home(home)) as config:
+        config.remove(name)
+    text = (home / "config.toml").read_text()
+    assert kept in text
+    assert text.startswith("# Mine.\n")
+    assert set(tomllib.loads(text)["servers"]) == {"a", "b"} - {name}
+
+
+def test_a_linked_file_from_windows_stays_one(home, scratch):
+    real, saved = scratch / "dotfiles.toml", WRITTEN.replace("\n", "\r\n").encode("utf-8-sig")
+    real.write_bytes(saved)
+    (home / "config.toml").symlink_to(real)
+    with editing(Home(home)) as config:
+        config.add("c", {"command": "c"})
+    assert real.read_bytes() == saved + b'\r\n[servers.c]\r\ncommand = "c"\r\n'
+
+
+def test_a_broken_file_is_not_touched(home):
+    (home / "config.toml").write_text("[servers.a\n")
+    with pytest.raises(NaryaError, match="line 1"), editing(Home(home)) as config:
+        config.add("c", {"command": "c"})
+    assert (home / "config.toml").read_text() == "[servers.a\n"
