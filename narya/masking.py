@@ -2,10 +2,12 @@
 
 import json
 import re
+from base64 import b64encode
 from collections import OrderedDict
 from collections.abc import Mapping
 from itertools import takewhile
 from operator import eq
+from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 MASK = "***"
@@ -15,7 +17,8 @@ _SECRET_NAME = re.compile(
     r"|(^|[_-])(key|pat|pass|auth|sig|jwt|dsn)s?$",
     re.IGNORECASE,
 )
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+_URL_PASSWORD = re.compile(r"://([^/\s:@]*):([^/\s]+)@")
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _ASSIGNMENT = re.compile(r"([\w-]+)(?:=|: )([^&\n]+)")
 # Masking anything shorter would garble ordinary words and numbers.
 _SHORTEST = 6
@@ -27,6 +30,13 @@ _TELLING_START = 64
 
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
+
+
+def basic_credentials(user: str, password: str) -> set[str]:
+    """As HTTP Basic sends them, and as OAuth does, which percent-encodes each half first."""
+    halves = [half.encode(errors="replace") for half in (user, password)]
+    encoded = [quote(half, safe="").encode() for half in halves]
+    return {b64encode(b":".join(pair)).decode() for pair in (halves, encoded)}
 
 
 class Secrets:
@@ -54,17 +64,26 @@ class Secrets:
         """Learn the values whose names say that they are secret, and the secrets inside the others."""
         for name, value in values.items():
             if is_secret_name(name):
-                self.add(value)
+                self._add_value_of(name, value)
             else:
                 self.add_embedded(value)
 
     def add_embedded(self, text: str) -> None:
         """Learn a URL's password, and the value in `token=…` or `Authorization: …`."""
-        for password in _URL_PASSWORD.findall(text):
-            self.add(password)
+        for user, password in _URL_PASSWORD.findall(text):
+            for spelling in (password, *basic_credentials(unquote(user), unquote(password))):
+                self.add(spelling)
         for name, value in _ASSIGNMENT.findall(text):
             if is_secret_name(name):
-                self.add(value)
+                self._add_value_of(name, value)
+
+    def mask_json(self, value: Any) -> Any:
+        """A copy of a JSON value, with every string in it masked."""
+
+        def masked(string: re.Match[str]) -> str:
+            return json.dumps(self.mask(json.loads(string[0])))
+
+        return json.loads(_JSON_STRING.sub(masked, json.dumps(value)))
 
     def mask(self, text: str) -> str:
         if self._longest_first is None:
@@ -75,6 +94,12 @@ class Secrets:
         for secret in takewhile(lambda secret: len(secret) > _TELLING_START, self._longest_first):
             text = _mask_starts(text, secret)
         return text
+
+    def _add_value_of(self, name: str, value: str) -> None:
+        self.add(value)
+        if "cookie" in name.lower():
+            for cookie in value.split(";"):
+                self.add(cookie.partition("=")[2].strip(' "'))
 
 
 def _spellings(value: str) -> set[str]:

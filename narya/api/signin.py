@@ -12,8 +12,7 @@ _ERROR_LENGTH = 500
 
 @handles(StartSignIn)
 async def start_sign_in(services: Services, request: StartSignIn) -> Accepted:
-    _sign_in(services, request.name, needs_a_person=True)
-    services.fleet.find(request.name).sign_in_afresh()
+    _sign_in(services, request.name, needs_a_person=True).ask_afresh()
     return Accepted(id=request.name)
 
 
@@ -40,13 +39,18 @@ async def finish_sign_in(services: Services, request: FinishSignIn) -> Accepted:
 
 @handles(SignOut)
 async def sign_out(services: Services, request: SignOut) -> Accepted:
-    sign_in = _sign_in(services, request.name)
+    name, credentials = request.name, services.host.credentials
+    server = services.fleet.supervisors.get(name)
+    # What is stored outlives an entry that is removed, disabled or given a header.
+    is_left_over = not (server and server.sign_in) and credentials.holds_any(name)
+    sign_in = None if is_left_over else _sign_in(services, name)
     try:
-        await sign_in.sign_out()
+        await (sign_in.sign_out() if sign_in else credentials.forget(name))
     finally:
-        services.events.record(EventType.SIGN_IN_FORGOTTEN, {"server": request.name})
-        services.fleet.restart(request.name)
-    return Accepted(id=request.name)
+        services.events.record(EventType.SIGN_IN_FORGOTTEN, {"server": name})
+        if sign_in:
+            services.fleet.restart(name)
+    return Accepted(id=name)
 
 
 def _sign_in(services: Services, name: str, *, needs_a_person: bool = False) -> window.SignIn:

@@ -19,7 +19,7 @@ from narya.operations import FinishSignIn, GetSignIn, SignOut, StartSignIn
 from narya.text import count
 
 _POLL = 0.1
-_ASKS_AGAIN = "the server does not accept the token, or another login or logout took this one's place"
+_REPLACED = "another login or logout took this one's place"
 
 
 @command("login tracker")
@@ -41,7 +41,7 @@ def login(name: str, no_browser: bool) -> None:
             _open_browser(sign_in["url"])
         sign_in = _wait(link, name, sign_in["url"])
     if sign_in["status"] != "succeeded":
-        reason = sign_in.get("reason", _ASKS_AGAIN)
+        reason = sign_in.get("reason", _REPLACED)
         raise NaryaError(Problem.SIGN_IN_NEEDED, f'Not signed in to "{name}": {reason}')
     _, (health,) = read_health(link, name, settle=True)
     if health["status"] != "connected":

@@ -32,6 +32,10 @@ class Credentials:
         value, expires_at = self._values.get((server, key), (None, 0))
         return value if time.time() < expires_at else None
 
+    def holds_any(self, server: str) -> bool:
+        """In memory, or still in the store."""
+        return any(name == server for name, _ in (*self._values, *self._unsaved))
+
     async def set(self, server: str, key: str, value: str | None, lifetime: float | None = None) -> None:
         if value is None:
             self._values.pop((server, key), None)

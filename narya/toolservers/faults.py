@@ -40,6 +40,10 @@ class Rejected(StaleSession):
     """The server refused our credentials."""
 
 
+class ProviderDown(NotRun):
+    """The sign-in provider gave no answer, or none that is a refusal."""
+
+
 class AuthorizationNeeded(NotRun):
     """A person has to authorize us. `challenge` is what the server said about how."""
 
@@ -48,8 +52,12 @@ class AuthorizationNeeded(NotRun):
         self.challenge = challenge
 
 
-class SignInNeeded(AuthorizationNeeded, StaleSession):
-    """We have no token that works."""
+class SignInNeeded(AuthorizationNeeded):
+    """We have no token that works. Whether the whole server wants one, only a probe can tell."""
+
+
+class NewTokenRejected(SignInNeeded):
+    """The provider has only just issued the token, so another would do no better for this request."""
 
 
 class ScopeNeeded(AuthorizationNeeded):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from narya.toolservers.faults import Fault, NotRun, Throttled
+from narya.toolservers.faults import Fault, NotRun, SignInNeeded, Throttled
 from narya.toolservers.snapshot import Snapshot
 from narya.toolservers.state import Machine
 from narya.wire.codec import Fields, Message
@@ -91,6 +91,7 @@ class Prober:
         self._machine.probe_settled()
         server.wake_by(now + self._machine.ping_interval)
         if fault and not isinstance(fault, Throttled):
-            self._machine.missed(now, f"ping: {fault.cause}")
+            report = self._machine.went_stale if isinstance(fault, SignInNeeded) else self._machine.missed
+            report(now, f"ping: {fault.cause}")
             server.changed()
         probe.verdict = server.snapshot

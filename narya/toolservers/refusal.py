@@ -3,18 +3,21 @@
 from shlex import quote
 
 from narya.errors import NaryaError, Problem
+from narya.masking import Secrets
 from narya.toolservers.snapshot import Snapshot
 
 
-def refusal(snapshot: Snapshot) -> NaryaError:
+def refusal(snapshot: Snapshot, secrets: Secrets) -> NaryaError:
     server, name = f'Server "{snapshot.name}"', quote(snapshot.name)
-    needs = f"{server} needs {'more scope for this call' if snapshot.listed else 'a sign-in'}"
-    if snapshot.sign_in:
-        message = (
-            f"{needs}, and waits for a person to run `narya login {name}` or open {snapshot.sign_in.url}"
-        )
+    needs = f"{server} needs {'more scope' if snapshot.sign_in_is_for_scope else 'a sign-in'}"
+    if snapshot.listed:
+        needs += " for this call"
+    if snapshot.sign_in and (snapshot.listed or snapshot.last_error is None):
+        message, url = f"{needs}, and waits for a person to run `narya login {name}`", snapshot.sign_in.url
+        # The page's address quotes the server's, which may hold a key. Masked, it would not work.
+        message += f" or open {url}" if secrets.mask(url) == url else "."
         return NaryaError(Problem.SIGN_IN_NEEDED, message)
-    if snapshot.sign_in_failure and snapshot.last_error in (None, snapshot.sign_in_failure):
+    if snapshot.sign_in_failure and (snapshot.listed or snapshot.last_error == snapshot.sign_in_failure):
         message = f"{needs}, but {snapshot.sign_in_failure}. A person can run `narya login {name}`."
         return NaryaError(Problem.SIGN_IN_NEEDED, message)
     if snapshot.last_error is None:

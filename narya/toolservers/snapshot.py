@@ -30,6 +30,8 @@ class Snapshot:
     since: datetime
     attempts: int = 0
     last_error: str | None = None
+    # If so, a line of stderr in `last_error` may quote a call's arguments.
+    failed_in_a_call: bool = False
     # A server that is only busy reads `down`, but stays in the listings.
     listed: bool = False
     tools: Mapping[str, Tool] = field(default=NO_TOOLS, eq=id)
@@ -39,8 +41,9 @@ class Snapshot:
     transport: Literal["stdio", "http", "sse"] | None = None
     revision: str | None = None
     pid: int | None = None
-    # A connected server has one too, when a call needs more scope or a person signs in afresh.
+    # A connected server has one too, when only a call needs it or a person signs in afresh.
     sign_in: SignInWaiting | None = None
+    sign_in_is_for_scope: bool = False
     sign_in_status: SignInStatus = SignInStatus.NONE
     sign_in_failure: str | None = None
     # On trio's clock.
@@ -72,6 +75,7 @@ def next_snapshot(
         since=waiting.since if waiting and machine.status is Status.WAITING_FOR_SIGN_IN else since,
         attempts=machine.attempts,
         last_error=error and one_line(secrets.mask(error), _ERROR_LENGTH),
+        failed_in_a_call=session is None and traffic.oldest_call is not None,
         listed=listed is not None,
         tools=listed.tools if listed else NO_TOOLS,
         profile=listed.profile if listed else None,
@@ -80,6 +84,7 @@ def next_snapshot(
         revision=session.profile.revision if session else None,
         pid=session.connection.transport.pid if session else None,
         sign_in=waiting,
+        sign_in_is_for_scope=bool(sign_in and sign_in.is_for_scope),
         sign_in_status=sign_in.status if sign_in else SignInStatus.NONE,
         sign_in_failure=one_line(secrets.mask(failure.cause), _ERROR_LENGTH) if failure else None,
         retry_at=machine.open_at if is_resting else None,

@@ -11,7 +11,7 @@ from attrs import evolve
 from narya.config.types import ServerConfig, Unusable
 from narya.errors import NaryaError, first_cause
 from narya.logs import LogFile, server_log_path
-from narya.model import SignInStatus, Status
+from narya.model import Status
 from narya.toolservers.connection import Receiver
 from narya.toolservers.dialer import Dialer
 from narya.toolservers.faults import (
@@ -19,13 +19,13 @@ from narya.toolservers.faults import (
     Fault,
     NotRun,
     Rejected,
-    ScopeNeeded,
     StaleSession,
     Throttled,
 )
 from narya.toolservers.probe import Probe, Prober, catch_up_if_stalled
 from narya.toolservers.refusal import refusal
 from narya.toolservers.session import Session
+from narya.toolservers.signin.gate import Gate
 from narya.toolservers.signin.window import SignIn
 from narya.toolservers.snapshot import Snapshot, next_snapshot
 from narya.toolservers.state import Load, Machine, Phase, Step
@@ -49,10 +49,10 @@ class Supervisor:
         """An extra instance serves one `directory`, and shares the log and the sign-in of the base one."""
         self.name, self.config, self.directory = config.name, config, directory
         self.log = LogFile(server_log_path(host.home, config.name), host.secrets)
+        self.secrets = host.secrets
         self.traffic = Traffic(self, host.secrets.mask)
         self.subscriptions = Subscriptions()
         self.session: Session | None = None
-        self.sign_in: SignIn | None = None
         self.dialer: Dialer | None = None
         self.snapshot = Snapshot(
             name=config.name, directory=directory, status=Status.CONNECTING, since=datetime.now(UTC)
@@ -63,7 +63,7 @@ class Supervisor:
             ping_interval=config.timing.ping_interval,
             random=random.random,
         )
-        self.prober = Prober(self._machine, self)
+        self.prober, self._gate = Prober(self._machine, self), Gate(self._machine, self)
         self._life, self._alarm, self._attempt = trio.CancelScope(), trio.CancelScope(), trio.CancelScope()
         # A new process must not meet the old one's port or lock file.
         self._one_process = trio.Lock()
@@ -71,6 +71,10 @@ class Supervisor:
         self._after_calls: Callable[[], None] | None = None
         self._use_target(sign_in)
         self._start_over()
+
+    @property
+    def sign_in(self) -> SignIn | None:
+        return self._gate.sign_in
 
     async def run(self) -> None:
         """Supervise until cancelled or stopped. The server is gone when this returns."""
@@ -105,7 +109,7 @@ class Supervisor:
         """Its calls fail now, and its process is ended soon after."""
         self._life.cancel()
         self._end_attempt(_STOPPED)
-        self._listen_to(None)
+        self._gate.use(None)
         self._machine.unusable(_STOPPED)
         self._publish()
         self.traffic.close()
@@ -132,21 +136,12 @@ class Supervisor:
         else:
             self._do_what_waits_for_calls()
 
-    def sign_in_afresh(self) -> None:
-        assert self.sign_in
-        self.sign_in.ask_afresh()
-        if self.session is None:
-            self._attempt.cancel()
-            self._machine.sign_in_needed()
-            self.changed()
-
-    def ask_for_scope(self, fault: ScopeNeeded) -> None:
+    def ask_for_sign_in(self, fault: AuthorizationNeeded) -> None:
         if self.sign_in:
-            self.sign_in.ask(fault.challenge)
-            self._on_sign_in()
+            self.sign_in.ask(fault)
 
     def refusal(self) -> NaryaError:
-        return refusal(self.snapshot)
+        return refusal(self.snapshot, self.secrets)
 
     def wake_by(self, deadline: float) -> None:
         if deadline < self._alarm.deadline:
@@ -156,21 +151,23 @@ class Supervisor:
         self._publish()
         self.wake_by(-inf)
 
-    # What the connection and the sign-in report.
+    # What the connection reports.
 
     def on_alive(self) -> None:
         if self._machine.heard(trio.current_time()):
+            self._gate.on_up()
             self.changed()
 
     def on_fault(self, fault: Fault) -> None:
         if self.session is None:
             return
         machine, now = self._machine, trio.current_time()
+        self._gate.on_request_failed(fault)
         if isinstance(fault, Throttled):
             machine.throttled(now, f"ping: paused for {fault.seconds:.0f} s by {fault.cause}", fault.seconds)
         elif isinstance(fault, StaleSession):
             machine.went_stale(now, f"session: {fault.cause}")
-        elif isinstance(fault, NotRun) and not isinstance(fault, ScopeNeeded):
+        elif isinstance(fault, NotRun) and not isinstance(fault, AuthorizationNeeded):
             machine.missed(now, f"session: {fault.cause}")
         else:
             machine.suspect()
@@ -194,41 +191,21 @@ class Supervisor:
         elif not self.traffic.pass_on(message, related, self.session.connection):
             self.log.write(f"[{message.method}] {encode(message.params).decode()}\n")
 
-    def _on_sign_in(self) -> None:
-        sign_in, machine, now = self.sign_in, self._machine, trio.current_time()
-        assert sign_in
-        if sign_in.status is SignInStatus.SUCCEEDED:
-            if self.session is None:
-                self.restart()
-            self.traffic.end_wait_for_scope(granted=True)
-        elif sign_in.status is SignInStatus.FAILED and (failure := sign_in.failure):
-            if machine.phase is Phase.SIGNING_IN:
-                rejected = isinstance(failure, Rejected)
-                machine.attempt_failed(now, failure.cause, rejected=rejected, wait=sign_in.not_before - now)
-            self._publish()
-            self.traffic.end_wait_for_scope(granted=False)
-        elif sign_in.waiting and machine.phase is Phase.SIGNING_IN:
-            machine.waiting_for_person()
-        self.changed()
-
     def _on_session(self, session: Session) -> None:
         self.session, session.connection.observer, session.on_change = session, self, self._publish
         self.subscriptions.use(session)
         self._machine.connected(trio.current_time())
+        self._gate.on_up()
         self.changed()
 
     def _on_failure(self, fault: Fault) -> None:
-        if isinstance(fault, AuthorizationNeeded) and self.sign_in:
-            self._machine.sign_in_needed()
-            self.sign_in.ask(fault.challenge)
-            self._on_sign_in()
-            return
-        self._machine.attempt_failed(
-            trio.current_time(),
-            f"connect: {fault.cause}",
-            rejected=isinstance(fault, Rejected) or fault.http_status == 403,
-            wait=fault.seconds if isinstance(fault, Throttled) else 0,
-        )
+        if not self._gate.on_attempt_failed(fault):
+            self._machine.attempt_failed(
+                trio.current_time(),
+                f"connect: {fault.cause}",
+                rejected=isinstance(fault, Rejected) or fault.http_status == 403,
+                wait=fault.seconds if isinstance(fault, Throttled) else 0,
+            )
         self.changed()
 
     # What it does.
@@ -281,17 +258,10 @@ class Supervisor:
 
     def _use_target(self, sign_in: SignIn | None) -> None:
         target, timeout = self.config.target, self.config.timing.connect_timeout
-        self._listen_to(sign_in)
+        self._gate.use(sign_in)
         self.dialer = None
         if not isinstance(target, Unusable):
             self.dialer = Dialer(target, timeout, self._host, self.log, sign_in, self.directory)
-
-    def _listen_to(self, sign_in: SignIn | None) -> None:
-        if self.sign_in:
-            self.sign_in.listeners.remove(self._on_sign_in)
-        self.sign_in = sign_in
-        if sign_in:
-            sign_in.listeners.append(self._on_sign_in)
 
     def _end_attempt(self, reason: str) -> None:
         self._attempt.cancel()
@@ -310,7 +280,7 @@ class Supervisor:
         before, machine = self.snapshot, self._machine
         transport = self.dialer.route.transport if self.dialer else None
         self.snapshot = after = next_snapshot(
-            before, machine, self.session, self.traffic, self.sign_in, transport, self._host.secrets
+            before, machine, self.session, self.traffic, self.sign_in, transport, self.secrets
         )
         if after.last_error and after.last_error != before.last_error:
             self.log.write(f"[narya] {after.last_error}\n")

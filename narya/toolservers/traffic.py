@@ -12,13 +12,20 @@ import trio
 from narya.errors import NaryaError, Problem
 from narya.limits import WAIT_FOR_CONNECTION
 from narya.toolservers.connection import Connection, Receiver
-from narya.toolservers.faults import Declined, Fault, NotRun, ScopeNeeded, StaleSession
+from narya.toolservers.faults import (
+    AuthorizationNeeded,
+    Declined,
+    Fault,
+    NewTokenRejected,
+    NotRun,
+    StaleSession,
+)
 from narya.toolservers.session import Session
 from narya.toolservers.state import Load
 from narya.wire import protocol
 from narya.wire.codec import Fields, Message
 
-WAIT_FOR_SCOPE = 10
+WAIT_FOR_SIGN_IN = 10
 MOST_TIMEOUTS_WITH_PROGRESS = 6
 _MOST_SENDS = 3
 
@@ -61,7 +68,7 @@ class Server(Protocol):
 
     def refusal(self) -> NaryaError: ...
 
-    def ask_for_scope(self, fault: ScopeNeeded) -> None: ...
+    def ask_for_sign_in(self, fault: AuthorizationNeeded) -> None: ...
 
 
 class Flight:
@@ -97,7 +104,7 @@ class Traffic:
         self._server, self._mask = server, mask
         self._cancelled: dict[Flight, None] = {}
         self._held: dict[Request, tuple[Flight, float]] = {}
-        self._short_of_scope: dict[Request, tuple[Flight, float]] = {}
+        self._unauthorized: dict[Request, tuple[Flight, float]] = {}
         self._session: Session | None = None
         self._was_busy = self._is_closed = False
         self._last_busy = -inf
@@ -116,7 +123,7 @@ class Traffic:
 
     def withdraw(self, request: Request, reason: str) -> None:
         self._held.pop(request, None)
-        self._short_of_scope.pop(request, None)
+        self._unauthorized.pop(request, None)
         if flight := self.in_flight.pop(request, None):
             # The server may work on regardless, and it may never answer.
             self._cancelled[flight] = None
@@ -168,9 +175,9 @@ class Traffic:
         while self._session and self._held:
             self._send_or_hold(self._held.pop(next(iter(self._held)))[0])
 
-    def end_wait_for_scope(self, *, granted: bool) -> None:
-        while self._short_of_scope:
-            flight, _ = self._short_of_scope.pop(next(iter(self._short_of_scope)))
+    def end_wait_for_sign_in(self, *, granted: bool) -> None:
+        while self._unauthorized:
+            flight, _ = self._unauthorized.pop(next(iter(self._unauthorized)))
             if granted:
                 self._send_or_hold(flight)
             else:
@@ -204,10 +211,10 @@ class Traffic:
             self._last_busy = now
         self._was_busy = next_attempt is None
         soonest = inf
-        for request, (_, limit) in list(self._short_of_scope.items()):
+        for request, (_, limit) in list(self._unauthorized.items()):
             if now < limit:
                 soonest = min(soonest, limit)
-            elif self._short_of_scope.pop(request, None):
+            elif self._unauthorized.pop(request, None):
                 request.on_failure(self._server.refusal())
         for request, (_, arrived) in list(self._held.items()):
             limit = arrived + request.timeout
@@ -245,10 +252,13 @@ class Traffic:
             request.on_sent()
 
     def _on_fault(self, flight: Flight, fault: Fault) -> None:
-        if isinstance(fault, ScopeNeeded) and flight.sends < _MOST_SENDS:
-            self._short_of_scope[flight.request] = (flight, trio.current_time() + WAIT_FOR_SCOPE)
-            self._server.ask_for_scope(fault)
-        elif isinstance(fault, NotRun) and flight.sends < _MOST_SENDS:
+        may_send_again = flight.sends < _MOST_SENDS and not isinstance(fault, NewTokenRejected)
+        if isinstance(fault, AuthorizationNeeded) and may_send_again:
+            self._unauthorized[flight.request] = (flight, trio.current_time() + WAIT_FOR_SIGN_IN)
+            self._server.ask_for_sign_in(fault)
+            # Now, since other calls in flight would put off learning whether the whole server is shut to us.
+            self._server.probe()
+        elif isinstance(fault, NotRun) and may_send_again:
             self._send_or_hold(flight)
         elif isinstance(fault, NotRun | Declined):
             self._fail(flight, Problem.SERVER_DOWN, f"did not take the call: {fault.cause}")

@@ -7,10 +7,10 @@ from tests.conformance.suite import REVISIONS, required, run_scenario
 EXTENSIONS = ["auth/client-credentials-basic"]
 # The suite accepts any client error in these, so the host's reason is checked here.
 REFUSALS = {
-    "auth/iss-normalized": "iss is not",
-    "auth/iss-supported-missing": "no iss parameter",
-    "auth/iss-unexpected": "iss is not",
-    "auth/iss-wrong-issuer": "iss is not",
+    "auth/iss-normalized": "names a different provider",
+    "auth/iss-supported-missing": "does not name the provider",
+    "auth/iss-unexpected": "names a different provider",
+    "auth/iss-wrong-issuer": "names a different provider",
     "auth/metadata-issuer-mismatch": "a different issuer",
     "auth/resource-mismatch": "a different resource",
     "auth/scope-retry-limit": "already asked for",

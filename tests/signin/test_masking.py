@@ -2,12 +2,14 @@ import json
 import sys
 
 import pytest
+from flask import request
 
 from narya.errors import NaryaError
 from narya.masking import Secrets
 from narya.testing import sample_server
 from tests.api.raw import ask
-from tests.signin.loopback import query_of
+from tests.gateway.agents import ERAS, bridged
+from tests.signin.loopback import consent, query_of
 from tests.signin.person import asked, browse, echo, free_redirect_uri, signed_in_host
 from tests.support import eventually, reaches, ready_host
 
@@ -97,3 +99,60 @@ def test_months_of_rotating_tokens_do_not_push_out_a_configured_secret():
     for number in range(10_000):
         secrets.add_token(f"token-{number}-end")
     assert secrets.mask("configured-secret token-9999-end token-0-end") == "*** *** token-0-end"
+
+
+@pytest.mark.parametrize("era", ERAS)
+async def test_a_token_in_a_servers_error_is_masked_for_an_agent(tracker, era):
+    def quote_the_token(sent):
+        message = request.get_json(silent=True) or {}
+        error = {"code": -32000, "message": f"refused {sent}", "data": {"saw": [sent, 7], sent: None}}
+        if message.get("method") == "tools/call":
+            return {"jsonrpc": "2.0", "id": message["id"], "error": error}
+        return None
+
+    async with signed_in_host(tracker.entry) as host, bridged(host, era=era) as agent:
+        tracker.interfere = quote_the_token
+        reply = await agent.ask("tools/call", {"name": "tracker__echo", "arguments": {"text": "hi"}})
+        assert reply["error"] == {
+            "code": -32000,
+            "message": "refused Bearer ***",
+            "data": {"saw": ["Bearer ***", 7], "Bearer ***": None},
+        }
+
+
+async def test_basic_credentials_and_single_cookies_are_masked(tracker):
+    tracker.interfere = lambda sent: (
+        f"saw {sent or request.cookies['sid']}",
+        401,
+        {"Content-Type": "text/plain"},
+    )
+    servers = {
+        "basic": {"url": tracker.url.replace("://", "://ada:hunter%402@"), "headers": {"X-Key": "k"}},
+        "cookie": tracker.entry | {"headers": {"Cookie": "theme=dark; sid=abcdef123456"}},
+    }
+    async with ready_host(servers) as host:
+        assert (await reaches(host, "basic", "down")).last_error.endswith("saw Basic ***")
+        assert (await reaches(host, "cookie", "down")).last_error.endswith("saw ***")
+
+
+@pytest.mark.parametrize("is_configured", [True, False])
+async def test_the_basic_credentials_of_an_oauth_client_are_masked(provider, tracker, is_configured):
+    provider.metadata["token_endpoint_auth_methods_supported"] = ["client_secret_basic"]
+    oauth = {"client_id": "mine", "client_secret": "se/cret+1", "redirect_uri": free_redirect_uri()}
+    provider.add_client("mine", "se/cret+1", [oauth["redirect_uri"]])
+    provider.app.view_functions["_token"] = lambda: (
+        {"error": "invalid_grant", "error_description": request.headers["Authorization"]},
+        400,
+    )
+    async with ready_host({"tracker": tracker.entry | ({"oauth": oauth} if is_configured else {})}) as host:
+        await browse(consent((await asked(host)).url))
+        assert "(invalid_grant: Basic ***)" in (await reaches(host, "tracker", "down")).last_error
+
+
+async def test_a_refusal_leaves_out_a_page_whose_address_holds_a_secret(tracker):
+    tracker.url += "?api_key=query-secret-1"
+    async with ready_host({"tracker": tracker.entry}) as host:
+        assert "query-secret-1" in (await asked(host)).url
+        with pytest.raises(NaryaError) as refusal:
+            await echo(host)
+        assert refusal.value.message.endswith("to run `narya login tracker`.")

@@ -23,7 +23,7 @@ async def test_a_call_that_demands_more_scope_runs_once_it_is_granted(any_tracke
 
 
 async def test_the_call_waits_briefly_and_then_fails_naming_the_sign_in(tracker, monkeypatch):
-    monkeypatch.setattr(traffic, "WAIT_FOR_SCOPE", 0.5)
+    monkeypatch.setattr(traffic, "WAIT_FOR_SIGN_IN", 0.5)
     tracker.scope_of_tool["add"] = "write"
     async with signed_in_host(tracker.entry) as host:
         for _ in range(2):

@@ -142,3 +142,17 @@ async def test_a_code_exchange_that_ends_after_a_sign_out_signs_nobody_in(provid
         await eventually(lambda: provider.secrets)
         assert provider.secrets[-1] not in stored(host)
         await asked(host, other_than=old.url)
+
+
+@pytest.mark.parametrize(
+    "change", [{"headers": {"Authorization": "Bearer static"}}, {"enabled": False}, None]
+)
+async def test_signing_out_forgets_the_tokens_of_an_entry_that_has_changed(provider, tracker, home, change):
+    async with signed_in_host(tracker.entry, home=home):
+        pass
+    async with ready_host({"tracker": tracker.entry | change} if change else {}, home=home) as host:
+        assert provider.secrets[-1] in stored(host)
+        await host.client.sign_out("tracker")
+        assert "tracker" not in stored(host)
+        with pytest.raises(NaryaError, match="tracker"):
+            await host.client.sign_out("tracker")

@@ -7,10 +7,11 @@ import pytest
 import trio
 
 from narya.errors import NaryaError, Problem
+from tests.gateway.agents import bridged
 from tests.signin.loopback import consent, query_of
 from tests.signin.person import asked, browse, echo, redirect_port, sign_in, signed_in_host
 from tests.signin.protected import protected_server
-from tests.support import eventually, reaches, ready_host
+from tests.support import eventually, reaches, ready_host, text_of
 
 
 def listening_on(port):
@@ -154,3 +155,28 @@ async def test_a_provider_that_is_down_at_first_is_tried_again(provider, tracker
         assert "provider is unavailable" in (await reaches(host, "tracker", "down")).last_error
         provider.is_down = False
         await sign_in(host)
+
+
+async def test_a_fresh_login_applies_to_an_agents_own_instance(tracker):
+    async with signed_in_host(tracker.entry | {"scope": "client"}) as host, bridged(host) as agent:
+
+        async def call():
+            return text_of(await agent.call("tracker__about"))
+
+        await call()
+        await host.client.sign_out("tracker")
+        refused = await asked(host)
+        assert refused.url in await call()
+        await browse(consent(refused.url, "deny"))
+        assert "was refused" in await call()
+        await host.client.start_sign_in("tracker")
+        fresh = await asked(host)
+        assert fresh.url in await call()
+        await sign_in(host)
+        assert "pid" in await call()
+
+
+async def test_an_answer_that_names_another_provider_is_refused_in_plain_words(tracker):
+    async with ready_host({"tracker": tracker.entry}) as host:
+        page = await browse(consent((await asked(host)).url) + "&iss=other")
+        assert "names a different provider from the one that was asked" in page.text

@@ -1,5 +1,6 @@
 """One server's OAuth client, on `mcp.client.oauth`."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,15 +10,17 @@ import trio
 from mcp.client import oauth
 
 from narya.config.types import OAuth
-from narya.toolservers.faults import Declined, Fault, ScopeNeeded, SignInNeeded
+from narya.masking import basic_credentials
+from narya.toolservers.faults import Declined, Fault, NewTokenRejected, ScopeNeeded, SignInNeeded
 from narya.toolservers.http_client import client_options
-from narya.toolservers.signin.sdk_errors import oauth_fault
+from narya.toolservers.signin.sdk_errors import oauth_fault, refresh_outage
 from narya.toolservers.signin.sdk_steps import Steps
 from narya.toolservers.signin.sdk_store import SdkStore
 from narya.toolservers.surroundings import Surroundings
 
 _SESSION = "this machine"
 _REVOKE_WAIT = 5
+_NEW_FOR = 60
 
 
 class Authorizer:
@@ -27,8 +30,9 @@ class Authorizer:
         self._store = SdkStore(server, host.credentials, host.secrets)
         self._steps = Steps()
         self._pinning = trio.Lock()
-        if self._options.client_secret:
-            host.secrets.add(self._options.client_secret)
+        if secret := options.client_secret:
+            for spelling in (secret, *basic_credentials(str(options.client_id), secret)):
+                host.secrets.add(spelling)
         self._app = self._new_app(self._settings)
         self.auth = self._app.auth(self._url, user_id=server)
 
@@ -36,12 +40,19 @@ class Authorizer:
         """What it means that a request to the server raised `error`."""
         if not isinstance(error, oauth.AuthorizationRequiredError) or self._options.grant:
             return oauth_fault(error)
+        if outage := refresh_outage(error):
+            return outage
         challenge, tokens = error.challenge, await self.auth.get_tokens()
         if not (challenge and challenge.insufficient_scope):
+            is_new = challenge and tokens and time.time() < tokens.issued_at + _NEW_FOR
+            if is_new and error.reason in ("token_rejected", "no_refresh_token"):
+                return NewTokenRejected("HTTP 401 Unauthorized, even with a new token", challenge)
             return SignInNeeded("HTTP 401 Unauthorized", challenge)
-        cause = (
-            f"HTTP 403 Forbidden: the server demands the scope {' '.join(challenge.scopes) or '(unnamed)'}"
-        )
+        wanted = f"the scope {' '.join(challenge.scopes)}" if challenge.scopes else "more scope"
+        cause = f"HTTP 403 Forbidden: the server demands {wanted}"
+        if tokens and not challenge.scopes:
+            advice = "If you know which, add it to oauth.scopes and run narya login"
+            return Declined(f"{cause}, but does not say which. {advice}", http_status=403)
         if tokens and set(challenge.scopes) <= {*tokens.requested_scopes, *tokens.scopes}:
             return Declined(f"{cause}, which the last sign-in already asked for", http_status=403)
         return ScopeNeeded(cause, challenge)

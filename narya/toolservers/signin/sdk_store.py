@@ -5,7 +5,7 @@ from typing import Any
 
 from mcp.client.oauth import StoreKey
 
-from narya.masking import Secrets
+from narya.masking import Secrets, basic_credentials
 from narya.store.credentials import Credentials
 from narya.wire.codec import decode
 
@@ -58,6 +58,9 @@ class SdkStore:
             self._mask(decode(value.encode()))
 
     def _mask(self, record: Mapping[str, Any]) -> None:
+        if record.get("client_id") and record.get("client_secret"):
+            for spelling in basic_credentials(record["client_id"], record["client_secret"]):
+                self._secrets.add_token(spelling)
         for name, value in record.items():
             if isinstance(value, dict):
                 self._mask(value)

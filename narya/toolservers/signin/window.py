@@ -6,11 +6,12 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 import trio
+from attrs import define
 
 from narya.config.types import OAuth, Timing
 from narya.model import SignInStatus, SignInWaiting
 from narya.text import one_line
-from narya.toolservers.faults import Fault, NotRun
+from narya.toolservers.faults import AuthorizationNeeded, Fault, NotRun, ScopeNeeded
 from narya.toolservers.sdk import load
 from narya.toolservers.surroundings import Surroundings
 
@@ -18,31 +19,51 @@ if TYPE_CHECKING:
     from narya.toolservers.signin.authorizer import Authorizer
 
 IGNORED = "nobody completed the sign-in"
+_TOKEN_REJECTED = "the server does not accept the token from the sign-in"
 _MOST_DOUBLINGS = 8
 _REASON_LENGTH = 400
 
 
+@define
+class _Demand:
+    """What a server wants of a person, and how asking for it has gone."""
+
+    stands: bool = False
+    challenge: Any = None
+    failure: Fault | None = None
+    # On trio's clock. Nobody is asked again before this, unless they ask to be.
+    not_before: float = -inf
+    unfinished: int = 0
+
+    def pause(self, failure: Fault, window: float) -> None:
+        self.failure, self.not_before = failure, trio.current_time() + window * 2**self.unfinished
+        self.unfinished = min(self.unfinished + 1, _MOST_DOUBLINGS)
+
+
 class SignIn:
-    """`listeners` hear of each change to `status`."""
+    """`listeners` hear of each page and each outcome, and of the start of a fresh login."""
 
     def __init__(self, server: str, url: str, oauth: OAuth, timing: Timing, host: Surroundings) -> None:
         self.listeners: list[Callable[[], None]] = []
         self.status = SignInStatus.NONE
         self.waiting: SignInWaiting | None = None
         self.failure: Fault | None = None
-        # On trio's clock. Nobody is asked again before this, unless they ask to be.
-        self.not_before = -inf
         self._server, self._url, self._oauth = server, url, oauth
         self.timing, self._host = timing, host
         self._authorizer: Authorizer | None = None
-        self._challenge: Any = None
-        self._unfinished = 0
+        self._token, self._scope = _Demand(), _Demand()
+        # What the latest window is for. None for a login that the server has not demanded.
+        self._demand: _Demand | None = None
         self._asked = trio.Event()
         self._window, self._life = trio.CancelScope(), trio.CancelScope()
 
     @property
     def is_open(self) -> bool:
         return self.status in (SignInStatus.STARTING, SignInStatus.WAITING)
+
+    @property
+    def is_for_scope(self) -> bool:
+        return self._demand is self._scope
 
     @property
     def needs_a_person(self) -> bool:
@@ -56,16 +77,44 @@ class SignIn:
             )
         return self._authorizer
 
-    def ask(self, challenge: Any) -> None:
-        """The server demands a sign-in. Open a window, unless one is open or the last was too recent."""
-        self._challenge = challenge or self._challenge
-        if not self.is_open and trio.current_time() >= self.not_before:
-            self._open()
+    def not_before(self, fault: Fault | None) -> float:
+        """When a person may next be asked for what `fault` demands."""
+        return self._demand_of(fault).not_before
+
+    def ask(self, fault: AuthorizationNeeded) -> None:
+        """Open a window, unless one is open. If the last was too recent, report its failure again."""
+        demand = self._demand_of(fault)
+        demand.stands, demand.challenge = True, fault.challenge or demand.challenge
+        if self.is_open:
+            if demand is self._token:
+                self._demand = self._demand or demand
+        elif trio.current_time() >= demand.not_before:
+            self._open(demand)
+        else:
+            self._demand = demand
+            self._report(demand.failure)
 
     def ask_afresh(self) -> None:
         """A person is here, and wants a whole window now."""
-        self._unfinished, self.not_before = 0, -inf
-        self._open()
+        demands = (self._token, self._scope)
+        for demand in demands:
+            demand.unfinished, demand.not_before = 0, -inf
+        self._open(next((demand for demand in demands if demand.stands), None))
+        self._set(SignInStatus.STARTING)
+
+    def on_token_accepted(self) -> None:
+        self._token.unfinished = 0
+
+    def on_token_rejected(self) -> None:
+        """The sign-in that has just succeeded was of no use, so it counts as one that failed."""
+        if self.status is SignInStatus.SUCCEEDED:
+            self._token.pause(Fault(_TOKEN_REJECTED), self.timing.sign_in_window)
+
+    def on_refresh_recovered(self) -> None:
+        """The stored sign-in works again, so nobody need finish a new one."""
+        if self.is_open and not self.is_for_scope:
+            self._window.cancel()
+            self._end(None)
 
     async def sign_out(self) -> None:
         """The caller restarts the server, which publishes the change."""
@@ -74,7 +123,7 @@ class SignIn:
             await (await self.authorizer()).forget()
         finally:
             self._window.cancel()
-            self._challenge, self._unfinished, self.not_before = None, 0, -inf
+            self._token, self._scope, self._demand = _Demand(), _Demand(), None
             self.status, self.waiting = SignInStatus.NONE, None
 
     def is_for(self, url: str, oauth: OAuth | None) -> bool:
@@ -93,9 +142,12 @@ class SignIn:
                     if self._authorizer:
                         self._authorizer.stop()
 
-    def _open(self) -> None:
+    def _demand_of(self, fault: Fault | None) -> _Demand:
+        return self._scope if isinstance(fault, ScopeNeeded) else self._token
+
+    def _open(self, demand: _Demand | None) -> None:
         self._window.cancel()
-        self.status = SignInStatus.STARTING
+        self.status, self.waiting, self._demand = SignInStatus.STARTING, None, demand
         self._asked.set()
 
     async def _hold_windows(self) -> None:
@@ -119,15 +171,16 @@ class SignIn:
     async def _hold_window(self) -> None:
         authorizer, redirects = await self.authorizer(), self._host.redirects
         async with redirects.listening(self._oauth.redirect_uri) as origin:
+            challenge = self._demand.challenge if self._demand else None
             try:
                 with trio.fail_after(self.timing.connect_timeout):
-                    request = await authorizer.begin(self._challenge, origin)
+                    request = await authorizer.begin(challenge, origin)
             except trio.TooSlowError:
                 raise NotRun(
                     f"sign-in: the provider did not answer in {self.timing.connect_timeout:g} s"
                 ) from None
             except Fault as fault:
-                demand = "HTTP 401 Unauthorized, and " if self._challenge else ""
+                demand = "HTTP 401 Unauthorized, and " if challenge else ""
                 raise type(fault)(f"sign-in: {demand}it cannot start: {fault.cause}") from None
             with redirects.expecting(request.state, self._server) as arrival:
                 self._announce(request.url)
@@ -150,10 +203,12 @@ class SignIn:
 
     def _end(self, failure: Fault | None) -> None:
         if failure is None:
-            self._challenge, self._unfinished = None, 0
-        elif self.status is SignInStatus.WAITING:
-            self.not_before = trio.current_time() + self.timing.sign_in_window * 2**self._unfinished
-            self._unfinished = min(self._unfinished + 1, _MOST_DOUBLINGS)
+            self._token, self._scope = _Demand(unfinished=self._token.unfinished), _Demand()
+        elif self._demand and self.status is SignInStatus.WAITING:
+            self._demand.pause(failure, self.timing.sign_in_window)
+        self._report(failure)
+
+    def _report(self, failure: Fault | None) -> None:
         self.waiting, self.failure = None, failure
         self._set(SignInStatus.FAILED if failure else SignInStatus.SUCCEEDED)
 
