@@ -1,34 +1,51 @@
 """Running, starting, stopping and describing the host."""
 
 import logging
+from contextlib import suppress
 
 import click
 
-from narya.claim import claim_home
 from narya.cli.connect import Link
 from narya.cli.health import format_health, read_health
 from narya.cli.names import server_argument
 from narya.cli.options import command, current_home, json_option
 from narya.cli.output import duration, note, print_body, print_fields, say, waiting
 from narya.client.lifecycle import stop_host
+from narya.client.service import refusal_file
+from narya.errors import NaryaError
+from narya.home import replace_private
 from narya.operations import RestartToolServer
 
 
-@command("serve")
-def serve() -> None:
+@command("serve", "serve --login-shell")
+@click.option("--login-shell", is_flag=True, help="Take your login shell's environment in place of this one.")
+@click.option(
+    "--refusal-status",
+    type=click.IntRange(0, 255),
+    metavar="N",
+    help="Exit with N if the host refuses to start, as it does with a broken config.",
+)
+def serve(login_shell: bool, refusal_status: int | None) -> None:
     """Run the host in the foreground, until SIGTERM or Ctrl-C."""
-    home = current_home()
-    with claim_home(home):
-        # After the claim, so that a second host is refused before half a second of imports.
-        from narya.host.process import run_until_signalled
+    from narya.host.background import run_host
+    from narya.host.login_shell import login_environment, with_login_path
 
-        run_until_signalled(home, stderr_level=logging.INFO)
+    home = current_home()
+    try:
+        run_host(home, login_environment if login_shell else with_login_path, stderr_level=logging.INFO)
+    except NaryaError as error:
+        if refusal_status is None:
+            raise
+        note(error.message, "red")
+        with suppress(OSError):
+            replace_private(refusal_file(home), error.message.encode(errors="replace"))
+        raise SystemExit(refusal_status) from None
 
 
 @command("start")
 @json_option
 def start(as_json: bool) -> None:
-    """Run the host in the background."""
+    """Run the host in the background, or start its service."""
     link = Link(start=True)
     if not link.started:
         note("The host was already running.", "dim")

@@ -1,4 +1,4 @@
-"""Starting a host in the background, and stopping it. The API has no part in either."""
+"""Starting a host, in the background or as a service, and stopping it. The API has no part in either."""
 
 import fcntl
 import json
@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from narya.claim import is_claimed, registered_pid
+from narya.client.service import Service, installed_service, refusal_file
 from narya.environment import session_environment
 from narya.errors import NaryaError, NoHostError, Problem
 from narya.home import Home
@@ -20,6 +21,7 @@ _START_WAIT = 60
 _STOP_WAIT = 15
 _HANDSHAKE_WAIT = 5
 _POLL = 0.01
+_ASK_MANAGER_EVERY = 1
 
 
 def is_listening(home: Home) -> bool:
@@ -34,7 +36,7 @@ def start_host(home: Home) -> bool:
         deadline = time.monotonic() + _START_WAIT
         while not is_listening(home):
             # A host that holds the lock and does not listen is on its way up, or on its way down.
-            if not is_claimed(home) and _spawn(home, deadline):
+            if not is_claimed(home) and _launch(home, deadline):
                 return True
             _pause(deadline, f"A host holds {home.lock}, but does not listen. See {home.host_log}")
     return False
@@ -51,8 +53,40 @@ def _turn_to_start(home: Home) -> Iterator[None]:
         os.close(folder)
 
 
-def _spawn(home: Home, deadline: float) -> bool:
+def _launch(home: Home, deadline: float) -> bool:
     """False if another host got there first."""
+    service = installed_service(home)
+    return _start_service(service, deadline) if service else _spawn(home, deadline)
+
+
+def _start_service(service: Service, deadline: float) -> bool:
+    home, refusal = service.home, refusal_file(service.home)
+    if cause := service.why_out_of_reach():
+        raise NaryaError(
+            Problem.LIFECYCLE,
+            f"The host is installed as a service, but {service.manager} is out of reach.\n{cause}\n"
+            "Run `narya service uninstall` to do without it.",
+        )
+    refusal.unlink(missing_ok=True)
+    service.start()
+    advice = f"See {home.host_log} and `{service.where_to_look}`."
+    asked_at = time.monotonic()
+    while not is_listening(home):
+        has_ended = False
+        if time.monotonic() - asked_at > _ASK_MANAGER_EVERY:
+            has_ended, asked_at = not service.is_running(), time.monotonic()
+        if has_ended or refusal.exists():
+            if is_claimed(home):
+                return False
+            ended = (
+                f"The service ended as it started. {advice} If Narya has moved, install the service again."
+            )
+            raise NaryaError(Problem.LIFECYCLE, refusal.read_text("utf-8") if refusal.exists() else ended)
+        _pause(deadline, f"The service's host did not start within {_START_WAIT} s. {advice}")
+    return True
+
+
+def _spawn(home: Home, deadline: float) -> bool:
     try:
         # It forks, so that it is no child of ours, and it holds stderr open until it is ready or has failed.
         launch = subprocess.run(
@@ -76,6 +110,23 @@ def _spawn(home: Home, deadline: float) -> bool:
 
 def stop_host(home: Home) -> int | None:
     """Stop the host and wait until it is gone. Returns its pid, or None if none was running."""
+    pid = None
+    if service := installed_service(home):
+        pid = registered_pid(home) if is_claimed(home) else None
+        stop_service(service)
+    # Even with a service, the host may be a `narya serve` of the user's own.
+    return _signal_host(home) or pid
+
+
+def stop_service(service: Service) -> None:
+    """Wait until the manager runs no host. One that is out of reach is taken to run none."""
+    service.stop()
+    deadline = time.monotonic() + _STOP_WAIT
+    while service.is_running():
+        _pause(deadline, f"The service did not stop within {_STOP_WAIT} s. See `{service.where_to_look}`.")
+
+
+def _signal_host(home: Home) -> int | None:
     # Not at the top, because the bridge starts hosts and must stay small.
     from narya.client.blocking import Client
     from narya.operations import GetHost

@@ -15,15 +15,32 @@ from narya.environment import session_environment
 
 _WAIT = 10
 _BARE_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+# What systemd, launchd and desktops put in the PATH of a program that no shell started.
+_SYSTEM_FOLDERS = """
+    /bin /sbin /usr/bin /usr/sbin /usr/local/bin /usr/local/sbin /usr/games /usr/local/games
+    /snap/bin /var/lib/snapd/snap/bin /run/wrappers/bin /run/current-system/sw/bin
+"""
 _DUMP = "import json, os, sys; json.dump(dict(os.environ), open(sys.argv[1], 'w'))"
+
+
+def with_login_path(given: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The given environment. If its PATH has only system folders, the login shell's go in front."""
+    folders = given.get("PATH", "").split(os.pathsep)
+    if not {folder.rstrip("/") for folder in folders if folder} <= set(_SYSTEM_FOLDERS.split()):
+        return dict(given), []
+    login, diagnostics = login_environment(given)
+    merged = dict.fromkeys(filter(None, [*login.get("PATH", "").split(os.pathsep), *folders]))
+    return {**given, "PATH": os.pathsep.join(merged)}, diagnostics
 
 
 def login_environment(inherited: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
     """The environment, and a diagnostic if the shell would not give it."""
-    shell = "/bin/sh"
+    shell, account = "/bin/sh", {}
     with suppress(KeyError):
-        shell = pwd.getpwuid(os.getuid()).pw_shell or shell
-    bare = {**session_environment(inherited), "PATH": _BARE_PATH, "SHELL": shell, "TERM": "dumb"}
+        user = pwd.getpwuid(os.getuid())
+        shell = user.pw_shell or shell
+        account = {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+    bare = {**account, **session_environment(inherited), "PATH": _BARE_PATH, "SHELL": shell, "TERM": "dumb"}
     try:
         return _ask(shell, bare), []
     except subprocess.TimeoutExpired:
@@ -38,9 +55,14 @@ def login_environment(inherited: Mapping[str, str]) -> tuple[dict[str, str], lis
 def _ask(shell: str, bare: Mapping[str, str]) -> dict[str, str]:
     # A file, because start-up scripts print banners, and leave daemons that would hold a pipe open.
     with NamedTemporaryFile() as answer:
+        script = shlex.join([sys.executable, "-I", "-S", "-c", _DUMP, answer.name])
+        if shell.endswith("/bash") and sys.platform != "darwin":
+            # A login bash does not read .bashrc, but the one that a Linux terminal starts below it does.
+            # The first answer stands if .bashrc hands over to another program.
+            script += "; " + shlex.join(["exec", shell, "-i", "-c", script])
         # Interactive too, because version managers such as nvm set PATH only for interactive shells.
         process = subprocess.Popen(
-            [shell, "-l", "-i", "-c", shlex.join([sys.executable, "-I", "-S", "-c", _DUMP, answer.name])],
+            [shell, "-l", "-i", "-c", script],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -1,6 +1,7 @@
 """Starting a server's process in a group of its own, and ending that whole group."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -20,6 +21,9 @@ from narya.toolservers.surroundings import Surroundings
 _WAIT_AFTER_END_OF_INPUT = 1.0
 _WAIT_AFTER_TERM = 1.0
 _WAIT_AFTER_KILL = 0.5
+_FIRST_LINE_BYTES = 512
+# The name in `#!/usr/bin/env node`, or in `#!/usr/bin/env -S NAME=value node --flag`.
+_ENV_INTERPRETER = re.compile(rb"#![ \t]*\S*/env(?:[ \t]+(?:-\S+|\w+=\S*))*[ \t]+([\w.+-]+)\s")
 
 
 @asynccontextmanager
@@ -38,6 +42,12 @@ async def open_server_process(command: Command, host: Surroundings) -> AsyncIter
     mark = host.reaper.new_mark()
     environment = {**common, **{name: expand(value) for name, value in own.items()}, MARK_VARIABLE: mark}
     program, cwd = expand(command.command), Path(user_home, expand(command.cwd or "~"))
+    folders = os.get_exec_path(environment)
+    if beside := _interpreter_folder(program, cwd, folders):
+        # In front, since it is the version that the script came with, unless the entry chose a PATH.
+        environment["PATH"] = os.pathsep.join(
+            [*folders, beside] if "PATH" in command.env else [beside, *folders]
+        )
     try:
         process = await trio.lowlevel.open_process(
             [program, *map(expand, command.args)],
@@ -59,6 +69,27 @@ async def open_server_process(command: Command, host: Surroundings) -> AsyncIter
         with trio.CancelScope(shield=True):
             await _stop(process)
         host.reaper.release(process.pid, mark)
+
+
+def _interpreter_folder(program: str, cwd: Path, folders: list[str]) -> str | None:
+    """The folder, if PATH lacks it, that has a script's interpreter beside the script or a link to it."""
+    # Whatever is wrong with the program, starting it will say so.
+    with suppress(OSError, ValueError):
+        found = shutil.which(cwd / program if "/" in program else program, path=os.pathsep.join(folders))
+        if not found or not (script := Path(found)).is_file():
+            return None
+        with script.open("rb") as file:
+            named = _ENV_INTERPRETER.match(file.readline(_FIRST_LINE_BYTES))
+        if not named:
+            return None
+        while not shutil.which(script.parent / named[1].decode()):
+            if not script.is_symlink():
+                return None
+            script = script.parent / script.readlink()
+        folder = os.path.realpath(script.parent)
+        if os.pathsep not in folder and folder not in map(os.path.realpath, folders):
+            return folder
+    return None
 
 
 def _why_not_started(error: OSError, program: str, cwd: Path, search_path: str | None) -> str:
