@@ -30,19 +30,28 @@ class ConfigFile:
         return dict(self._declared["servers"])
 
     def add(self, name: str, entry: Mapping[str, Any]) -> None:
-        assert name not in self.servers
-        self._declared["servers"][name] = entry
-        if isinstance(servers := self._document.get("servers"), InlineTable):
-            servers[name] = dict(entry)
+        self.add_all({name: entry})
+
+    def add_all(self, entries: Mapping[str, Mapping[str, Any]]) -> None:
+        assert not entries.keys() & self.servers.keys()
+        if not entries:
             return
-        table = tomlkit.table()
-        for key, value in entry.items():
-            table[key] = _inline(value)
+        self._declared["servers"].update(entries)
+        if isinstance(servers := self._document.get("servers"), InlineTable):
+            servers.update({name: dict(entry) for name, entry in entries.items()})
+            return
+        tables = {name: tomlkit.table() for name in entries}
+        for name, entry in entries.items():
+            tables[name].update({key: _inline(value) for key, value in entry.items()})
         # At the very end, so that it comes between no comment and the table that the comment is about.
         source = self._document.as_string()
         gap = "\n" * (2 - min(len(source) - len(source.rstrip("\n")), 2)) if source else ""
-        addition = tomlkit.dumps({"servers": {name: table}}).replace("[servers]\n", "").lstrip("\n")
+        addition = tomlkit.dumps({"servers": tables}).replace("[servers]\n", "").lstrip("\n")
         self._document = tomlkit.parse(source + gap + addition)
+
+    def update(self, name: str, values: Mapping[str, Any]) -> None:
+        self._declared["servers"][name] = {**self._declared["servers"][name], **values}
+        self._document["servers"][name].update(values)
 
     def remove(self, name: str) -> None:
         del self._declared["servers"][name]

@@ -38,7 +38,7 @@ def load_config(
     """Read config.toml, unless `declared` stands in for it. Only what cannot be parsed is fatal."""
     if declared is None:
         declared = read_toml(home.config)
-    saved, diagnostics = _read_variables(home.variables)
+    saved, diagnostics = read_variables(home.variables)
     variables = Variables(saved, environment, secrets)
 
     sections, mistakes = read_table(declared, dict.fromkeys([*_SECTIONS, "servers"], subtable))
@@ -104,7 +104,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise unreadable(path, "it is nested too deeply") from None
 
 
-def _read_variables(path: Path) -> tuple[dict[str, str], list[str]]:
+def read_variables(path: Path) -> tuple[dict[str, str], list[str]]:
     values, diagnostics = {}, []
     for binding in parse_stream(io.StringIO(read_text(path))):
         if binding.key and binding.value is not None:
