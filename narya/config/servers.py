@@ -65,7 +65,7 @@ def _readers(variables: Variables) -> dict[str, Reader]:
         "cwd": expanded,
         **remote_readers(expanded),
         "scope": choice("host", "directory", "client"),
-        "only_in": list_of(lambda value: _folder(expanded(value))),
+        **dict.fromkeys(("only_in", "not_in"), list_of(lambda value: _folder(expanded(value)))),
         **dict.fromkeys(("pin", "allow", "deny", "ask"), list_of(text)),
         "enabled": flag,
         **TIMING_READERS,

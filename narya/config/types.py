@@ -72,6 +72,7 @@ class ServerConfig:
     timing: Timing = Timing()
     scope: Literal["host", "directory", "client"] = "host"
     only_in: tuple[Path, ...] | None = None
+    not_in: tuple[Path, ...] = ()
     pin: tuple[str, ...] = ()
     allow: tuple[str, ...] | None = None
     deny: tuple[str, ...] = ()

@@ -86,7 +86,7 @@ class _Connection:
             self._send, server=server, only=only, directory=greeting["directory"]
         )
         notes = [*self._reloader.complaints, *(each.refusal().message for each in waiting)] + [
-            f'Server "{each.name}" is not offered here, because this directory is outside its only_in.'
+            f'Server "{each.name}" is not offered here, because of its only_in or not_in.'
             for each in named
             if not self._agent.caller.may_use(each.config)
         ]
