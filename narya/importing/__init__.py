@@ -1,0 +1,1 @@
+"""Bringing in the servers that other agents declare."""

@@ -1,0 +1,86 @@
+"""From an agent's way of writing variables to Narya's."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path, PurePath
+from typing import Any
+
+from narya.config.table import text
+
+_NAME = r"(?P<name>[A-Za-z_][A-Za-z0-9_]*)"
+FORMS = {
+    "${userHome}": r"\$\{(?P<known>userHome|workspace(?:Folder|Root|FolderBasename)|pathSeparator|/)\}",
+    "${X}": rf"\$\{{{_NAME}(?P<default>:-[^{{}}]*)?\}}",
+    "$X": rf"\${_NAME}",
+    "${env:X}": rf"\$\{{env:{_NAME}\}}",
+    "{env:X}": rf"\{{env:{_NAME}\}}",
+    "${input:id}": r"\$\{(?P<kind>input|config|command|workspaceFolder):(?P<id>[^{}]+)\}",
+    "${file:path}": r"\$\{(?P<kind>file):(?P<id>[^{}]+)\}",
+    "{file:path}": r"\{(?P<kind>file):(?P<id>[^{}]+)\}",
+}
+_NEEDED = re.compile(rf"(?<!\$)\$\{{{_NAME}\}}")
+# Written plainly before a reference, a dollar sign would escape it.
+_DOLLAR = "${NARYA_DOLLAR:-$}"
+
+
+def literal(value: object) -> str:
+    return str(value).replace("${", "$${")
+
+
+def needed_variables(value: Any) -> list[str]:
+    """The variables with no default, anywhere in a converted entry."""
+    if isinstance(value, str):
+        return _NEEDED.findall(value)
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [name for item in items for name in needed_variables(item)]
+
+
+class Translator:
+    """Rewrites the values of one server."""
+
+    def __init__(self, forms: Iterable[str], server: str, project: Path | None) -> None:
+        self._forms = [re.compile(pattern) for form, pattern in FORMS.items() if form in forms]
+        self._server = server
+        self._project = project
+        self.stand_ins: dict[str, str] = {}
+        """The variables made for what only the agent can fill in, each with what it stands for."""
+        self.follows_the_agent = False
+        """Whether a value means whichever folder the agent has open."""
+
+    def __call__(self, value: Any) -> str:
+        source = text(value)
+        matches = [match for form in self._forms for match in form.finditer(source)]
+        result, plain, end = "", "", 0
+        for match in sorted(matches, key=re.Match.start):
+            if match.start() < end:
+                continue
+            plain, end = plain + source[end : match.start()], match.end()
+            if known := match.groupdict().get("known"):
+                plain += self._known(known)
+                continue
+            bare = plain.rstrip("$")
+            result += literal(bare) + _DOLLAR * (len(plain) - len(bare)) + self._reference(match.groupdict())
+            plain = ""
+        return result + literal(plain + source[end:])
+
+    def _known(self, name: str) -> str:
+        if not name.startswith("workspace"):
+            return str(Path.home()) if name == "userHome" else "/"
+        if self._project:
+            return self._project.name if name.endswith("Basename") else str(self._project)
+        if name.endswith("Basename"):
+            raise ValueError("${workspaceFolderBasename} has no value outside a project")
+        self.follows_the_agent = True
+        return "."
+
+    def _reference(self, parts: dict[str, Any]) -> str:
+        if "name" in parts:
+            return f"${{{parts['name']}{parts.get('default') or ''}}}"
+        kind, what = parts["kind"], parts["id"]
+        # With the server's name, since many call theirs "token" and mean different ones.
+        words = f"{self._server}_{kind}_{PurePath(what).name if kind == 'file' else what}"
+        name = re.sub(r"^(?=\d)|[^A-Z0-9]+", "_", words.upper())
+        meaning = f"the content of {what}" if kind == "file" else f'the {kind} "{what}"'
+        while self.stand_ins.setdefault(name, meaning) != meaning:
+            name += "_"
+        return f"${{{name}}}"

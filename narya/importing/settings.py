@@ -1,0 +1,135 @@
+"""The rules that agents keep outside a server's entry. Each reader takes settings, a name and its entry."""
+
+import re
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import Any, TypeAlias
+
+from attrs import evolve
+
+from narya.importing.documents import Document, table_at
+from narya.importing.rules import Rules, is_true, names, only, strictest, tools_under
+
+RuleReader: TypeAlias = Callable[[Document, str, Document], Rules]
+
+_EVERY_TOOL = frozenset("*")
+_CURSOR_RULE = re.compile(r"Mcp\(\s*([^:,]*?)\s*(?:[:,]\s*(.*?)\s*)?\)", re.IGNORECASE)
+
+
+def claude_code(settings: Document, name: str, entry: Document) -> Rules:
+    server = f"mcp__{_identifier(name)}"
+
+    def tools(effect: str) -> frozenset[str]:
+        rules = names(table_at(settings, "permissions").get(effect))
+        globs = {rule.partition("(")[0] if rule.startswith("mcp__") else rule for rule in rules}
+        return _EVERY_TOOL if server in globs else tools_under(f"{server}__", globs)
+
+    def listed(key: str) -> bool:
+        return any(
+            item.get("serverName") == name
+            or item.get("serverCommand") == [entry.get("command"), *_items(entry.get("args"))]
+            or ("url" in entry and fnmatchcase(str(entry["url"]), str(item.get("serverUrl"))))
+            for item in map(table_at, _items(settings.get(key)))
+        )
+
+    off = names(settings.get("disabledMcpServers")) | names(settings.get("disabledMcpjsonServers"))
+    admitted = settings.get("allowedMcpServers") is None or listed("allowedMcpServers")
+    enabled = name not in off and admitted and not listed("deniedMcpServers")
+    return Rules(deny=tools("deny"), ask=tools("ask"), enabled=enabled)
+
+
+def cursor(settings: Document, name: str, _: Document) -> Rules:
+    rules = map(_CURSOR_RULE.fullmatch, names(table_at(settings, "permissions").get("deny")))
+    return Rules(deny=frozenset(rule[2] or "*" for rule in rules if rule and fnmatchcase(name, rule[1])))
+
+
+def gemini(settings: Document, name: str, _: Document) -> Rules:
+    mcp = table_at(settings, "mcp")
+    allowed = names(mcp.get("allowed")) | names(settings.get("allowMCPServers"))
+    excluded = names(mcp.get("excluded")) | names(settings.get("excludeMCPServers"))
+    tools = names(table_at(settings, "tools").get("exclude")) | names(settings.get("excludeTools"))
+    admitted = not allowed or name.lower() in map(str.lower, allowed)
+    enabled = admitted and name.lower() not in map(str.lower, excluded)
+    return Rules(deny=_gemini_tools(name, tools), enabled=enabled)
+
+
+def gemini_switches(switches: Document, name: str, _: Document) -> Rules:
+    return Rules(enabled=is_true(table_at(switches, name.lower().strip()).get("enabled"), True))
+
+
+def gemini_policy(policy: Document, name: str, _: Document) -> Rules:
+    def read(rule: Document) -> Rules:
+        tools = names(rule.get("toolName"))
+        if "mcpName" not in rule:
+            tools = _gemini_tools(name, tools)
+        elif fnmatchcase(name, str(rule["mcpName"])):
+            tools = tools or _EVERY_TOOL
+        else:
+            return Rules()
+        return _decided(rule.get("decision"), tools)
+
+    return strictest(read(table_at(rule)) for rule in _items(policy.get("rule")))
+
+
+def codex(_: Document, __: str, entry: Document) -> Rules:
+    rules = [_decided(entry.get("default_tools_approval_mode"), _EVERY_TOOL)]
+    for tool, settings in table_at(entry, "tools").items():
+        enabled = is_true(table_at(settings).get("enabled"), True)
+        rules.append(_decided(table_at(settings).get("approval_mode") if enabled else "deny", names(tool)))
+    return strictest(rules)
+
+
+def opencode(settings: Document, name: str, _: Document) -> Rules:
+    switches = {
+        glob: "allow" if is_true(on, True) else "deny" for glob, on in table_at(settings, "tools").items()
+    }
+    rules = Rules()
+    for glob, action in [*switches.items(), *table_at(settings, "permission").items()]:
+        # A bare "*" is opencode's default, which goes on to apply to Narya's tools.
+        tools = tools_under(f"{_identifier(name)}_", {glob} - {"*"})
+        if not tools:
+            continue
+        actions = list(action.values()) if isinstance(action, dict) else [action]
+        # The last rule that matches wins, so one that follows "deny them all" makes an exception.
+        if "deny" not in actions and "*" in tools:
+            rules = Rules()
+        elif "deny" not in actions and "*" in rules.deny:
+            rules = Rules(allow=tools)
+        elif "deny" not in actions and rules.allow is not None:
+            rules = evolve(rules, allow=rules.allow | tools)
+        rules &= strictest(_decided(each, tools) for each in actions)
+    return rules
+
+
+def zed(settings: Document, name: str, _: Document) -> Rules:
+    agent = table_at(settings, "agent")
+    profile = table_at(agent, "profiles", str(agent.get("default_profile", "write")))
+    switches = table_at(profile, "context_servers", name, "tools")
+    on = [tool for tool, switch in switches.items() if is_true(switch, True)]
+    takes_all = is_true(profile.get("enable_all_context_servers"), True)
+    rules = Rules(allow=only(None if takes_all else on), deny=frozenset(switches).difference(on))
+    for key, value in table_at(agent, "tool_permissions", "tools").items():
+        rule, tools = table_at(value), tools_under(f"mcp:{name}:", [key])
+        rules &= _decided("deny" if rule.get("always_deny") else rule.get("default"), tools)
+        rules &= _decided("ask" if rule.get("always_confirm") else None, tools)
+    return rules
+
+
+def _decided(decision: Any, tools: frozenset[str]) -> Rules:
+    if decision == "deny":
+        return Rules(deny=tools)
+    return Rules(ask=tools) if decision in ("ask", "ask_user", "confirm", "prompt", "writes") else Rules()
+
+
+def _gemini_tools(name: str, tools: frozenset[str]) -> frozenset[str]:
+    # A name with no server in it matches a tool of any server.
+    bare = {tool for tool in tools if not re.search(r"^mcp_|__|\(", tool)}
+    return tools_under(f"{name}__", tools) | tools_under(f"mcp_{name}_", tools) | bare
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

@@ -1,0 +1,104 @@
+import os
+from pathlib import Path
+
+from narya.calls.callers import Caller
+from narya.config.loading import load_config
+from narya.home import Home
+from narya.masking import Secrets
+from tests.importing.conftest import save, servers_in
+
+URL = "http://127.0.0.1:9/mcp"
+NOTES = {"command": "notes"}
+CURSOR, GEMINI = ".cursor/mcp.json", ".gemini/settings.json"
+
+
+def offered_in(home, directory):
+    caller = Caller("agent", is_agent=True, directory=directory and str(directory))
+    servers = load_config(Home(home), os.environ, Secrets()).servers.values()
+    return [server for server in servers if caller.may_use(server)]
+
+
+def test_identical_servers_merge_under_the_stricter_rules(run_import, home):
+    save(CURSOR, {"mcpServers": {"notes": NOTES | {"includeTools": ["get_*", "save"]}}})
+    save(
+        GEMINI, {"mcpServers": {"memo": NOTES | {"includeTools": ["get_one", "drop"], "excludeTools": ["x"]}}}
+    )
+    assert "the stricter ones hold" in run_import()
+    assert servers_in(home) == {"notes": NOTES | {"scope": "directory", "allow": ["get_one"], "deny": ["x"]}}
+
+
+def test_an_agent_keeps_a_server_that_another_has_switched_off(run_import, home):
+    save(CURSOR, {"mcpServers": {"notes": NOTES}})
+    save(GEMINI, {"mcpServers": {"notes": NOTES}, "mcp": {"excluded": ["notes"]}})
+    shown = run_import()
+    assert servers_in(home)["notes"]["enabled"] is False
+    assert "Cursor should keep its own entry" in shown
+    assert f"From ~/{CURSOR}" not in shown
+
+
+def test_a_declared_server_gains_rules_and_a_different_one_gets_another_name(run_import, home):
+    mine = '# mine\n[servers.notes]\ncommand = "notes" # why\n\n[servers.db]\ncommand = "old"\n'
+    (home / "config.toml").write_text(mine)
+    save(GEMINI, {"mcpServers": {"notes": NOTES | {"excludeTools": ["drop"]}, "db": {"command": "new"}}})
+    run_import()
+    assert servers_in(home) == {
+        "notes": NOTES | {"deny": ["drop"]},
+        "db": {"command": "old"},
+        "db-gemini-cli": {"command": "new", "scope": "directory"},
+    }
+    assert (home / "config.toml").read_text().startswith('# mine\n[servers.notes]\ncommand = "notes" # why\n')
+
+
+def test_one_server_in_several_projects_is_right_for_each(run_import, home, scratch):
+    projects = [scratch / name for name in ("one", "deux é", "three")]
+    for project in projects:
+        project.mkdir()
+    servers = {"mcpServers": {"notes": NOTES, "web": {"url": URL}}}
+    save(".claude.json", {"projects": {str(each): servers for each in [*projects, scratch / "gone"]}})
+    save(projects[2] / ".claude/settings.local.json", {"permissions": {"deny": ["mcp__web__drop"]}})
+    assert "folder does not exist" in run_import()
+    for project in projects:
+        notes, web = offered_in(home, project)
+        assert (notes.target.cwd, web.deny) == (str(project), ("drop",) if project == projects[2] else ())
+    assert (len(servers_in(home)), offered_in(home, scratch)) == (5, [])
+    assert "Nothing to add" in run_import()
+
+
+def test_a_projects_rules_for_a_common_server_hold_there_and_nowhere_else(run_import, home, scratch):
+    off, strict, own, inner = (scratch / name for name in ("off", "strict", "own", "off/inner"))
+    inner.mkdir(parents=True)
+    own.mkdir()
+    save(strict / ".claude/settings.json", {"permissions": {"deny": ["mcp__notes__drop"]}})
+    projects = {off: {"disabledMcpServers": ["notes"]}, strict: {}, inner: {}}
+    projects[own] = {"mcpServers": {"notes": {"command": "other"}}}
+    save(
+        ".claude.json", {"mcpServers": {"notes": NOTES}, "projects": {str(k): v for k, v in projects.items()}}
+    )
+    run_import()
+    assert [
+        [(server.target.command, server.deny) for server in offered_in(home, folder)]
+        for folder in (off, strict, own, inner, scratch, None)
+    ] == [[], [("notes", ("drop",))], [("other", ())], [("notes", ())], [("notes", ())], []]
+    assert "Nothing to add" in run_import()
+
+
+def test_a_projects_file_is_read_only_when_it_is_named(run_import, home, scratch, monkeypatch):
+    entry = NOTES | {"args": ["${workspaceFolder}/db", "${userHome}"], "cwd": "tools"}
+    project = save(scratch / "app/.vscode/mcp.json", {"servers": {"notes": entry}}).parents[1]
+    monkeypatch.chdir(project)
+    assert "Found no servers" in run_import()
+    run_import(".vscode/mcp.json")
+    place = {"cwd": f"{project}/tools", "only_in": [str(project)], "scope": "directory"}
+    assert servers_in(home) == {"notes": NOTES | place | {"args": [f"{project}/db", str(Path.home())]}}
+
+
+def test_a_server_stays_with_its_agent_if_importing_it_would_lift_a_restriction(run_import, home):
+    (home / "config.toml").write_text('[servers.notes]\ncommand = "notes"\ndenny = ["drop"]\n')
+    servers = {
+        "notes": NOTES,
+        "boxed": {"command": "boxed", "sandboxEnabled": True},
+        "odd": {"command": "odd", "disabledTools": {"drop": True}},
+    }
+    save(CURSOR, {"mcpServers": servers})
+    assert "remove" not in run_import(exit_code=1)
+    assert list(servers_in(home)) == ["notes"]
