@@ -25,9 +25,13 @@ class Caller:
     calls: set["Call"] = field(factory=set)
 
     def may_use(self, server: ServerConfig) -> bool:
-        if server.only_in is None or not self.is_agent:
+        if (server.only_in is None and not server.not_in) or not self.is_agent:
             return True
-        return self.directory is not None and any(map(Path(self.directory).is_relative_to, server.only_in))
+        if self.directory is None:
+            return False
+        is_in = Path(self.directory).is_relative_to
+        is_offered = server.only_in is None or any(map(is_in, server.only_in))
+        return is_offered and not any(map(is_in, server.not_in))
 
 
 @frozen

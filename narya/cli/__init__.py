@@ -18,6 +18,7 @@ _COMMANDS = {
     "tools": "tools",
     "call": "call",
     "catalogue": "catalogue",
+    "import": "importing",
     "add": "entries",
     "remove": "entries",
     "logs": "logs",
