@@ -60,5 +60,9 @@ class NewTokenRejected(SignInNeeded):
     """The provider has only just issued the token, so another would do no better for this request."""
 
 
+class ProviderChanged(SignInNeeded):
+    """The server now names another provider than the one that issued our token."""
+
+
 class ScopeNeeded(AuthorizationNeeded):
     """Our token works, but not for this request."""

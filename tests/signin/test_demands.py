@@ -9,6 +9,7 @@ from narya.errors import NaryaError, Problem
 from narya.toolservers import traffic
 from tests.signin.loopback import consent, query_of
 from tests.signin.person import asked, browse, echo, sign_in, signed_in_host
+from tests.signin.provider import running_provider
 from tests.support import reaches, ready_host, text_of
 
 SUM = ("tracker", "add", {"a": 1, "b": 2})
@@ -109,3 +110,13 @@ async def test_a_server_that_rejects_the_token_from_a_sign_in_reads_down_and_pau
         assert down.last_error == "the server does not accept the token from the sign-in"
         assert down.next_retry_at - down.since > timedelta(seconds=290)
         assert not (await host.client.host()).sign_ins
+
+
+async def test_a_server_that_changes_provider_during_a_sign_in_asks_again_at_once(tracker):
+    with running_provider() as other:
+        async with ready_host({"tracker": tracker.entry}) as host:
+            first = await asked(host)
+            tracker.provider = other
+            await browse(consent(first.url))
+            assert (await asked(host, other_than=first.url)).url.startswith(other.issuer)
+            await sign_in(host)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import httpx2
@@ -11,7 +11,14 @@ from mcp.client import oauth
 
 from narya.config.types import OAuth
 from narya.masking import basic_credentials
-from narya.toolservers.faults import Declined, Fault, NewTokenRejected, ScopeNeeded, SignInNeeded
+from narya.toolservers.faults import (
+    Declined,
+    Fault,
+    NewTokenRejected,
+    ProviderChanged,
+    ScopeNeeded,
+    SignInNeeded,
+)
 from narya.toolservers.http_client import client_options
 from narya.toolservers.signin.sdk_errors import oauth_fault, refresh_outage
 from narya.toolservers.signin.sdk_steps import Steps
@@ -44,10 +51,7 @@ class Authorizer:
             return outage
         challenge, tokens = error.challenge, await self.auth.get_tokens()
         if not (challenge and challenge.insufficient_scope):
-            is_new = challenge and tokens and time.time() < tokens.issued_at + _NEW_FOR
-            if is_new and error.reason in ("token_rejected", "no_refresh_token"):
-                return NewTokenRejected("HTTP 401 Unauthorized, even with a new token", challenge)
-            return SignInNeeded("HTTP 401 Unauthorized", challenge)
+            return await self._unauthorized(error, tokens)
         wanted = f"the scope {' '.join(challenge.scopes)}" if challenge.scopes else "more scope"
         cause = f"HTTP 403 Forbidden: the server demands {wanted}"
         if tokens and not challenge.scopes:
@@ -82,6 +86,19 @@ class Authorizer:
 
     def stop(self) -> None:
         self._steps.stop()
+
+    async def _unauthorized(
+        self, error: oauth.AuthorizationRequiredError, tokens: oauth.Tokens | None
+    ) -> SignInNeeded:
+        cause, challenge = "HTTP 401 Unauthorized", error.challenge
+        if challenge and tokens and time.time() < tokens.issued_at + _NEW_FOR:
+            with suppress(oauth.OAuthError):
+                named = (await self.auth.discover()).authorization_server
+                if named.issuer != tokens.authorization_server.issuer:
+                    return ProviderChanged(cause, challenge)
+            if error.reason in ("token_rejected", "no_refresh_token"):
+                return NewTokenRejected(f"{cause}, even with a new token", challenge)
+        return SignInNeeded(cause, challenge)
 
     def _new_app(self, settings: oauth.ServerSettingsLookup | None) -> oauth.OAuthApp:
         return oauth.OAuthApp(

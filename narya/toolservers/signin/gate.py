@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 import trio
 
 from narya.model import SignInStatus
-from narya.toolservers.faults import AuthorizationNeeded, Fault, ProviderDown, Rejected, SignInNeeded
+from narya.toolservers.faults import (
+    AuthorizationNeeded,
+    Fault,
+    ProviderChanged,
+    ProviderDown,
+    Rejected,
+    SignInNeeded,
+)
 from narya.toolservers.signin.window import SignIn
 from narya.toolservers.state import Machine, Phase
 
@@ -36,7 +43,7 @@ class Gate:
         if not (sign_in and isinstance(fault, AuthorizationNeeded)):
             return False
         self._machine.sign_in_needed()
-        if token_was_new and isinstance(fault, SignInNeeded):
+        if token_was_new and isinstance(fault, SignInNeeded) and not isinstance(fault, ProviderChanged):
             sign_in.on_token_rejected()
         sign_in.ask(fault)
         self._show_page()
