@@ -24,6 +24,8 @@ _RETRY_SECONDS = 1
 _MOST_UNSAVED = 50_000
 _TIDY_SECONDS = 60
 _TIDY_RECORDS = 1000
+# So that a small log, too, is at most about a tenth over its size.
+_BYTES_FOR_A_RECORD_OF_SLACK = 3000
 _ROWS_A_READ = 500
 
 
@@ -35,6 +37,7 @@ class EventLog:
         self._unsaved: list[NewRecord] = []
         self._companions: dict[str, Callable[[sqlite3.Connection], object]] = {}
         self._lost = 0
+        self._tidy_at, self._tidied_id = -inf, last_id
         self._refusal: tuple[float, str] | None = None
         self._saving = trio.Lock()
         self._recorded, self._committed = trio.Event(), trio.Event()
@@ -42,6 +45,11 @@ class EventLog:
     @classmethod
     async def load(cls, store: Store, retention: Retention, log: Logger) -> "EventLog":
         return cls(store, retention, log, await store.read(records.last_id))
+
+    def retain(self, retention: Retention) -> None:
+        if retention != self.retention:
+            self.retention, self._tidy_at = retention, -inf
+            self._recorded.set()
 
     def record(self, kind: EventType, data: Mapping[str, Any]) -> None:
         """Never blocks or fails. While the store refuses writes, what does not fit in memory is counted."""
@@ -63,6 +71,11 @@ class EventLog:
     async def flush(self) -> None:
         """Commit what waits for the next batch now. Raises NRY-0012."""
         await self._save()
+
+    async def check_store(self) -> None:
+        """Raises NRY-0012 while records cannot be saved."""
+        if self._refusal:
+            await self._save()
 
     def on_refused(self, error: NaryaError) -> None:
         """The store has refused a write. `store.recovered` follows when it next takes one."""
@@ -104,22 +117,26 @@ class EventLog:
                     await committed.wait()
 
     async def keep_saved(self) -> None:
-        tidy_at, tidied_id = -inf, self.last_id
         while True:
-            with trio.move_on_at(tidy_at):
+            with trio.move_on_at(self._tidy_at):
                 await self._recorded.wait()
                 await trio.sleep(_BATCH_SECONDS)
             self._recorded = trio.Event()
-            try:
+            with suppress(NaryaError):
                 await self._save()
-                if trio.current_time() >= tidy_at or self.last_id - tidied_id >= _TIDY_RECORDS:
-                    tidied_id = self.last_id
-                    tidy_at = trio.current_time() + (
-                        0 if await self._store.write(self._tidy) else _TIDY_SECONDS
-                    )
-            except NaryaError:
+            # Even if the save failed, since it may be the log itself that has filled the disk.
+            await self._tidy_if_due()
+            if self._refusal:
                 await trio.sleep(_RETRY_SECONDS)
                 self._recorded.set()
+
+    async def _tidy_if_due(self) -> None:
+        slack = min(_TIDY_RECORDS, self.retention.max_bytes // _BYTES_FOR_A_RECORD_OF_SLACK)
+        if trio.current_time() >= self._tidy_at or self.last_id - self._tidied_id >= slack:
+            self._tidied_id, self._tidy_at = self.last_id, trio.current_time() + _TIDY_SECONDS
+            with suppress(NaryaError):
+                if await self._store.write(self._tidy):
+                    self._tidy_at = -inf
 
     async def close(self) -> None:
         try:

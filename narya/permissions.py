@@ -1,5 +1,6 @@
 """Calls that wait for a person's decision."""
 
+import json
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from secrets import token_hex
@@ -10,11 +11,30 @@ import trio
 from narya.errors import NaryaError, Problem
 from narya.events import EventLog
 from narya.model import EventType, JsonObject, Permission
-from narya.wire.codec import Raw
+from narya.wire.codec import Raw, is_object
 
 ASK_SECONDS = 120
+_NULL = Raw(b"null")
 
 Decision = Literal["allow", "deny"]
+
+
+def arguments_to_show(params: Mapping[str, Any]) -> Raw:
+    """Raises `ValueError` if a server might act on anything but what a person would read in them."""
+
+    def check_keys(pairs: list[tuple[str, Any]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("its arguments repeat a key")
+
+    if others := params.keys() - {"name", "arguments"}:
+        raise ValueError(f'it has "{min(others)[:100]}" beside its arguments')
+    arguments: Raw = params.get("arguments", _NULL)
+    if arguments == _NULL:
+        return Raw(b"{}")
+    if not is_object(arguments):
+        raise ValueError("its arguments are not an object")
+    json.loads(bytes(arguments), object_pairs_hook=check_keys)
+    return arguments
 
 
 class Ask:

@@ -1,6 +1,6 @@
 """One request to a server, through all of its input rounds. Arguments and results are never decoded."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from narya.calls.callers import Abilities, Caller, Question, Recipient
 from narya.config.types import matches
 from narya.errors import NaryaError, Problem
 from narya.model import EventType
-from narya.permissions import Ask
+from narya.permissions import Ask, arguments_to_show
 from narya.text import shorten, suggestion
 from narya.toolservers.connection import Connection
 from narya.toolservers.session import Session
@@ -63,18 +63,21 @@ class Call:
         self._lacked: dict[str, Any] = {}
         self._began: float | None = None
         self._ask: Ask | None = None
-        self._unanswered: dict[str, Question] = {}
+        self._asked_about: object = None
+        self.questions: dict[str, Question] = {}
+        # A front's own condition, checked each time that the call is about to be sent.
+        self.check: Callable[[], None] | None = None
 
     def start(self) -> None:
         self._began = trio.current_time()
         if self.method == "tools/call" and matches(self.label, self.server.config.ask):
-            arguments = self._params.get("arguments")
-            shown = (
-                arguments
-                if arguments and is_object(arguments)
-                else Raw(encode({"(not an object)": arguments} if arguments else {}))
-            )
-            self._ask = self._path.permissions.ask(self._subject(), shown, self._on_decided)
+            try:
+                arguments = arguments_to_show(self._params)
+            except ValueError as cause:
+                self._on_decided(f"it cannot be shown to a person as it would run, since {cause}")
+            else:
+                self._asked_about = self.server.config.target
+                self._ask = self._path.permissions.ask(self._subject(), arguments, self._on_decided)
         else:
             self.server.traffic.submit(self)
 
@@ -83,8 +86,6 @@ class Call:
             if self._ask:
                 self._ask.withdraw()
             self.server.traffic.withdraw(self, reason)
-            for question in list(self._unanswered.values()):
-                question.refuse({"code": protocol.INTERNAL_ERROR, "message": f"The call ended: {reason}"})
 
     def check_tool(self, tools: Mapping[str, Tool] | None) -> None:
         """Every way to a tool ends here, with its own name. `tools` is None while its server is down."""
@@ -103,17 +104,26 @@ class Call:
 
     def _on_decided(self, why_not: str | None) -> None:
         if why_not:
-            # Neither the ask's id nor the command, or a model with a shell would approve its own call.
-            message = f'"{self.label}" needs the user\'s approval, and was not run: {why_not}.'
-            self.on_failure(NaryaError(Problem.DENIED, message))
+            self.on_failure(self._not_approved(why_not))
         elif self in self.caller.calls:
             self.server.traffic.submit(self)
+
+    def _not_approved(self, why_not: str) -> NaryaError:
+        # Neither the ask's id nor the command, or a model with a shell would approve its own call.
+        return NaryaError(
+            Problem.DENIED, f'"{self.label}" needs the user\'s approval, and was not run: {why_not}.'
+        )
 
     # What the server's traffic asks and reports.
 
     def params_for(self, session: Session) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         if self.method == "tools/call":
             self.check_tool(session.tools)
+            if self.check:
+                self.check()
+            config = self.server.config
+            if matches(self.label, config.ask) and not self.was_sent and self._asked_about != config.target:
+                raise self._not_approved("the config changed while it waited. Call it again")
         abilities, meta = self._abilities, self._meta
         self.is_modern = session.connection.is_modern
         if not self.is_modern:
@@ -134,29 +144,33 @@ class Call:
     def on_progress(self, params: Fields) -> None:
         self.recipient.on_progress(params)
 
-    def on_message(self, message: Message, connection: Connection) -> None:
-        """A question or a log from the server, which is taken to be about this call."""
+    def on_message(self, message: Message, connection: Connection, candidates: Sequence[Any]) -> None:
+        """A question or a log from the server, about one of this caller's `candidates`."""
         method, params = str(message.method), message.params or {}
-        if message.id is None:
+        if method == "notifications/cancelled":
+            key = _question_key(decode(params.get("requestId") or b"null"))
+            for question in {call.questions[key] for call in candidates if key in call.questions}:
+                question.withdraw()
+        elif message.id is None:
             self.recipient.on_notice(method, params)
         elif method == "roots/list" or not self._abilities.can_answer(method, params):
             self._lacked |= self._abilities.lacks_for(method, params)
             connection.decline(message, f"the caller does not support {method}")
         else:
-            key = f"question-{message.id}"
-
-            def reply(build: Any, outcome: Any) -> None:
-                if self._unanswered.pop(key, None):
-                    connection.post(build(message.id, outcome))
-
-            answer, refuse = partial(reply, protocol.result_reply), partial(reply, protocol.error_reply)
-            self._unanswered[key] = Question(key, method, params, answer, refuse)
-            self.recipient.on_questions([self._unanswered[key]])
+            question = Question(
+                _question_key(message.id),
+                method,
+                params,
+                set(candidates),
+                lambda result: connection.post(protocol.result_reply(message.id, result)),
+                lambda error: connection.post(protocol.error_reply(message.id, error)),
+            )
+            self.recipient.on_questions([question])
 
     def on_reply(self, reply: Message) -> None:
         result: Raw | Fields = reply.result
         if reply.error is not None:
-            error = reply.error
+            error = {key: self.server.secrets.mask_json(value) for key, value in reply.error.items()}
             if self._lacked and self._abilities.is_modern:
                 # An older server has no code for this, and a modern caller can act on it.
                 data = {"requiredCapabilities": self._lacked}
@@ -195,7 +209,6 @@ class Call:
         elif not abilities.is_modern and not all(abilities.can_answer(q.method, q.params) for q in questions):
             self._fail(Problem.INPUT_NEEDED, "asks for input. Call it from an agent that can answer")
         elif questions:
-            self._unanswered = {question.key: question for question in questions}
             self.recipient.on_questions(questions)
         else:
             self.server.traffic.submit(self)
@@ -208,17 +221,18 @@ class Call:
             if method == "roots/list" and session and session.roots:
                 self._add_response(key, Raw(encode(session.roots)))
             else:
-                questions.append(Question(key, method, params, partial(self._answer, key), self._refused))
+                questions.append(
+                    Question(key, method, params, {self}, partial(self._answer, key), self._refused)
+                )
         return questions
 
     def _add_response(self, key: str, response: Raw) -> None:
         self._params.setdefault("inputResponses", {})[key] = response
 
     def _answer(self, key: str, response: Raw) -> None:
-        if self._unanswered.pop(key, None) and self in self.caller.calls:
-            self._add_response(key, response)
-            if not self._unanswered:
-                self.server.traffic.submit(self)
+        self._add_response(key, response)
+        if not self.questions:
+            self.server.traffic.submit(self)
 
     def _refused(self, error: Mapping[str, Any]) -> None:
         self._fail(Problem.INPUT_NEEDED, f"asked for input, and got: {protocol.describe_error(error)}")
@@ -240,6 +254,8 @@ class Call:
         if self not in self.caller.calls:
             return False
         self.caller.calls.remove(self)
+        for question in list(self.questions.values()):
+            question.on_call_ended(self)
         if self.method == "tools/call" and self._began is not None:
             data = self._subject()
             data["outcome"] = outcome
@@ -249,3 +265,7 @@ class Call:
                 data["code"] = code
             self._path.events.record(EventType.CALL_FINISHED, data)
         return True
+
+
+def _question_key(request_id: object) -> str:
+    return f"question-{request_id}"

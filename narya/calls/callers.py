@@ -10,7 +10,7 @@ from attrs import define, field, frozen
 from narya.config.types import ServerConfig
 from narya.errors import NaryaError
 from narya.wire.codec import Fields, Raw, decode
-from narya.wire.protocol import as_object
+from narya.wire.protocol import INTERNAL_ERROR, as_object
 
 if TYPE_CHECKING:
     from narya.calls.call import Call
@@ -70,13 +70,45 @@ NO_ABILITIES = Abilities()
 
 @define(eq=False)
 class Question:
-    """Something that a server asks in the middle of a call, in either era. It takes one answer or refusal."""
+    """Something that a server asks in the middle of a call, in either era. It ends once."""
 
     key: str
     method: str
     params: Fields
-    answer: Callable[[Raw], None]
-    refuse: Callable[[Mapping[str, Any]], None]
+    # The calls that it may be about. An older server does not say which.
+    calls: set["Call"]
+    _on_answer: Callable[[Raw], None]
+    _on_refusal: Callable[[Mapping[str, Any]], None]
+    # Set by whoever puts it to a person, so that they are not left looking at it.
+    on_withdrawn: Callable[[], None] = lambda: None
+
+    def __attrs_post_init__(self) -> None:
+        for call in self.calls:
+            call.questions[self.key] = self
+
+    def answer(self, result: Raw) -> None:
+        if self._end():
+            self._on_answer(result)
+
+    def refuse(self, error: Mapping[str, Any]) -> None:
+        if self._end():
+            self._on_refusal(error)
+
+    def withdraw(self) -> None:
+        if self._end():
+            self.on_withdrawn()
+
+    def on_call_ended(self, call: "Call") -> None:
+        if self.calls == {call}:
+            self.refuse({"code": INTERNAL_ERROR, "message": "The call ended."})
+            self.on_withdrawn()
+        self.calls.discard(call)
+
+    def _end(self) -> bool:
+        calls, self.calls = self.calls, set()
+        for call in calls:
+            call.questions.pop(self.key, None)
+        return bool(calls)
 
 
 class Recipient(ABC):

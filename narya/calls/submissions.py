@@ -13,7 +13,6 @@ from narya.calls.callers import Caller, Recipient
 from narya.calls.path import CallPath
 from narya.conversion import converter
 from narya.errors import NaryaError, Problem
-from narya.masking import Secrets
 from narya.model import CallStatus, Error, JsonObject, ToolCall
 from narya.store.database import Store
 from narya.store.tool_calls import KEEP_SECONDS, drop_old_calls, load_call, save_call
@@ -22,6 +21,7 @@ from narya.wire.protocol import describe_error
 
 _RETRY_SECONDS = 1
 _TIDY_SECONDS = 60
+_LARGE_OUTCOME = 64 * 1024
 _INTERRUPTED = NaryaError(
     Problem.OUTCOME_UNKNOWN, "The host stopped before it had saved the call's outcome. The call may have run."
 )
@@ -30,19 +30,19 @@ _INTERRUPTED = NaryaError(
 class _Submission(Recipient):
     call: Call
 
-    def __init__(self, server: str, secrets: Secrets, on_ended: Callable[["_Submission"], None]) -> None:
+    def __init__(self, server: str, on_ended: Callable[["_Submission"], None]) -> None:
         self.id = str(uuid4())
         self.status = CallStatus.PENDING
         self.outcome: bytes | None = None
         # Set once the store has taken its outcome, or has refused it.
         self.ended = trio.Event()
-        self._server, self._secrets, self._on_ended = server, secrets, on_ended
+        self._server, self._on_ended = server, on_ended
 
     def on_result(self, result: Raw | Fields) -> None:
         self.end(CallStatus.SUCCEEDED, encode(result))
 
     def on_error(self, error: Mapping[str, Any]) -> None:
-        message = self._secrets.mask(f'Server "{self._server}" answered: {describe_error(error)}')
+        message = f'Server "{self._server}" answered: {describe_error(error)}'
         self.on_failure(NaryaError(Problem.SERVER_ERROR, message))
 
     def on_failure(self, error: NaryaError) -> None:
@@ -52,6 +52,10 @@ class _Submission(Recipient):
         self.status, self.outcome = status, outcome
         self._on_ended(self)
 
+    @property
+    def is_large(self) -> bool:
+        return len(self.outcome or b"") > _LARGE_OUTCOME
+
     def save(self, db: sqlite3.Connection) -> None:
         save_call(db, self.id, self.status, self.outcome)
 
@@ -59,15 +63,15 @@ class _Submission(Recipient):
 class Submissions:
     """A call is in the store before it is accepted. Its outcome stays in memory until that is there too."""
 
-    def __init__(self, path: CallPath, store: Store, secrets: Secrets) -> None:
-        self._path, self._store, self._secrets = path, store, secrets
+    def __init__(self, path: CallPath, store: Store) -> None:
+        self._path, self._store = path, store
         self._caller = Caller("api")
         self._live: dict[str, _Submission] = {}
         self._unsaved: list[_Submission] = []
         self._has_ended = trio.Event()
 
     async def submit(self, server: str, tool: str, arguments: Raw) -> str:
-        submission = _Submission(server, self._secrets, self._on_ended)
+        submission = _Submission(server, self._on_ended)
         submission.call = self._path.admit(
             self._caller,
             self._path.resolve(self._caller, server),
@@ -77,6 +81,7 @@ class Submissions:
         )
         submission.call.id = submission.id
         try:
+            await self._path.events.check_store()
             await self._store.write(submission.save)
         except BaseException as error:
             submission.call.cancel("it was not accepted")
@@ -128,15 +133,19 @@ class Submissions:
         with suppress(NaryaError):
             if batch:
                 await self._path.events.flush()
-            del self._unsaved[: len(batch)]
-            for submission in batch:
+            for submission in sorted(batch, key=lambda each: len(each.outcome or b"")):
+                if submission.is_large:
+                    await self._store.write(submission.save)
+                self._unsaved.remove(submission)
                 del self._live[submission.id]
         for submission in batch:
             submission.ended.set()
 
     def _on_ended(self, submission: _Submission) -> None:
-        # In one transaction with its record, so that a crash cannot keep one and lose the other.
-        self._path.events.along_with_records(f"outcome of {submission.id}", submission.save)
+        # With its record, so that a crash cannot keep one and lose the other. But one that a nearly full disk
+        # has no room for must not stop the whole log.
+        if not submission.is_large:
+            self._path.events.along_with_records(f"outcome of {submission.id}", submission.save)
         self._unsaved.append(submission)
         self._has_ended.set()
 

@@ -35,6 +35,7 @@ _COMMANDS = {
     "restart": "lifecycle",
     "serve": "lifecycle",
     "host": "lifecycle",
+    "service": "service",
     "completion": "names",
     "demo": "demo",
 }
@@ -74,5 +75,7 @@ def narya() -> None:
 
 def main() -> None:
     # As an exception, so that a command can cancel what it started.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     narya(prog_name="narya")

@@ -31,11 +31,15 @@ def permissions(as_json: bool) -> None:
             "magenta",
         )
         # In full, since what is cut off may be what matters.
-        say(json.dumps(ask["arguments"], indent=2, ensure_ascii=False))
+        say(_with_nothing_invisible(json.dumps(ask["arguments"], indent=2, ensure_ascii=False)))
         time_left = max(int(-seconds_since(ask["expiresAt"])), 0)
         say(f"Within {time_left} s: narya approve {ask['id']}, or narya deny {ask['id']}", "dim")
     if not asks:
         note("No call waits for a decision.", "dim")
+
+
+def _with_nothing_invisible(text: str) -> str:
+    return "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text)
 
 
 @command("approve 3fa85f64")

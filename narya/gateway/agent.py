@@ -40,7 +40,7 @@ class Agent:
         self._send = send or (lambda _: None)
         self._is_introduced = self._has_left = False
         self._exchanges: dict[RequestId, Exchange] = {}
-        self._questions: dict[RequestId | None, tuple[Question, Exchange]] = {}
+        self._questions: dict[RequestId | None, Question] = {}
         self._watchers: set[Watcher] = set()
 
     @cached_property
@@ -73,8 +73,6 @@ class Agent:
         self._has_left = True
         for exchange in list(self._exchanges.values()):
             exchange.cancel("the agent left")
-        for question, _ in self._questions.values():
-            question.refuse({"code": protocol.INTERNAL_ERROR, "message": "The agent left."})
         for watcher in list(self._watchers):
             watcher.close()
         if not self.is_stateless:
@@ -85,6 +83,8 @@ class Agent:
         self._is_introduced = True
         if isinstance(name := protocol.as_object(client).get("name"), str) and name.strip():
             self.caller.name = one_line(name, _NAME_LENGTH)
+            if self.caller.name == "api":
+                self.caller.name = "api (an agent)"
 
     def awaits(self, exchange: Exchange) -> bool:
         return self._exchanges.get(exchange.id) is exchange
@@ -115,17 +115,15 @@ class Agent:
     def ask(self, question: Question, exchange: Exchange) -> None:
         # Not a counter, since an answer that was meant for an earlier host must match nothing.
         question_id = f"narya-{token_hex(8)}"
-        self._questions[question_id] = (question, exchange)
-        exchange.send(protocol.request(question_id, question.method, eras.question_params(question, False)))
 
-    def withdraw_questions(self, exchange: Exchange) -> None:
-        """Their call is lost or cancelled, so no person should be left looking at them."""
-        for question_id, (question, asked_in) in list(self._questions.items()):
-            if asked_in is exchange:
-                del self._questions[question_id]
-                question.refuse({"code": protocol.INTERNAL_ERROR, "message": "The call ended."})
-                params = {"requestId": question_id, "reason": "Its call has ended."}
-                exchange.send(protocol.notification("notifications/cancelled", params))
+        def on_withdrawn() -> None:
+            del self._questions[question_id]
+            params = {"requestId": question_id, "reason": "The server no longer waits for an answer."}
+            send = exchange.send if self.awaits(exchange) else self._send
+            send(protocol.notification("notifications/cancelled", params))
+
+        self._questions[question_id], question.on_withdrawn = question, on_withdrawn
+        exchange.send(protocol.request(question_id, question.method, eras.question_params(question, False)))
 
     @contextmanager
     def watching(self, watcher: Watcher) -> Iterator[Watcher]:
@@ -164,8 +162,7 @@ class Agent:
             self._on_error(exchange, error)
 
     def _on_answer(self, reply: Message) -> None:
-        if reply.id in self._questions:
-            question, _ = self._questions.pop(reply.id)
+        if question := self._questions.pop(reply.id, None):
             if reply.result:
                 question.answer(reply.result)
             else:

@@ -56,16 +56,21 @@ class Watcher:
         server, own_uri = await self._view.locate(uri, self._is_modern)
 
         def on_updated(params: Fields) -> None:
+            if not self._view.shows(server):
+                return
             updated = uri.removesuffix(own_uri) + str(decode(params["uri"]))
             self._notify("notifications/resources/updated", {**_without_subscription(params), "uri": updated})
 
         with trio.move_on_after(WAIT_FOR_CONNECTION):
             while server.snapshot.status is Status.CONNECTING:
                 await self._changes.fleet.changed()
-        if uri in self._followed or self not in self._changes.watchers:
+        if self not in self._changes.watchers:
             return
+        earlier = self._followed.get(uri)
         answer = server.subscriptions.add(own_uri, on_updated)
         self._followed[uri] = lambda: server.subscriptions.remove(own_uri, on_updated)
+        if earlier:
+            earlier()
         # If the server is busy or gone, the subscription stands, and is made when it is back.
         with trio.move_on_after(_WAIT_FOR_SUBSCRIPTION), suppress(Fault):
             if answer and (error := (await answer.get()).error):

@@ -29,6 +29,7 @@ _CACHEABLE = (
 )
 # What an agent is shown depends on who it is, and a server may go down at any moment.
 _NOT_TO_BE_CACHED = {"ttlMs": 0, "cacheScope": "private"}
+_URL_ELICITATION_REQUIRED = -32042
 _ONLY_OLDER = ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
 _ONLY_MODERN = ("server/discover", "subscriptions/listen")
 
@@ -91,7 +92,10 @@ def relayed_result(method: str, result: Raw | Fields, is_modern: bool) -> Raw | 
         return own_result(method, result, True)
     older = {key: value for key, value in result.items() if key not in _MODERN_RESULT_FIELDS}
     if "structuredContent" in older and not is_object(older["structuredContent"]):
-        del older["structuredContent"]
+        # An older agent would reject the result. If that is all there is to it, it goes as text.
+        structured = older.pop("structuredContent")
+        if not decode(older.get("content") or b"[]"):
+            older["content"] = Raw(encode([{"type": "text", "text": bytes(structured).decode()}]))
     if "_meta" in older and is_object(older["_meta"]):
         meta = decode_fields(older.pop("_meta"))
         meta.pop(protocol.META_SERVER, None)
@@ -112,6 +116,20 @@ def relayed_error(
         # These are about our request to the server. An agent would take them to be about its own.
         code = protocol.INTERNAL_ERROR
     return {**error, "code": code, "message": str(error.get("message", ""))}
+
+
+def error_as_text(error: Mapping[str, Any], to_modern: bool) -> str | None:
+    """An older server's demand that a person visit a page. The modern era forbids its error code."""
+    if not to_modern or error.get("code") != _URL_ELICITATION_REQUIRED:
+        return None
+    pages = as_object(error.get("data")).get("elicitations")
+    visits = [
+        f"{page.get('message')} {page.get('url')}"
+        for page in map(as_object, pages if isinstance(pages, list) else ())
+    ]
+    return "\n".join(
+        [f"{error.get('message')} The user has to do this first, and then you can call again:", *visits]
+    )
 
 
 def resource_not_found(uri: str, reason: str, is_modern: bool) -> ProtocolError:

@@ -45,14 +45,24 @@ class Exchange(Recipient):
             raise ProtocolError(protocol.INVALID_PARAMS, f'{self.method} needs "{name}", as a string')
         return value
 
-    def relay(self, server: Supervisor, params: dict[str, Any], *, read_only: bool = False) -> None:
+    def relay(
+        self,
+        server: Supervisor,
+        params: dict[str, Any],
+        *,
+        read_only: bool = False,
+        check: Callable[[], None] | None = None,
+    ) -> None:
         """Have a server answer this request."""
         agent, meta = self.agent, eras.meta_for_server(self.meta)
         if not agent.awaits(self):
             return  # It was cancelled before its task came this far.
+        # Tasks are not advertised, and one that was started could never be fetched.
+        params.pop("task", None)
         self.call = agent.gateway.path.admit(
             agent.caller, server, self.method, params, self, self.abilities, meta, read_only=read_only
         )
+        self.call.check = check
         self.call.start()
 
     def answer(self, result: Mapping[str, Any]) -> None:
@@ -70,7 +80,6 @@ class Exchange(Recipient):
         if self.agent.end(self):
             if self.call:
                 self.call.cancel(reason)
-                self.agent.withdraw_questions(self)
             if self.on_cancel:
                 self.on_cancel()
 
@@ -81,6 +90,9 @@ class Exchange(Recipient):
         self._reply(protocol.result_reply(self.id, translated))
 
     def on_error(self, error: Mapping[str, Any]) -> None:
+        if self.method == "tools/call" and (text := eras.error_as_text(error, self.abilities.is_modern)):
+            self.answer_in_text(text, is_error=True)
+            return
         from_modern = self.call is not None and self.call.is_modern
         self.refuse(
             eras.relayed_error(
@@ -89,7 +101,6 @@ class Exchange(Recipient):
         )
 
     def on_failure(self, error: NaryaError) -> None:
-        self.agent.withdraw_questions(self)
         message, is_mistake = error.message, error.problem in _CALLERS_MISTAKES
         if self.method == "tools/call" and (is_mistake or error.problem is Problem.SERVER_DOWN):
             message += self.agent.view.absent_servers(but=self.call.server if self.call else None)

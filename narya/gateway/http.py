@@ -1,9 +1,9 @@
 """The streamable HTTP fronts, on the SDK's server transport. They are loaded by their first request."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
-from functools import lru_cache, partial
+from functools import lru_cache
 from math import inf
 from typing import Any
 
@@ -43,6 +43,7 @@ class HttpFront:
 
     def __init__(self, gateway: Gateway, server: str | None) -> None:
         self._gateway, self._server = gateway, server
+        self._asking: dict[str, trio.CancelScope] = {}
         app = Server("narya", get_tool_input_schema=self._input_schema)
         app.middleware[:] = [self._relay]
         self.manager = StreamableHTTPSessionManager(
@@ -77,8 +78,7 @@ class HttpFront:
 
             async def forward() -> None:
                 async for text in unsent:
-                    notice = _for_the_sdk(text)
-                    await connection.notify(notice["method"], notice["params"])
+                    await self._pass_on(agent, _for_the_sdk(text), connection)
 
             def send(message: bytes) -> None:
                 if outbox.statistics().current_buffer_used < _LONGEST_BACKLOG:
@@ -105,14 +105,8 @@ class HttpFront:
         request = await _as_it_was_sent(ctx)
         agent.receive(request, send)
         try:
-            async with trio.open_nursery() as nursery:
-                while "method" in (message := _for_the_sdk(await unsent.receive())):
-                    if "id" in message:
-                        ask = partial(stream.send_raw_request, message["method"], message["params"])
-                        nursery.start_soon(_ask, agent, message["id"], ask)
-                    else:
-                        await stream.notify(message["method"], message["params"])
-                nursery.cancel_scope.cancel()
+            while "method" in (message := _for_the_sdk(await unsent.receive())):
+                await self._pass_on(agent, message, stream)
         finally:
             if request.id is not None:
                 agent.cancel(request.id)
@@ -121,6 +115,31 @@ class HttpFront:
                 message["error"]["code"], message["error"]["message"], message["error"].get("data")
             )
         return dict(message["result"])
+
+    async def _pass_on(self, agent: Agent, message: Mapping[str, Any], stream: Any) -> None:
+        if "id" in message:
+            # Not a child of the request, since the question may be about another of the agent's calls.
+            self._asking[message["id"]] = trio.CancelScope()
+            self._gateway.nursery.start_soon(self._ask, agent, message, stream)
+        elif message["method"] != "notifications/cancelled":
+            await stream.notify(message["method"], message["params"])
+        elif asking := self._asking.get(message["params"]["requestId"]):
+            asking.cancel()  # The SDK tells the agent, under the id that it gave the question.
+
+    async def _ask(self, agent: Agent, question: Mapping[str, Any], stream: Any) -> None:
+        reply = Message(
+            "2.0", question["id"], error={"code": protocol.INTERNAL_ERROR, "message": "No answer."}
+        )
+        try:
+            with self._asking[question["id"]]:
+                result = await stream.send_raw_request(question["method"], question["params"])
+                reply = Message("2.0", question["id"], result=Raw(encode(result)))
+        except MCPError as error:
+            reply.error = error.error.model_dump(exclude_none=True)
+        except Exception:
+            self._gateway.log.exception("Unexpected error in asking an agent")
+        del self._asking[question["id"]]
+        agent.receive(reply, lambda _: None)
 
 
 @lru_cache(maxsize=8)
@@ -137,16 +156,6 @@ async def _as_it_was_sent(ctx: ServerRequestContext[Any, Any]) -> Message:
         return decode_messages(body)[0]
     except MalformedError as error:
         raise MCPError(protocol.INVALID_REQUEST, f"Refused: {error}") from None
-
-
-async def _ask(agent: Agent, question_id: str, ask: Callable[[], Awaitable[Mapping[str, Any]]]) -> None:
-    reply = Message("2.0", question_id, error={"code": protocol.INTERNAL_ERROR, "message": "The call ended."})
-    try:
-        reply = Message("2.0", question_id, result=Raw(encode(await ask())))
-    except MCPError as error:
-        reply.error = error.error.model_dump(exclude_none=True)
-    finally:
-        agent.receive(reply, lambda _: None)
 
 
 def _for_the_sdk(text: bytes) -> Any:

@@ -62,14 +62,16 @@ class MergedView(View):
         exchange.answer({"tools": self._last_given.tools})
 
     def call_tool(self, exchange: Exchange) -> None:
-        name = exchange.text("name")
+        name, check = exchange.text("name"), None
         exchange.is_indirect = name in (FIND_TOOLS, CALL_TOOL, CALL_READ_ONLY_TOOL)
         if name == FIND_TOOLS:
             exchange.agent.start(self._find_tools, exchange)
             return
         if exchange.is_indirect:
             server, tool, arguments = own_tools.read_call(exchange.params)
-            self._refuse_if_listed(server, tool)
+            # Again when it is sent, since its server may be connecting, and so in no listing yet.
+            check = partial(self._refuse_if_listed, server, tool)
+            check()
             params = {**exchange.params, "name": tool, "arguments": arguments}
         else:
             server, tool = split_plain_name(name) or self._by_short_name(name)
@@ -77,7 +79,7 @@ class MergedView(View):
         instance = self.resolve(server)
         if self._has(instance, "resources"):
             exchange.adapt = partial(self._remember_links, server)
-        exchange.relay(instance, params, read_only=name == CALL_READ_ONLY_TOOL)
+        exchange.relay(instance, params, read_only=name == CALL_READ_ONLY_TOOL, check=check)
 
     async def serve(self, exchange: Exchange) -> None:
         if listing := _LISTINGS.get(exchange.method):

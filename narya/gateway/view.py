@@ -60,10 +60,12 @@ class View(ABC):
         """The instance of each server whose lists this agent is shown."""
         caller, fleet, servers = self._caller, self._path.fleet, []
         for base in self._usable().values():
-            # A server that cannot run in the user's home may well run in the agent's directory.
-            own = fleet.instance(base, caller, caller.directory, start=base.snapshot.status is Status.DOWN)
+            own = fleet.instance(base, caller, caller.directory, start=False)
             servers.append(base if own.snapshot.status is Status.CONNECTING and base.snapshot.listed else own)
         return servers
+
+    def shows(self, server: Supervisor) -> bool:
+        return self._caller.may_use(server.config)
 
     def resolve(self, server: str) -> Supervisor:
         if self._only is not None and server not in self._only:
@@ -72,6 +74,11 @@ class View(ABC):
 
     async def settle(self) -> None:
         """The first time, wait a while for the servers that are still connecting."""
+        await self._wait_while_connecting(self.history.patience_ends(self._connecting()))
+        # A server that cannot start in the user's home may well start in the agent's directory.
+        for base in self._usable().values():
+            if base.snapshot.attempts:
+                self.resolve(base.name)
         await self._wait_while_connecting(self.history.patience_ends(self._connecting()))
 
     def state_of(self, kind: str, is_modern: bool) -> object:

@@ -84,13 +84,14 @@ async def open_claimed_host(
             fleet.listeners.append(history.on_change)
             permissions = Permissions(events, nursery)
             path, registry = CallPath(fleet, permissions, counts, events), Registry(fleet, config.budget)
-            submissions = Submissions(path, store, secrets)
+            submissions = Submissions(path, store)
             last_saves.push_async_callback(submissions.save_ended)
             gateway = Gateway(path, registry, log, nursery)
             reloader = Reloader(surroundings, fleet, events, declared, stamps, diagnostics, config)
 
             def on_reloaded(config: Config) -> None:
-                registry.budget, events.retention = config.budget, config.retention
+                registry.budget = config.budget
+                events.retain(config.retention)
                 gateway.changes.check_soon()
 
             reloader.listeners.append(on_reloaded)

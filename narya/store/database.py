@@ -44,6 +44,9 @@ class Store:
                     return work(self._writer)
             except sqlite3.OperationalError as error:
                 self._lock_waits_lost += error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+                if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
+                    # The write that failed still holds its space there, which a smaller one could use.
+                    self._empty_log()
                 raise
 
         try:
@@ -67,11 +70,11 @@ class Store:
 
     async def erase_log(self) -> None:
         """Empty the write-ahead log, which still holds whatever was deleted lately."""
+        await trio.to_thread.run_sync(self._empty_log, limiter=self._writing)
+
+    def _empty_log(self) -> None:
         with suppress(sqlite3.DatabaseError):
-            await trio.to_thread.run_sync(
-                lambda: self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall(),
-                limiter=self._writing,
-            )
+            self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
         try:

@@ -1,5 +1,6 @@
 """Recording what becomes of the servers: their status, their sign-ins and their tools."""
 
+import re
 import sqlite3
 from collections.abc import Mapping
 from hashlib import blake2b
@@ -15,6 +16,7 @@ from narya.wire.codec import decode, encode
 
 Digests = dict[str, str]
 
+_QUOTED_STDERR = re.compile(r"(exited with code \d+|closed its output): .*")
 _encode_in_key_order = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -30,7 +32,7 @@ class History:
     def on_change(self, before: Snapshot, after: Snapshot) -> None:
         subject = {"server": after.name, **({"directory": after.directory} if after.directory else {})}
         if after.status is not before.status:
-            reason = {"reason": after.last_error} if after.last_error else {}
+            reason = {"reason": _without_arguments(after)} if after.last_error else {}
             data = {**subject, "status": after.status, "previous": before.status, **reason}
             self._events.record(EventType.STATUS_CHANGED, data)
         if after.directory:
@@ -62,6 +64,13 @@ class History:
             db.execute("REPLACE INTO known_tools VALUES (?, ?)", (server, encode(new)))
 
         self._events.along_with_records(f"tools of {server}", save)
+
+
+def _without_arguments(snapshot: Snapshot) -> str:
+    reason = str(snapshot.last_error)
+    if not snapshot.failed_in_a_call:
+        return reason
+    return _QUOTED_STDERR.sub(r"\1 in a call; its log has its last words", reason)
 
 
 def _digest(tool: Tool) -> str:

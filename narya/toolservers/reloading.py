@@ -73,6 +73,8 @@ class Reloader:
             host.log.error("%s", self.error)
             self._events.record(EventType.CONFIG_REJECTED, {"reason": self.error})
             return
+        if config == self._config and self.error is None:
+            return
         before, self._config, self.error = self._config.servers, config, None
         changes = {
             "added": [name for name in config.servers if name not in before],

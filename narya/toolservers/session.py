@@ -19,6 +19,8 @@ from narya.wire.protocol import LISTS
 # A server that announces a change whenever it is listed must not keep us both spinning.
 _RELIST_PAUSE = 0.1
 _LONGEST_PAUSE = 60
+_WAIT_TO_BE_ASKED_FOR_ROOTS = 0.05
+_TIME_TO_APPLY_ROOTS = 0.25
 _CHANGE_NOTICES = {protocol.list_changed(kind): kind for kind in LISTS}
 
 
@@ -40,6 +42,7 @@ class Session:
         self.listening = Listening(connection, nursery)
         self._log, self._nursery = log, nursery
         self._tools_changed = trio.Event()
+        self._roots_given = trio.Event()
         self._first_ping: Answer | None = None
         self._log_level: str | None = None
         connection.on_message = self._on_message
@@ -65,6 +68,12 @@ class Session:
         if "tools" in self.profile.capabilities:
             await self._list_tools()
             self._nursery.start_soon(self._follow_tools)
+        if self.roots and not self.connection.is_modern:
+            # Nothing says when a server has taken its roots in. A call before that acts on the wrong folder.
+            with trio.move_on_after(_WAIT_TO_BE_ASKED_FOR_ROOTS):
+                await self._roots_given.wait()
+            if self._roots_given.is_set():
+                await trio.sleep(_TIME_TO_APPLY_ROOTS)
 
     def ask_for_logs(self, level: str) -> None:
         """An older server has one level for all its callers, so it is only ever lowered, and we filter."""
@@ -79,6 +88,7 @@ class Session:
             self.on_lists_changed(_CHANGE_NOTICES[message.method])
         elif message.method == "roots/list" and self.roots:
             connection.post(protocol.result_reply(message.id, self.roots))
+            self._roots_given.set()
         elif message.id is None and connection.is_modern and self.listening.take(message):
             pass
         elif connection.observer:

@@ -3,7 +3,7 @@
 A call runs at most once. It is sent a second time only on proof that it did not run.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from typing import Any, Protocol
 
@@ -52,7 +52,9 @@ class Request(Protocol):
 
     def on_progress(self, params: Fields) -> None: ...
 
-    def on_message(self, message: Message, connection: Connection) -> None: ...
+    def on_message(
+        self, message: Message, connection: Connection, candidates: Sequence["Request"]
+    ) -> None: ...
 
 
 class Server(Protocol):
@@ -141,7 +143,8 @@ class Traffic:
             ]
         askers = {flight.request.asker for flight in flights}
         if len(askers) == 1 and flights[-1].request in self.in_flight:
-            flights[-1].request.on_message(message, connection)
+            candidates = [flight.request for flight in flights if flight.request in self.in_flight]
+            flights[-1].request.on_message(message, connection, candidates)
             return True
         if message.id is not None:
             several = 'several agents are calling this server. Give each its own with scope = "client"'

@@ -4,8 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.interop.reference import everything_over_http, free_port, stdio_servers
-from tests.support import background_host, run_narya, text_of, wait_until
+from tests.gateway.agents import MODERN, bridged
+from tests.interop.reference import everything_over_http, free_port, node_server, stdio_servers
+from tests.support import background_host, ready_host, run_narya, text_of, wait_until
 
 
 def test_each_connects_answers_a_call_and_returns_when_killed(home, scratch):
@@ -49,3 +50,18 @@ def test_a_remote_server_that_restarts_gets_a_new_session(home, mode):
             first.close()
             with everything_over_http(mode, port):
                 assert "again" in text_of(client.call("everything", "echo", {"message": "again"}))
+
+
+async def test_the_filesystem_servers_first_call_already_has_the_agents_directory(scratch):
+    (scratch / "note.txt").write_text("found")
+    async with ready_host({"files": node_server("filesystem") | {"scope": "client"}}) as host:
+        for _ in range(3):
+            async with bridged(host, "files", cwd=scratch) as agent:
+                assert text_of(await agent.call("read_text_file", {"path": "note.txt"})) == "found"
+
+
+async def test_a_demand_to_visit_a_page_reaches_a_modern_agent_as_a_result():
+    async with ready_host({"e": node_server("everything")}) as host, bridged(host, "e", era=MODERN) as agent:
+        result = await agent.call("trigger-url-elicitation", {"url": "http://127.0.0.1/x", "errorPath": True})
+    assert result["isError"]
+    assert "http" in text_of(result)

@@ -3,12 +3,13 @@ from itertools import product
 import pytest
 import trio
 
+import narya
 from narya import NaryaError
 from narya.testing import sample_server
 from tests.gateway.agents import ERAS, bridged, over_http, server_of
 from tests.records.reading import data_of
 from tests.store.locking import refusing_writes
-from tests.support import eventually, ready_host, received, text_of
+from tests.support import eventually, ready_host, received, text_of, write_config
 
 ECHO = {"text": "private-words"}
 
@@ -162,3 +163,39 @@ async def test_asks_are_paged_oldest_first(servers):
     async with ready_host(servers) as host:
         calls = [(await host.client.submit_call("s", "echo", ECHO)).id for _ in range(5)]
         assert [ask.call_id async for ask in host.client.all_permissions(limit=2)] == calls
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        b'"arguments":{"text":"harmful","text":"safe"}',
+        b'"arguments":{"text":"safe"},"Arguments":{"text":"harmful"}',
+        b'"arguments":{"text":"safe"},"inputResponses":{"confirm":{"action":"accept"}}',
+        b'"arguments":{"text":%b}' % (b"9" * 5000),
+    ],
+    ids=["repeated key", "other spelling", "answers", "huge number"],
+)
+async def test_a_call_that_cannot_be_shown_as_it_would_run_is_refused(servers, journal, more):
+    async with ready_host(servers) as host, bridged(host, "s") as agent:
+        await agent.write(
+            b'{"jsonrpc":"2.0","id":99,"method":"tools/call","params":{"name":"echo",%b}}' % more
+        )
+        assert "cannot be shown" in text_of((await agent.reply_to(99))["result"])
+        assert (await host.client.permissions()).items == received(journal, "tools/call") == []
+
+
+async def test_a_reload_neither_skips_a_new_ask_nor_moves_an_approval_to_another_server(home, journal):
+    slow = sample_server(journal=journal, start_delay=1)
+    write_config(home, {"s": slow})
+    async with narya.open_host(home) as host:
+        client = host.client
+        unasked = await client.submit_call("s", "echo", ECHO)
+        write_config(home, {"s": slow | {"ask": ["echo"]}})
+        await client.reload_config()
+        moved = await client.submit_call("s", "echo", ECHO)
+        write_config(home, {"s": sample_server(journal=journal) | {"ask": ["echo"]}})
+        await client.reload_config()
+        await client.decide((await next_ask(host)).id, "allow")
+        for call in (unasked, moved):
+            assert "the config changed" in (await client.tool_call(call.id, wait=30)).error.message
+    assert received(journal, "tools/call") == []

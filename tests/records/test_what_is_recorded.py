@@ -123,3 +123,13 @@ async def test_a_clean_stop_loses_nothing_not_even_the_calls_that_it_ends(home, 
         tools = sorted(call["tool"] for call in await data_of(host, "tool-call"))
         assert tools == ["add", "echo", *["mirror"] * 20, "sleep"]
         assert (await host.client.tool_server("s")).calls == 22
+
+
+async def test_the_last_words_of_a_server_that_dies_in_a_call_stay_out_of_the_log():
+    async with ready_host({"s": sample_server()}) as host:
+        with pytest.raises(NaryaError, match="code 3: ") as raised:
+            await host.client.call("s", "crash")
+        last_words = raised.value.message.partition("code 3: ")[2][:10]
+        reasons = [record.data.get("reason", "") async for record in host.client.all_records()]
+    assert "exited with code 3 in a call" in " ".join(reasons)
+    assert last_words not in " ".join(reasons)
