@@ -11,7 +11,7 @@ from narya.gateway.gateway import Gateway
 from narya.toolservers.reloading import Reloader
 from narya.version import VERSION, other_version
 from narya.wire import protocol
-from narya.wire.codec import MalformedError, TooDeepError, check_numbers, decode, decode_messages, encode
+from narya.wire.codec import MalformedError, NotANumberError, TooDeepError, decode, decode_messages, encode
 from narya.wire.lines import LineSplitter, LineTooLongError
 from narya.wire.pipes import Writer, read_chunks
 
@@ -53,19 +53,16 @@ class _Connection:
                 self._greet(line)
                 continue
             try:
-                messages = decode_messages(line)
+                messages = decode_messages(line, allow_nan=False)
+            except NotANumberError as error:
+                for message in error.messages:
+                    self._refuse(message.id if message.method else None, error)
             except MalformedError as error:
                 envelope = error.message if isinstance(error, TooDeepError) else None
                 self._refuse(envelope.id if envelope and envelope.method else None, error)
-                continue
-            try:
-                check_numbers(line)
-            except MalformedError as error:
+            else:
                 for message in messages:
-                    self._refuse(message.id if message.method else None, error)
-                continue
-            for message in messages:
-                self._agent.receive(message, self._send)
+                    self._agent.receive(message, self._send)
 
     def _refuse(self, request_id: int | str | None, error: MalformedError) -> None:
         code = protocol.PARSE_ERROR if request_id is None else protocol.INVALID_REQUEST

@@ -22,7 +22,6 @@ from narya.wire.codec import (
     MalformedError,
     Message,
     Raw,
-    check_numbers,
     decode,
     decode_messages,
     encode,
@@ -152,8 +151,7 @@ async def _as_it_was_sent(ctx: ServerRequestContext[Any, Any]) -> Message:
     assert ctx.request
     body = on_one_line(await ctx.request.body())
     try:
-        check_numbers(body)
-        return decode_messages(body)[0]
+        return decode_messages(body, allow_nan=False)[0]
     except MalformedError as error:
         raise MCPError(protocol.INVALID_REQUEST, f"Refused: {error}") from None
 

@@ -5,6 +5,7 @@ and lone surrogates, which real servers emit, so text with those takes the stand
 """
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -23,6 +24,14 @@ ABSENT = Raw()
 
 class MalformedError(ValueError):
     """Text that is not the JSON that was expected."""
+
+
+class NotANumberError(MalformedError):
+    """NaN or Infinity. We carry them from a server, but most servers would never answer them."""
+
+    def __init__(self, name: str, messages: "Sequence[Message]") -> None:
+        super().__init__(f"{name} is not JSON")
+        self.messages = messages
 
 
 class TooDeepError(MalformedError):
@@ -49,6 +58,7 @@ _decode = msgspec.json.Decoder().decode
 _decode_fields = msgspec.json.Decoder(Fields).decode
 _decode_message = msgspec.json.Decoder(Message).decode
 
+_FEW = 16
 _SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
@@ -86,17 +96,18 @@ def decode_fields(text: bytes | Raw) -> Fields:
     return _as_fields(value)
 
 
-def decode_messages(line: bytes) -> Sequence[Message]:
+def decode_messages(line: bytes, *, allow_nan: bool = True) -> Sequence[Message]:
     """The JSON-RPC message on a line, or the messages of a batch."""
     if not line.isascii():
-        # `Raw` would pass invalid UTF-8 on, and the reader at the other end would drop the whole message.
-        line = line.decode("utf-8-sig", errors="replace").encode()
+        line = _as_valid_utf8(line)
     try:
         message = _decode_message(line)
     except msgspec.DecodeError:
         value = _decode_leniently(line)
         messages = [_as_message(item) for item in (value if isinstance(value, list) and value else [value])]
         check_nesting(line, messages[0] if len(messages) == 1 else None)
+        if not allow_nan:
+            check_numbers(line, messages)
         return messages
     except RecursionError:
         raise TooDeepError from None
@@ -107,6 +118,8 @@ def decode_messages(line: bytes) -> Sequence[Message]:
 
 def check_nesting(text: bytes, message: Message | None = None) -> None:
     """Raise `TooDeepError` if valid JSON is nested past the limit, without decoding it."""
+    if _has_few(b"{", text) and _has_few(b"[", text):
+        return
     brackets = text.translate(None, _NOT_STRUCTURE)
     if len(brackets) <= 2 * limits.NESTING:
         return
@@ -119,11 +132,9 @@ def check_nesting(text: bytes, message: Message | None = None) -> None:
         raise TooDeepError(message)
 
 
-def check_numbers(text: bytes) -> None:
-    """Refuse NaN and Infinity. We carry them from a server, but most servers would never answer them."""
-
+def check_numbers(text: bytes, messages: Sequence[Message] = ()) -> None:
     def refuse(name: str) -> None:
-        raise MalformedError(f"{name} is not JSON")
+        raise NotANumberError(name, messages)
 
     if b"NaN" in text or b"Infinity" in text:
         json.loads(text, parse_constant=refuse)
@@ -136,6 +147,24 @@ def on_one_line(text: bytes) -> bytes:
 
 def is_object(value: Raw) -> bool:
     return bytes(memoryview(value)[:1]) == b"{"
+
+
+def _as_valid_utf8(line: bytes) -> bytes:
+    """`Raw` would pass invalid UTF-8 on, and the reader at the other end would drop the whole message."""
+    try:
+        line.decode()
+    except UnicodeDecodeError:
+        line = line.decode(errors="replace").encode()
+    return line.removeprefix(BOM_UTF8)
+
+
+def _has_few(byte: bytes, text: bytes) -> bool:
+    """`find` is a memchr, which passes over plain text ten times as fast as `count` or `translate`."""
+    position = 0
+    for _ in range(_FEW):
+        if not (position := text.find(byte, position) + 1):
+            return True
+    return False
 
 
 def _decode_leniently(text: bytes | Raw) -> Any:
