@@ -115,6 +115,8 @@ class GetConfig(Operation[ConfigState]):
 class ReloadConfig(Operation[Accepted]):
     """Read config.toml and .env now, and not in the second or so after a save."""
 
+    settle: bool = described("First wait 3 s for a file that looks half-saved.", default=False)
+
 
 _SIGN_IN = ("sign-in", Problem.UNKNOWN_SERVER, Problem.NO_SIGN_IN)
 

@@ -22,8 +22,11 @@ async def get_config(services: Services, _: GetConfig) -> ConfigState:
 
 
 @handles(ReloadConfig)
-async def reload_config(services: Services, _: ReloadConfig) -> Accepted:
-    services.reloader.reload()
+async def reload_config(services: Services, request: ReloadConfig) -> Accepted:
+    if request.settle:
+        await services.reloader.reload_when_saved()
+    else:
+        services.reloader.reload()
     return Accepted(id="config")
 
 

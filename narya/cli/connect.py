@@ -42,7 +42,7 @@ class Link:
         if self.host["version"] != VERSION:
             note(other_version(self.host["version"], VERSION))
         if reload:
-            self.client.fetch(ReloadConfig())
+            self.client.fetch(ReloadConfig(settle=True))
         # Not the handshake's diagnostics, which go on naming a mistake after it has been mended.
         config = self.get(GetConfig())
         for line in config["diagnostics"]:

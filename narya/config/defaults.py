@@ -32,7 +32,7 @@ def choose_scope(entry: Mapping[str, Any]) -> tuple[Scope, str]:
     if "url" in entry:
         return "host", "it is remote"
     words = [str(word) for word in (entry["command"], *entry.get("args", ()))]
-    names = [_VERSION.sub("", word).replace("_", "-") for word in (PurePath(words[0]).name, *words[1:])]
+    names = [package_name(word) for word in (PurePath(words[0]).name, *words[1:])]
 
     def place_of(known: str) -> int | None:
         return next((index for index, name in enumerate(names) if name in known.split()), None)
@@ -46,6 +46,11 @@ def choose_scope(entry: Mapping[str, Any]) -> tuple[Scope, str]:
         if folders and ("cwd" in entry or all(folder.startswith(("/", "~", "${")) for folder in folders)):
             return "host", "it serves the folders that it is given"
     return "directory", "it may depend on where the agent works"
+
+
+def package_name(word: str) -> str:
+    """Without its version, and in one spelling."""
+    return _VERSION.sub("", word).replace("_", "-")
 
 
 def command_for_the_host(command: str, terminal_path: str | None, host_path: str | None) -> str:

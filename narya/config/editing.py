@@ -1,18 +1,28 @@
 """Changing config.toml for the user, with their comments and layout kept."""
 
 import fcntl
+import json
 import os
+import re
+import time
+import tomllib
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import tomlkit
-from tomlkit.items import InlineTable, Table
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import InlineTable, Item, Table
 
-from narya.config.loading import read_text, read_toml, unreadable
+from narya.config.loading import HALF_SAVED_WAIT, read_text, read_toml, unreadable
 from narya.errors import NaryaError, Problem
 from narya.home import Home, replace_private
+
+_UNWRITABLE = re.compile("[\0\x1b\ud800-\udfff]")
+_POLL = 0.1
 
 
 class ConfigFile:
@@ -44,7 +54,7 @@ class ConfigFile:
         for name, entry in entries.items():
             tables[name].update({key: _inline(value) for key, value in entry.items()})
         # At the very end, so that it comes between no comment and the table that the comment is about.
-        source = self._document.as_string()
+        source = self._document.as_string() if self._document.as_string().strip() else ""
         gap = "\n" * (2 - min(len(source) - len(source.rstrip("\n")), 2)) if source else ""
         addition = tomlkit.dumps({"servers": tables}).replace("[servers]\n", "").lstrip("\n")
         self._document = tomlkit.parse(source + gap + addition)
@@ -55,22 +65,27 @@ class ConfigFile:
 
     def remove(self, name: str) -> None:
         del self._declared["servers"][name]
-        removed = self._document["servers"][name]
-        # The parser counts the comments above the next table as the end of this one.
-        trailing = _trailing_comments(removed.as_string()) if isinstance(removed, Table) else ""
-        before = self._document.as_string()
-        del self._document["servers"][name]
-        after = self._document.as_string()
-        unchanged = len(os.path.commonprefix([before, after]))  # noqa: RUF071
-        place = after.rfind("\n", 0, unchanged) + 1
-        self._document = tomlkit.parse(after[:place] + trailing + after[place:])
+        if isinstance(servers := self._document["servers"], InlineTable):
+            del servers[name]
+            return
+        # A server's tables need not be together.
+        for key, part in self._document.body:
+            if key and key.key == "servers" and isinstance(part, Table):
+                part.value.body[:] = [
+                    (None, tomlkit.ws(_trailing_comments(item))) if own and own.key == name else (own, item)
+                    for own, item in part.value.body
+                ]
+        self._document = tomlkit.parse(self._document.as_string())
 
     def save(self) -> None:
         source, path = self._document.as_string(), self._home.config
         if source == self._source:
             return
+        if not _means(source, self._declared):
+            raise _cannot_edit(path)
         old = path.read_bytes() if path.exists() else b""
-        content = source.replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
+        # Never empty, which is how a file looks in the middle of a save.
+        content = (source or "\n").replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
         try:
             # Through a link, since many people keep the real file with their dotfiles.
             replace_private(path.resolve(), (BOM_UTF8 if old.startswith(BOM_UTF8) else b"") + content)
@@ -86,11 +101,44 @@ def editing(home: Home) -> Iterator[ConfigFile]:
     turn = os.open(home.logs, os.O_RDONLY)
     try:
         fcntl.flock(turn, fcntl.LOCK_EX)
+        _outwait_a_save(home.config)
         config = ConfigFile(home)
         yield config
         config.save()
+    except TOMLKitError as error:
+        raise _cannot_edit(home.config) from error
     finally:
         os.close(turn)
+
+
+def is_unwritable(value: Any) -> bool:
+    """Whether it has, at any depth, a character that cannot be saved in config.toml."""
+    if isinstance(value, dict | list):
+        return any(map(is_unwritable, [*value, *value.values()] if isinstance(value, dict) else value))
+    return isinstance(value, str) and bool(_UNWRITABLE.search(value))
+
+
+def _outwait_a_save(path: Path) -> None:
+    """To replace a file that an editor has just emptied would lose what it is about to write."""
+    with suppress(OSError):
+        while not (status := path.stat()).st_size and abs(time.time() - status.st_mtime) < HALF_SAVED_WAIT:
+            time.sleep(_POLL)
+
+
+def _means(source: str, intended: Mapping[str, Any]) -> bool:
+    def canonical(data: Mapping[str, Any]) -> str:
+        return json.dumps(
+            data, sort_keys=True, default=lambda each: float(each) if isinstance(each, Decimal) else str(each)
+        )
+
+    try:
+        return canonical({"servers": {}} | tomllib.loads(source)) == canonical(intended)
+    except ValueError:
+        return False
+
+
+def _cannot_edit(path: Path) -> NaryaError:
+    return unreadable(path, "this edit cannot be made safely, so nothing was written; make it by hand")
 
 
 def _inline(value: Any) -> Any:
@@ -101,9 +149,11 @@ def _inline(value: Any) -> Any:
     return table
 
 
-def _trailing_comments(table: str) -> str:
-    lines = table.splitlines(keepends=True)
-    start = len(lines)
-    while start and lines[start - 1].strip()[:1] in ("", "#"):
-        start -= 1
-    return "".join(lines[start:]).lstrip("\n")
+def _trailing_comments(item: Item) -> str:
+    """The parser counts the comments above the next table as the end of this one."""
+    comments = ""
+    for key, child in reversed(item.value.body if isinstance(item, Table) else []):
+        if key:
+            return (_trailing_comments(child) + comments).lstrip("\n")
+        comments = child.as_string() + comments
+    return comments.lstrip("\n")

@@ -25,6 +25,9 @@ from narya.errors import NaryaError, Problem
 from narya.home import Home
 from narya.masking import Secrets
 
+HALF_SAVED_WAIT = 3
+"""The seconds for which a file that looks cut short may be in the middle of a save."""
+
 _SECTIONS = {
     "host": TIMING_READERS,
     "catalogue": {"budget": whole_number(SMALLEST_BUDGET)},

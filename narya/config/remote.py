@@ -83,8 +83,9 @@ def _redirect_uri(uri: str) -> str:
 
 
 def _header_name(name: Any) -> str:
+    # The error quotes nothing, since a malformed name often has the secret in it.
     if not _HEADER_NAME.fullmatch(text(name)):
-        raise ValueError(f'"{name}" cannot name an HTTP header')
+        raise ValueError("a header's name is one word, such as X-Team; give its value separately")
     return text(name)
 
 

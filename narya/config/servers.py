@@ -95,5 +95,6 @@ def _folder(path: str) -> Path:
 
 def _variable_name(name: Any) -> str:
     if not name or "=" in text(name):
-        raise ValueError(f'"{name}" cannot name an environment variable')
+        # Not quoted, since what follows the "=" may be a secret.
+        raise ValueError('an environment variable needs a name with no "="; give its value separately')
     return text(name)

@@ -28,6 +28,6 @@ def run_until_signalled(
             ) as services:
                 on_ready()
                 while await anext(signals) == signal.SIGHUP:
-                    services.reloader.reload()
+                    await services.reloader.reload_when_saved()
 
     trio.run(main)

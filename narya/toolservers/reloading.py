@@ -6,7 +6,7 @@ from typing import Any
 
 import trio
 
-from narya.config.loading import load_config
+from narya.config.loading import HALF_SAVED_WAIT, load_config, read_text
 from narya.config.types import Config
 from narya.errors import NaryaError
 from narya.events import EventLog
@@ -17,8 +17,6 @@ from narya.toolservers.fleet import Fleet
 from narya.toolservers.surroundings import Surroundings
 
 _POLL = 0.5
-# An editor often empties or removes a file before it writes, and an empty config is a valid one.
-_POLLS_TO_BELIEVE_AN_EMPTY_FILE = 6
 _ERROR_LENGTH = 1000
 _STILL_IN_FORCE = ". The config from before that edit stays in force."
 
@@ -41,6 +39,7 @@ class Reloader:
         self.error: str | None = None
         self._host, self._fleet, self._events, self._declared = host, fleet, events, declared
         self._stamps, self._lasting, self._config = list(stamps), lasting_diagnostics, config
+        self._texts_in_force = _texts_of(host.home)
 
     @property
     def diagnostics(self) -> list[str]:
@@ -51,19 +50,34 @@ class Reloader:
         return self.diagnostics + ([self.error] if self.error else [])
 
     async def follow(self) -> None:
-        seen, polls_unchanged = self._stamps, 0
         while True:
             await trio.sleep(_POLL)
-            now = stamps_of(self._host.home)
-            seen, polls_unchanged = now, polls_unchanged + 1 if now == seen else 0
-            emptied = any(_size(old) and not _size(new) for old, new in zip(self._stamps, now, strict=True))
-            if now != self._stamps and polls_unchanged >= (_POLLS_TO_BELIEVE_AN_EMPTY_FILE if emptied else 1):
+            if await self._settle(_POLL):
                 self.reload()
+
+    async def reload_when_saved(self) -> None:
+        """At once, unless a file looks half-saved."""
+        await self._settle(0)
+        self.reload()
+
+    async def _settle(self, quiet: float) -> bool:
+        """Wait until the files have been still for `quiet` seconds. False if they have been read already."""
+        seen, still = stamps_of(self._host.home), 0.0
+        while seen != self._stamps and still < (HALF_SAVED_WAIT if self._looks_half_saved() else quiet):
+            await trio.sleep(_POLL)
+            now = stamps_of(self._host.home)
+            seen, still = now, still + _POLL if now == seen else 0
+        return seen != self._stamps
+
+    def _looks_half_saved(self) -> bool:
+        """Editors empty or remove a file and then write it. Its start alone is valid, but lacks rules."""
+        texts = zip(self._texts_in_force, _texts_of(self._host.home), strict=True)
+        return any(old != new and old.startswith(new) for old, new in texts)
 
     def reload(self) -> None:
         """A config that cannot be read leaves the running one in force."""
         host = self._host
-        self._stamps = stamps_of(host.home)
+        self._stamps, texts = stamps_of(host.home), _texts_of(host.home)
         try:
             config = load_config(host.home, host.environment, host.secrets, self._declared)
         except NaryaError as error:
@@ -73,6 +87,7 @@ class Reloader:
             host.log.error("%s", self.error)
             self._events.record(EventType.CONFIG_REJECTED, {"reason": self.error})
             return
+        self._texts_in_force = texts
         if config == self._config and self.error is None:
             return
         before, self._config, self.error = self._config.servers, config, None
@@ -83,7 +98,8 @@ class Reloader:
                 name for name, server in config.servers.items() if before.get(name, server) != server
             ],
         }
-        host.log.info("The config was reloaded: %s", changes)
+        told = "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names)
+        host.log.info("The config was reloaded: %s.", told or "no server changed")
         for line in config.diagnostics:
             host.log.warning("%s", line)
         self._events.record(EventType.CONFIG_RELOADED, changes)
@@ -104,5 +120,8 @@ def _stamp(path: Path) -> _Stamp:
     return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _size(stamp: _Stamp) -> int:
-    return stamp[0] if stamp else 0
+def _texts_of(home: Home) -> list[str]:
+    try:
+        return [read_text(home.config), read_text(home.variables)]
+    except NaryaError:
+        return ["", ""]

@@ -127,6 +127,7 @@ class Supervisor:
         self._machine.ping_interval = self.config.timing.ping_interval
         if config.target != before.target:
             self._use_target(sign_in)
+            self._machine.attempts = 0
             self._after_calls = self.restart
         elif self.dialer:
             self.dialer.timeout = self.config.timing.connect_timeout

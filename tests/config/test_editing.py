@@ -1,4 +1,5 @@
 import tomllib
+from threading import Timer
 
 import pytest
 
@@ -75,3 +76,38 @@ def test_a_broken_file_is_not_touched(home):
     with pytest.raises(NaryaError, match="line 1"), editing(Home(home)) as config:
         config.add("c", {"command": "c"})
     assert (home / "config.toml").read_text() == "[servers.a\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "left"),
+    [
+        (
+            "[servers.a]\nx = 1\n[servers.b]\nx = 2\n[servers.a.env]\nX = 1\n# Host.\n[host]\n",
+            "[servers.b]\nx = 2\n# Host.\n[host]\n",
+        ),
+        ("[servers.a]\nx = 1\n# Host.\n[host]\n[servers.a.env]\n# End.\n", "# Host.\n[host]\n# End.\n"),
+        ('[servers.a]\nx = """\n# text"""\n[host]\nx = 0.1\n', "[host]\nx = 0.1\n"),
+        ("[servers]\na.x = 1\nb = { x = 2 }\na.y = 1\n", "[servers]\nb = { x = 2 }\n"),
+    ],
+)
+def test_removing_takes_exactly_the_entry(home, source, left):
+    (home / "config.toml").write_text(source)
+    with editing(Home(home)) as config:
+        config.remove("a")
+    assert (home / "config.toml").read_text() == left
+
+
+def test_an_edit_that_would_not_read_back_is_refused(home, monkeypatch):
+    monkeypatch.setattr("narya.config.editing._trailing_comments", lambda _: "left = 1\n")
+    (home / "config.toml").write_text(WRITTEN)
+    with pytest.raises(NaryaError, match="nothing was written"), editing(Home(home)) as config:
+        config.remove("b")
+    assert (home / "config.toml").read_text() == WRITTEN
+
+
+def test_an_edit_waits_for_an_editor_that_has_emptied_the_file(home):
+    path = home / "config.toml"
+    path.write_text("")
+    Timer(0.2, path.write_text, [WRITTEN]).start()
+    with editing(Home(home)) as config:
+        assert list(config.servers) == ["a", "b"]

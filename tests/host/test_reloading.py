@@ -132,3 +132,23 @@ async def test_a_log_is_paged_newest_first(home):
         first = await eventually(newest)
         second = await host.client.logs("a", limit=2, cursor=first.next_cursor)
     assert [line.text for line in first.items + second.items] == ["three", "two", "one"]
+
+
+@pytest.mark.parametrize("cut_above", ["[servers", "deny"])
+async def test_a_half_saved_file_is_outwaited_even_when_a_reload_is_asked_for(home, cut_above):
+    async with host_on_file(home, {"a": sample_server() | {"deny": ["echo"]}}) as host:
+        path = home / "config.toml"
+        whole = path.read_text()
+        path.write_text(whole.partition(cut_above)[0])
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(lambda: host.client.reload_config(settle=True))
+            await trio.sleep(1.6)
+            path.write_text(whole)
+        assert not (await host.client.records(type="config.reloaded")).items
+
+
+async def test_a_new_target_starts_its_attempts_afresh(home):
+    async with host_on_file(home, {"a": {"command": "no-such-program"}}) as host:
+        await edit(host, {"a": {"typo": 1}})
+        assert (await host.client.tool_server("a")).attempts == 0
+    assert "The config was reloaded: changed a." in (home / "logs/host.log").read_text()
