@@ -52,7 +52,7 @@ def import_servers(files: tuple[str, ...], dry_run: bool) -> None:
     host_environment = login_environment(os.environ)[0]
     known = host_environment | read_variables(home.variables)[0]
     with nullcontext(ConfigFile(home)) if dry_run else editing(home) as config:
-        plan = Plan(config.servers, declared)
+        plan = Plan(config.servers, declared, known)
         _apply(plan, config, host_environment.get("PATH"))
     _report(plan, home, dry_run)
     _report_variables(plan, home, known)
@@ -66,7 +66,7 @@ def import_servers(files: tuple[str, ...], dry_run: bool) -> None:
         _tell("\nSo that nothing runs twice, make these changes and restart each agent.")
     for step in steps:
         _report_handover(step, _bridge_command(home))
-    if not (all_read and all_up and (plan.servers or not plan.skipped)):
+    if not (all_read and all_up and (plan.servers or plan.edited or not plan.skipped)):
         raise SystemExit(1)
 
 
@@ -133,7 +133,7 @@ def _report(plan: Plan, home: Home, dry_run: bool) -> None:
         gap = "\n" if new else ""
         say(f"{gap}{count(same, 'server')} {'is' if same == 1 else 'are'} declared already.")
     _list("Notes:", [(server.name, line) for server in plan.servers for line in server.notes])
-    skipped = [*plan.skipped, *((each, "it is Narya itself") for each in plan.own_entries)]
+    skipped = [*plan.edited, *plan.skipped, *((each, "it is Narya itself") for each in plan.own_entries)]
     _list("Not imported:", [(each.name, f"{why} ({_origin(each)})") for each, why in skipped])
 
 
@@ -185,7 +185,8 @@ def _report_handover(step: Handover, bridge: Sequence[str]) -> None:
         _tell(f"From {_short(path)}{under}, remove: {', '.join(names)}", "  ")
     if step.dialect.hides_switches:
         _tell(
-            "Switches in its settings window cannot be read: deny those tools here first.",
+            "Switches in its settings window cannot be read. First add the tools that are off there to "
+            "each server's deny list in Narya's config.toml.",
             "  ",
         )
     if step.add_to:

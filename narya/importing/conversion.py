@@ -1,7 +1,6 @@
 """From one server as an agent declares it to an entry for config.toml."""
 
 import os
-import re
 import shlex
 from collections.abc import Callable, Mapping
 from itertools import pairwise
@@ -10,6 +9,7 @@ from typing import Any
 from attrs import frozen
 
 from narya.config.defaults import choose_scope
+from narya.config.editing import is_unwritable
 from narya.config.servers import mistake_in
 from narya.config.table import list_of, seconds, subtable, table_of, text
 from narya.importing.documents import Document, table_at
@@ -30,7 +30,6 @@ _DENY = ("excludeTools", "disabled_tools", "disabledTools")
 # Labels, and what a dialect's own reader of rules has dealt with.
 _PASSED_OVER = ("type", "name", "description", "source", "gallery", "version", "default_tools_approval_mode")
 _OAUTH = {"clientid": "client_id", "clientsecret": "client_secret", "redirecturi": "redirect_uri"}
-_UNWRITABLE = re.compile("[\0\x1b\ud800-\udfff]")
 
 
 class OwnEntryError(ValueError):
@@ -71,6 +70,11 @@ def convert(declared: Declared) -> Converted:
     elif "command" in fields:
         entry = unwrap(_take_command(fields, translate), notes)
         rules &= Rules(deny=names(entry.pop("deny", None)))
+    elif project and rules != Rules():
+        raise ValueError(
+            "it only restricts a server that is declared elsewhere, and its rules were not carried over; "
+            "write them in that server's entry in config.toml"
+        )
     else:
         raise ValueError("it has no command or url, as with a server that an extension runs")
     _place(entry, declared, notes)
@@ -90,7 +94,7 @@ def convert(declared: Declared) -> Converted:
     if left := [key for key, value in fields.items() if value and key not in (*_PASSED_OVER, "tools")]:
         notes.append(f"not carried over: {', '.join(left)}")
     whole = entry | rules.as_entry()
-    if _is_unwritable(whole):
+    if is_unwritable(whole):
         raise ValueError("it holds a control character or broken Unicode")
     if mistake := mistake_in(name, whole):
         raise ValueError(mistake)
@@ -114,8 +118,12 @@ def _flatten(entry: Any) -> Document:
 
 
 def _take(fields: Document, key: str, read: Callable[[Any], Any]) -> Any:
+    return _read(key, fields.pop(key), read) if key in fields else None
+
+
+def _read(key: str, value: Any, read: Callable[[Any], Any]) -> Any:
     try:
-        return read(fields.pop(key)) if key in fields else None
+        return read(value)
     except ValueError as error:
         raise ValueError(f"{key}: {error}") from None
 
@@ -136,7 +144,7 @@ def _take_command(fields: Document, translate: Translator) -> Document:
     if isinstance(command, str):
         # Cursor takes a whole command line here. A path may have spaces, but not before its first slash.
         is_line = " " in command.partition("/")[0] and not fields.get("args")
-        fields["command"] = shlex.split(command) if is_line else [command]
+        fields["command"] = _read("command", command, shlex.split) if is_line else [command]
     program, *args = _take(fields, "command", list_of(translate)) or [""]
     args += _take(fields, "args", list_of(translate)) or []
     env = _take(fields, "env", _values(translate)) or {}
@@ -167,11 +175,12 @@ def _take_oauth(fields: Document, translate: Translator) -> Document:
         if not value or plain == "enabled":
             continue
         if plain in _OAUTH:
-            oauth[_OAUTH[plain]] = translate(value)
+            oauth[_OAUTH[plain]] = _read(f"oauth.{key}", value, translate)
         elif plain in ("scope", "scopes"):
-            oauth["scopes"] = " ".join(sorted(names(value))).split()
+            oauth["scopes"] = " ".join(sorted(_read(f"oauth.{key}", value, names))).split()
         elif plain == "callbackport":
-            oauth["redirect_uri"] = f"http://localhost:{literal(text(value))}/callback"
+            port = literal(_read(f"oauth.{key}", value, text))
+            oauth["redirect_uri"] = f"http://localhost:{port}/callback"
         else:
             fields[f"oauth.{key}"] = value
     return oauth
@@ -213,9 +222,3 @@ def _variable_name(value: Any) -> str:
     if not (name.isascii() and name.isidentifier()):
         raise ValueError("expected the name of a variable")
     return name
-
-
-def _is_unwritable(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_is_unwritable, [*value, *value.values()] if isinstance(value, dict) else value))
-    return isinstance(value, str) and bool(_UNWRITABLE.search(value))

@@ -3,8 +3,8 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from itertools import chain, count
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count, takewhile
 from pathlib import PurePath
 from typing import Any
 
@@ -16,10 +16,12 @@ from narya.config.table import text
 from narya.errors import NaryaError, Problem
 from narya.importing.conversion import Converted, OwnEntryError, convert
 from narya.importing.documents import Document, table_at
+from narya.importing.references import filled_in
 from narya.importing.rules import Rules
 from narya.importing.sources import Declared
+from narya.importing.wrappers import program_of
 
-_CONNECTION = ("args", "env", "cwd", "url", "headers", "oauth")
+_CONNECTION = ("command", "args", "env", "cwd", "url", "headers", "oauth")
 
 
 @define
@@ -48,15 +50,24 @@ class Server:
 
 
 class Plan:
-    def __init__(self, existing: Mapping[str, Any], declared: Iterable[Declared]) -> None:
+    def __init__(
+        self, existing: Mapping[str, Any], declared: Iterable[Declared], variables: Mapping[str, str]
+    ) -> None:
         self.skipped: list[tuple[Declared, str]] = []
+        self.edited: list[tuple[Declared, str]] = []
+        """Those that the config has with other settings, each with how they differ."""
         self.own_entries: list[Declared] = []
+        self._variables = variables
         self._taken = set(existing)
-        self._alike: dict[str, list[Server]] = defaultdict(list)
         broken = {name for name, entry in existing.items() if mistake_in(name, table_at(entry))}
-        for name, entry in existing.items():
-            if name not in broken:
-                self._alike[_connection(entry)].append(Server(name, dict(entry), entry))
+        self._existing = {
+            name: Server(name, dict(entry), entry) for name, entry in existing.items() if name not in broken
+        }
+        self._alike: dict[str, list[Server]] = defaultdict(list)
+        for server in self._existing.values():
+            self._alike[self._connection(server.entry)].append(server)
+        origins = []
+        self._twins: dict[str, list[Converted]] = defaultdict(list)
         # A server for all projects has first claim on its name.
         for each in sorted(declared, key=lambda each: each.project is not None):
             try:
@@ -70,17 +81,24 @@ class Plan:
                     # A second copy under another name would run without that entry's rules.
                     self.skipped.append((each, "its entry in config.toml has a mistake; mend that first"))
                 else:
-                    self._take(origin)
+                    origins.append(origin)
+                    self._twins[self._connection(origin.entry)].append(origin)
+        for origin in origins:
+            self._take(origin)
         met = [server for alike in self._alike.values() for server in alike if server.origins]
         self.servers = sorted(met, key=lambda server: server.name)
         for server in self.servers:
             server.notes += _remarks(server)
 
     def _take(self, origin: Converted) -> None:
-        alike = self._alike[_connection(origin.entry)]
+        alike = self._alike[self._connection(origin.entry)]
         ranked = [(_fit(server, origin), server.name == origin.name, server) for server in alike]
         fit, _, server = max(ranked, key=lambda each: each[:2], default=(0, False, None))
         if server is None or not fit:
+            # A second copy would undo the user's edits, such as a rule or a secret moved to .env.
+            if reason := self._edited_namesake(origin):
+                self.edited.append((origin.declared, reason))
+                return
             server = Server(self._free_name(origin), dict(origin.entry))
             alike.append(server)
         entry = server.entry
@@ -103,13 +121,64 @@ class Plan:
         if len(self._taken) >= limits.SERVERS:
             message = f"The import would pass the limit of {limits.SERVERS:,} servers. Nothing was written."
             raise NaryaError(Problem.BAD_CONFIG, message)
-        declared = origin.declared
-        owner = declared.project.name if declared.project else declared.source.dialect.agent
-        suffix = re.sub(r"\W+", "-", owner.lower())[:20].strip("-") if declared.source.is_live else ""
-        stem = f"{origin.name}-{suffix}" if suffix else origin.name
-        choices = chain([origin.name, stem], (f"{stem}-{number}" for number in count(2)))
-        self._taken.add(name := next(name for name in choices if name not in self._taken))
+        self._taken.add(name := next(name for name in _names_for(origin) if name not in self._taken))
         return name
+
+    def _edited_namesake(self, origin: Converted) -> str | None:
+        """How the config's own entry for this server differs from it, if there is one."""
+        theirs = self._target(origin.entry)
+        found = []
+        # Identical servers were merged under the name of any one of them.
+        for twin in self._twins[self._connection(origin.entry)]:
+            names = _names_for(twin)
+            for name in (next(names), *takewhile(self._taken.__contains__, names)):
+                if (server := self._existing.get(name)) and _reaches(server, origin):
+                    ours = self._target(server.entry)
+                    if program_of(ours) == program_of(theirs):
+                        keys = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
+                        found.append((bool(server.origins), name, keys or ["other settings"]))
+        if not found:
+            return None
+        _, name, keys = min(found)
+        return (
+            f'config.toml has it as "{name}", which differs in {", ".join(keys)}; '
+            "to have both, give that entry another name"
+        )
+
+    def _target(self, entry: Document) -> Document:
+        def plain(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: plain(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return list(map(plain, value))
+            return filled_in(text(value), self._variables)
+
+        return {key: plain(entry[key]) for key in _CONNECTION if entry.get(key)}
+
+    def _connection(self, entry: Document) -> str:
+        target = self._target(entry)
+        return json.dumps(target | {"command": PurePath(target.get("command", "")).name}, sort_keys=True)
+
+
+def _names_for(origin: Converted) -> Iterator[str]:
+    declared = origin.declared
+    owner = declared.project.name if declared.project else declared.source.dialect.agent
+    suffix = re.sub(r"\W+", "-", owner.lower())[:20].strip("-") if declared.source.is_live else ""
+    stem = f"{origin.name}-{suffix}" if suffix else origin.name
+    yield from dict.fromkeys([origin.name, stem])
+    yield from (f"{stem}-{number}" for number in count(2))
+
+
+def _reaches(server: Server, origin: Converted) -> bool:
+    """False for an entry that is kept out of the project that `origin` is for."""
+    return all(
+        project in server.entry.get("only_in", [project]) and not _excludes(server, project)
+        for project in origin.entry.get("only_in", ())
+    )
+
+
+def _excludes(server: Server, project: str) -> bool:
+    return any(map(PurePath(project).is_relative_to, server.rules.not_in))
 
 
 def _fit(server: Server, origin: Converted) -> int:
@@ -126,18 +195,7 @@ def _fit(server: Server, origin: Converted) -> int:
         return 3
     if "only_in" in server.entry:
         return int(server.rules == origin.rules)
-    excluded = any(map(PurePath(project).is_relative_to, server.rules.not_in))
-    return 0 if excluded or not server.rules.enabled or not origin.rules.enabled else 2
-
-
-def _connection(entry: Document) -> str:
-    def plain(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: plain(item) for key, item in value.items()}
-        return list(map(plain, value)) if isinstance(value, list) else text(value)
-
-    parts = {key: plain(entry[key]) for key in _CONNECTION if entry.get(key)}
-    return json.dumps([PurePath(str(entry.get("command"))).name, parts], sort_keys=True)
+    return 0 if _excludes(server, project) or not server.rules.enabled or not origin.rules.enabled else 2
 
 
 def _remarks(server: Server) -> list[str]:

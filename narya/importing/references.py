@@ -1,7 +1,7 @@
 """From an agent's way of writing variables to Narya's."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -33,6 +33,11 @@ def needed_variables(value: Any) -> list[str]:
         return _NEEDED.findall(value)
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return [name for item in items for name in needed_variables(item)]
+
+
+def filled_in(value: str, variables: Mapping[str, str]) -> str:
+    """With each variable that has a value replaced by it."""
+    return _NEEDED.sub(lambda each: literal(variables[each[1]]) if each[1] in variables else each[0], value)
 
 
 class Translator:

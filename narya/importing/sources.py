@@ -1,6 +1,7 @@
 """Finding the agents' files, and the servers in each with the rules that hold for them."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,7 @@ def named(file: str) -> Source:
     for dialect in DIALECTS:
         for parts in (Path(each).parts for each in dialect.project_files):
             if path.parts[-len(parts) :] == parts:
-                return Source(dialect, path, read_document(path), path.parents[len(parts) - 1])
+                return Source(dialect, path, read_document(path), path.parents[len(parts) - 1].resolve())
     alike = [dialect for dialect, own in _user_files() if own.name == path.name]
     return _loose(read_text(path), path, alike[0] if len(set(alike)) == 1 else None)
 
@@ -88,18 +89,19 @@ def declared_in(source: Source) -> list[Declared]:
     if not own and not any(local.values()):
         return []
     documents = [source.document]
-    if source.project and dialect.rules:
-        documents += [read_document(locate(file)) for file in dialect.files]
+    if source.is_live and dialect.rules:
+        # An agent merges its files, so a server's rules may be in another than its entry.
+        paths = [locate(file) for file in dialect.files]
+        paths += [source.project / file for file in dialect.project_files] if source.project else []
+        documents += [read_document(path) for path in paths if path != source.path]
+    project_tables = _project_tables(documents if dialect.has_projects else [])
     common = _inline(dialect, documents)
     if source.is_live:
         common += _read({locate(file): read for file, read in dialect.rule_files.items()})
 
     def settings_of(project: Path) -> _Settings:
-        tables = [
-            table_at(document, "projects", str(project)) for document in documents if dialect.has_projects
-        ]
         files = {project / file: read for file, read in dialect.project_rule_files.items()}
-        return common + _inline(dialect, tables) + _read(files)
+        return common + _inline(dialect, project_tables[project.resolve()]) + _read(files)
 
     if source.project:
         return list(_declare(source, own, source.project, settings_of(source.project)))
@@ -112,6 +114,16 @@ def declared_in(source: Source) -> list[Declared]:
     for project, entries in local.items():
         servers += _declare(source, entries, project, by_project.get(project, common))
     return servers
+
+
+def _project_tables(documents: list[Document]) -> defaultdict[Path, list[Document]]:
+    """By real path, since a project may be named through a link."""
+    tables = defaultdict(list)
+    for document in documents:
+        for folder, table in table_at(document, "projects").items():
+            if _exists(Path(folder)):
+                tables[Path(folder).resolve()].append(table_at(table))
+    return tables
 
 
 def _by_project(

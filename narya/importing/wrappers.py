@@ -5,10 +5,14 @@ from itertools import pairwise
 from pathlib import PurePath
 from typing import Any
 
+from narya.config.defaults import package_name
 from narya.importing.documents import Document
 
 _MCP_REMOTE = re.compile(r"(.*/)?mcp-remote(@[^/]*)?")
 _LAUNCHERS = ("npx", "bunx", "pnpx", "pnpm", "npm", "yarn", "bun", "mcp-remote")
+_RUNNER = re.compile(r"[bp]?npx|p?npm|yarn|bunx?|deno|node|uvx?|pipx|python[\d.]*|docker|podman")
+_VERBS = ("run", "dlx", "exec", "tool", "x")
+_OPTION_WITH_VALUE = re.compile(r"-[ev]|--(env|env-file|volume|mount|name|network|directory|with|python)")
 _HARMLESS = ("--allow-http", "--debug", "--silent", "--enable-proxy")
 _NARYA = re.compile(r"(.*/)?narya(-host)?([@=][^/]*)?")
 _HEADER_VARIABLE = re.compile(r"\$?\$\{([A-Za-z_]\w*)\}")
@@ -78,6 +82,20 @@ def unwrap(entry: Document, notes: list[str]) -> Document:
     if unused := sorted(env.keys() - used):
         notes.append(f"not carried over: {', '.join(unused)}, in mcp-remote's env")
     return remote
+
+
+def program_of(entry: Document) -> str:
+    """What stays the same when an entry's settings are edited: its address, its package or its program."""
+    if "url" in entry:
+        return re.sub(r"(?<=//)[^/]*@|/?([?#].*)?$", "", entry["url"])
+    words = _words(entry)
+    program = PurePath(words[0]).name
+    operands = (
+        package_name(word)
+        for before, word in pairwise(words)
+        if not (word.startswith("-") or word in _VERBS or _OPTION_WITH_VALUE.fullmatch(before))
+    )
+    return next(operands, program) if _RUNNER.fullmatch(program) else package_name(program)
 
 
 def name_for(entry: Document) -> str:

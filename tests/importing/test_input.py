@@ -141,3 +141,18 @@ def test_no_input_crashes_it_or_gives_an_entry_that_the_config_rejects(
     run_import(path, exit_code=None)
     assert servers_in(home) == written
     path.unlink()
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ({"url": "http://127.0.0.1:9/", "headers": {"Authorization: Bearer hunter2": ""}}, "headers: "),
+        ({"command": "x", "env": {"K=hunter2": ""}}, "env: "),
+        ({"command": "x 'hunter2"}, "command: No closing quotation"),
+        ({"url": "http://127.0.0.1:9/", "oauth": {"clientId": ["hunter2"]}}, "oauth.clientId: expected text"),
+    ],
+)
+def test_a_malformed_field_is_named_and_not_quoted(run_import, entry, cause):
+    shown = run_import("-", paste=json.dumps({"a": entry}), exit_code=1)
+    assert cause in shown
+    assert "hunter2" not in shown

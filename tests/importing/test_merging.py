@@ -102,3 +102,55 @@ def test_a_server_stays_with_its_agent_if_importing_it_would_lift_a_restriction(
     save(CURSOR, {"mcpServers": servers})
     assert "remove" not in run_import(exit_code=1)
     assert list(servers_in(home)) == ["notes"]
+
+
+def test_a_secret_that_was_moved_to_a_variable_is_not_written_again(run_import, home):
+    mine = '[servers.mine]\ncommand = "notes"\nenv = { KEY = "${API_KEY}" }\ndeny = ["drop"]\n'
+    (home / "config.toml").write_text(mine)
+    (home / ".env").write_text("API_KEY=hunter2\n")
+    save(CURSOR, {"mcpServers": {"notes": NOTES | {"env": {"KEY": "hunter2"}}}})
+    assert "1 server is declared already" in run_import()
+    assert (home / "config.toml").read_text() == mine
+
+
+def test_edited_entries_stand_though_namesakes_found_together_are_both_imported(run_import, home):
+    one, two = ({"command": "npx", "args": ["-y", "notes@1", folder]} for folder in ("/one", "/two"))
+    save(CURSOR, {"mcpServers": {"notes": one, "twin": one}})
+    save(GEMINI, {"mcpServers": {"notes": two}})
+    run_import()
+    assert list(servers_in(home)) == ["notes", "notes-gemini-cli"]
+    assert "Not imported" not in run_import()
+
+    config = home / "config.toml"
+    edited = config.read_text().replace("notes@1", "notes@2") + "enabled = false\n"
+    config.write_text(edited)
+    assert run_import().count("which differs in args") == 3
+    assert config.read_text() == edited
+
+
+def test_a_namesake_for_another_project_or_package_is_still_imported(run_import, home, scratch):
+    for project in ("one", "two"):
+        run_import(save(scratch / project / ".mcp.json", {"mcpServers": {"notes": NOTES}}))
+    for package in ("first", "second"):
+        run_import("-", paste=f'"db": {{"command": "npx", "args": ["-y", "{package}"]}}')
+    assert list(servers_in(home)) == ["notes", "notes-two", "db", "db-2"]
+
+
+def test_rules_hold_from_an_agents_other_file(run_import, home):
+    save(".config/opencode/opencode.json", {"mcp": {"notes": {"command": ["notes"]}}})
+    save(".config/opencode/opencode.jsonc", {"permission": {"notes_drop": "deny"}})
+    run_import()
+    assert servers_in(home)["notes"]["deny"] == ["drop"]
+
+
+def test_a_project_named_through_a_link_keeps_its_switches(run_import, home, scratch):
+    project = save(scratch / "app/.mcp.json", {"mcpServers": {"notes": NOTES}}).parent
+    (scratch / "link").symlink_to(project)
+    save(".claude.json", {"projects": {str(project): {"disabledMcpjsonServers": ["notes"]}}})
+    run_import(scratch / "link/.mcp.json")
+    assert servers_in(home)["notes"]["enabled"] is False
+
+
+def test_a_projects_entry_with_only_rules_is_reported_as_that(run_import, scratch):
+    path = save(scratch / "app/.codex/config.toml", '[mcp_servers.notes]\ndisabled_tools = ["drop"]\n')
+    assert "its rules were not carried over" in run_import(path, exit_code=1)
