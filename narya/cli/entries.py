@@ -1,6 +1,7 @@
 """`narya add` and `narya remove`."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,15 +16,26 @@ from narya.cli.options import command, current_home
 from narya.cli.output import note, say
 from narya.client.blocking import Client
 from narya.config.defaults import choose_scope, command_for_the_host
-from narya.config.editing import editing
+from narya.config.editing import editing, is_unwritable
 from narya.config.servers import mistake_in
 from narya.errors import NaryaError, NoHostError, Problem, unknown_server
 from narya.host.login_shell import login_environment
 from narya.operations import ReloadConfig
 from narya.text import printable
 
+_BARE_ADDRESS = re.compile(r"([\w.-]+:\d+|localhost|[\w-]+(\.[\w-]+)+(?=/))(/.*)?")
 
-@command("add time -- uvx mcp-server-time", "add tracker https://tracker.example/mcp")
+
+class _TakesACommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            hint = "If it is the server's, put -- before the command: narya add NAME -- COMMAND..."
+            raise click.UsageError(f"{printable(error.format_message())}\n{hint}", ctx) from error
+
+
+@command("add time -- uvx mcp-server-time", "add tracker https://tracker.example/mcp", cls=_TakesACommand)
 @click.argument("name")
 @click.argument("target", nargs=-1, required=True, metavar="(URL | -- COMMAND...)")
 @click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="A variable for the command.")
@@ -34,13 +46,16 @@ def add(
 ) -> None:
     """Declare a server, and show whether it connects."""
     remarks: list[str] = []
+    if len(target) == 1 and _BARE_ADDRESS.fullmatch(target[0]) and not _is_relative_path(target[0]):
+        raise click.UsageError("That looks like an address. Put http:// or https:// in front of it.")
     is_url = len(target) == 1 and "://" in target[0] and " " not in target[0]
     entry = {"url": target[0]} if is_url else _command_entry(target, remarks)
-    entry |= {
-        key: table for key, table in (("env", _table(env, "=")), ("headers", _table(header, ":"))) if table
-    }
+    tables = {"env": _table("--env", env, "="), "headers": _table("--header", header, ":")}
+    entry |= {key: table for key, table in tables.items() if table}
     chosen, why = (scope, "as you asked") if scope else choose_scope(entry)
     entry["scope"] = chosen
+    if key := next((key for key, value in entry.items() if is_unwritable(value)), None):
+        raise click.UsageError(f"{key}: it has an escape character, or is not UTF-8.")
     if mistake := mistake_in(name, entry):
         raise click.UsageError(printable(mistake))
 
@@ -48,14 +63,15 @@ def add(
     with editing(home) as config:
         if name not in config.servers:
             config.add(name, entry)
-            say("\n".join([f'Added {name}, with scope = "{chosen}": {why}.', *remarks, ""]))
+            outcome = [f'Added {name}, with scope = "{chosen}": {why}.', *remarks]
         elif config.servers[name] == entry:
-            say(f"{name} is declared already.\n")
+            outcome = [f"{name} is declared already."]
         else:
             message = (
                 f'A different server is declared as "{name}". Choose another name, or remove that one first.'
             )
             raise NaryaError(Problem.BAD_CONFIG, message)
+    say("\n".join([*outcome, ""]))
     if not show_first_results(Link(start=True, reload=True), [name]):
         note(f"\nIt stays in {home.config}, and is tried again.")
         raise SystemExit(1)
@@ -95,8 +111,9 @@ def _is_relative_path(word: str) -> bool:
     return not word.startswith("/") and ("." in word or "/" in word) and os.path.exists(word)  # noqa: PTH110
 
 
-def _table(pairs: Sequence[str], separator: str) -> Mapping[str, str]:
-    if malformed := [pair for pair in pairs if separator not in pair]:
-        raise click.UsageError(printable(f'"{malformed[0]}" is not NAME{separator}VALUE.'))
+def _table(option: str, pairs: Sequence[str], separator: str) -> Mapping[str, str]:
+    if any(separator not in pair for pair in pairs):
+        # Not quoted, since it may be a secret.
+        raise click.UsageError(f'Each {option} is NAME{separator}VALUE, but one has no "{separator}".')
     split = [pair.split(separator, 1) for pair in pairs]
     return {name.strip(): value.strip() if separator == ":" else value for name, value in split}

@@ -9,7 +9,8 @@ from typing import Any
 import click
 
 from narya.cli.connect import Link
-from narya.cli.output import Cell, Styled, duration, format_table, print_fields, say, seconds_since, waiting
+from narya.cli.names import explaining_switched_off
+from narya.cli.output import Cell, Styled, duration, format_rows, print_fields, say, seconds_since, waiting
 from narya.home import Home
 from narya.operations import GetToolServer, ListToolServers
 from narya.text import count
@@ -20,13 +21,14 @@ Health = Mapping[str, Any]
 COLOURS = {"connected": "green", "connecting": "yellow", "down": "red", "waiting-for-sign-in": "magenta"}
 _HEADER = ["SERVER", "STATUS", ">FOR", ">CALLS", ">TOOLS", ">CONTEXT", ">PING"]
 _POLL = 0.05
+_MOST_FIRST_RESULTS = 10
 
 
 def read_health(
     link: Link, name: str | None, *, settle: bool, only: Collection[str] | None = None
 ) -> tuple[bytes, list[Health]]:
     """One server's health or all of them, as a body and as entries. `settle` first outwaits `connecting`."""
-    with waiting("Waiting for servers"):
+    with waiting("Waiting for servers"), explaining_switched_off(link.home, name):
         pause = _POLL
         while True:
             body = link.client.fetch(ListToolServers() if name is None else GetToolServer(name))
@@ -42,12 +44,23 @@ def read_health(
 def show_first_results(link: Link, names: Collection[str]) -> bool:
     """Wait for these servers' first attempts, and show how they went. False if any is down."""
     _, servers = read_health(link, None, settle=True, only=names)
-    click.echo(format_health(servers))
+    if len(servers) <= _MOST_FIRST_RESULTS:
+        click.echo(format_health(servers))
+    elif troubled := [server for server in servers if server["status"] != "connected"]:
+        click.echo(format_health(troubled))
+        say(f"\n{summary(servers)}\nTo see what a server wrote, run: narya logs NAME")
+    else:
+        say(summary(servers))
     return all(server["status"] != "down" for server in servers)
 
 
-def format_health(servers: Sequence[Health], *, pings: bool = True) -> str:
-    return format_table(_HEADER if pings else _HEADER[:-1], [_row(server, pings) for server in servers])
+def format_health(servers: Sequence[Health]) -> str:
+    return "\n".join(health_rows(servers, pings=True))
+
+
+def health_rows(servers: Sequence[Health], *, pings: bool) -> list[str]:
+    """The header, and then each server's lines."""
+    return format_rows(_HEADER if pings else _HEADER[:-1], [_row(server, pings) for server in servers])
 
 
 def summary(servers: Sequence[Health]) -> str:

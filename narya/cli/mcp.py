@@ -3,14 +3,14 @@
 import click
 
 from narya.bridge.relay import Bridge
-from narya.cli.names import server_argument
+from narya.cli.names import complete_servers, server_argument
 from narya.cli.options import command, current_home
 from narya.text import printable
 
 
 @command("mcp", "mcp git", "mcp --only git,time")
 @server_argument(required=False)
-@click.option("--only", metavar="A,B", help="Merge only these servers.")
+@click.option("--only", metavar="A,B", shell_complete=complete_servers, help="Merge only these servers.")
 def mcp(name: str | None, only: str | None) -> None:
     """Be an agent's stdio MCP server.
 

@@ -1,26 +1,51 @@
 """Server names as arguments, which the shell can complete with no host running."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
 
 from narya.cli.options import command, home_of
-from narya.errors import NaryaError
+from narya.errors import NaryaError, Problem
 from narya.home import Home
 
 
-def declared_names(home: Home) -> list[str]:
+def declared_servers(home: Home) -> dict[str, Any]:
+    """The entries as written, or none if the config cannot be read."""
     from narya.config.loading import read_toml
 
-    with suppress(NaryaError, TypeError):
-        return sorted(read_toml(home.config).get("servers", {}))
-    return []
+    with suppress(NaryaError):
+        if isinstance(servers := read_toml(home.config).get("servers"), dict):
+            return servers
+    return {}
+
+
+def declared_names(home: Home) -> list[str]:
+    return sorted(declared_servers(home))
+
+
+@contextmanager
+def explaining_switched_off(home: Home, name: str | None) -> Iterator[None]:
+    """The host ignores an entry with `enabled = false`, and so calls it unknown."""
+    try:
+        yield
+    except NaryaError as error:
+        entry = declared_servers(home).get(name) if name and error.problem is Problem.UNKNOWN_SERVER else None
+        if isinstance(entry, dict) and entry.get("enabled") is False:
+            message = f'"{name}" is switched off. To use it, take `enabled = false` out of {home.config}.'
+            raise NaryaError(Problem.UNKNOWN_SERVER, message) from error
+        raise
 
 
 def complete_server(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
     return [name for name in declared_names(home_of(ctx)) if name.startswith(start) and name.isprintable()]
+
+
+def complete_servers(ctx: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    """The last of a list with commas."""
+    *given, last = start.split(",")
+    return [",".join([*given, name]) for name in complete_server(ctx, parameter, last) if name not in given]
 
 
 def server_argument(name: str = "name", *, required: bool = True) -> Callable[[Any], Any]:

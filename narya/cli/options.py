@@ -36,12 +36,14 @@ def home_of(ctx: click.Context) -> Home:
     return Home(ctx.meta.get(_HOME))
 
 
-def command(*examples: str, name: str | None = None) -> Callable[[Callable[..., Any]], click.Command]:
+def command(
+    *examples: str, name: str | None = None, cls: type[click.Command] = click.Command
+) -> Callable[[Callable[..., Any]], click.Command]:
     """A command that takes --home, and shows examples in its help."""
 
     def decorate(function: Callable[..., Any]) -> click.Command:
         epilog = "\b\nExample:\n" + "\n".join(f"  narya {example}" for example in examples)
         summary = (inspect.getdoc(function) or "").partition("\n")[0]
-        return home_option(click.command(name, epilog=epilog, short_help=summary)(function))
+        return home_option(click.command(name, cls, epilog=epilog, short_help=summary)(function))
 
     return decorate

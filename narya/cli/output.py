@@ -19,6 +19,7 @@ from narya.text import printable, shorten
 
 _GAP = "  "
 _NARROWEST_TAIL = 36
+_NARROWEST_CAP = 20
 _ERASE_LINE = "\r\x1b[K"
 _QUIET_WAIT = 0.5
 _RAW_CONTROL = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -56,10 +57,16 @@ def print_body(body: bytes) -> None:
 
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[Cell]], *, cut_tail: bool = False) -> str:
-    """A column whose heading starts with ">" is set to the right.
+    return "\n".join(format_rows(header, rows, cut_tail=cut_tail))
+
+
+def format_rows(
+    header: Sequence[str], rows: Sequence[Sequence[Cell]], *, cut_tail: bool = False
+) -> list[str]:
+    """The header and each row, as text. A column whose heading starts with ">" is set to the right.
 
     The last cell of a short row, or of a last column set to the left, takes the rest of the line. On a
-    terminal it is wrapped, or cut with `cut_tail`.
+    terminal it is wrapped, or cut with `cut_tail`, and a name too long for its column ends its line.
     """
     to_right = [heading.startswith(">") for heading in header]
     headings = [Styled(heading.lstrip(">"), "dim") for heading in header]
@@ -67,18 +74,44 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[Cell]], *, cut_t
     split = [
         (row, None) if len(row) == len(header) and to_right[-1] else (row[:-1], row[-1]) for row in table
     ]
-    widths = [
-        max((_width(cells[column].text) for cells, _ in split if column < len(cells)), default=0)
-        for column in range(len(header))
-    ]
-    lines = []
+    widths = _column_widths(split, len(header))
+    texts = []
     for cells, tail in split:
-        line = "".join(_pad(*column) + _GAP for column in zip(cells, widths, to_right, strict=False))
+        line, indent = "", 0
+        for cell, width, is_right in zip(cells, widths, to_right, strict=False):
+            indent += width + len(_GAP)
+            fits = _width(cell.text) <= width
+            line += _pad(cell, width, is_right) + _GAP if fits else paint(*cell) + "\n" + " " * indent
         if tail:
-            indent = sum(widths[: len(cells)]) + len(_GAP) * len(cells)
             line += _fit(tail, indent, cut_tail)
-        lines += [part.rstrip() for part in line.split("\n")]
-    return "\n".join(lines)
+        texts.append("\n".join(part.rstrip() for part in line.split("\n") if part.strip()))
+    return texts
+
+
+def screen_rows(text: str) -> int:
+    """How many rows of the terminal it takes."""
+    columns = shutil.get_terminal_size().columns
+    return sum(max(-(-_width(line) // columns), 1) for line in click.unstyle(text).split("\n"))
+
+
+def _column_widths(rows: Sequence[tuple[list[Styled], Styled | None]], number: int) -> list[int]:
+    """On a terminal, the widest columns leave out their longest cells until the rows fit."""
+    sizes = [
+        {_width(cells[index].text) for cells, _ in rows if index < len(cells)} for index in range(number)
+    ]
+    widths = [max(column, default=0) for column in sizes]
+    if not (rows and sys.stdout.isatty()):
+        return widths
+
+    def length(cells: list[Styled], tail: Styled | None) -> int:
+        rest = min(_width(tail.text), _NARROWEST_TAIL) if tail else -len(_GAP)
+        return sum(widths[: len(cells)]) + len(_GAP) * len(cells) + rest
+
+    for index in sorted(range(number), key=widths.__getitem__, reverse=True):
+        excess = max(length(*row) for row in rows) - shutil.get_terminal_size().columns
+        cap = max(widths[index] - excess, _NARROWEST_CAP)
+        widths[index] = max((size for size in sizes[index] if size <= cap), default=len(_GAP))
+    return widths
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[Cell]], *, cut_tail: bool = False) -> None:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any
@@ -12,13 +13,14 @@ from typing import Any
 import click
 
 from narya.cli.connect import Link
-from narya.cli.health import format_health, summary
-from narya.cli.output import paint
+from narya.cli.health import health_rows, summary
+from narya.cli.output import paint, screen_rows
 from narya.errors import NoHostError
-from narya.operations import GetCatalogue, ListRecords, ListToolServers, StreamEvents
+from narya.operations import GetCatalogue, GetConfig, ListRecords, ListToolServers, StreamEvents
+from narya.text import printable
 from narya.wire.codec import decode
 
-_TYPES = "host.started,config.reloaded,tool-server,tool-call"
+_TYPES = "host.started,config.reloaded,config.rejected,tool-server,tool-call"
 _REDRAW = 1
 _GATHER = 0.1
 _GONE = {"type": "gone"}
@@ -29,6 +31,7 @@ class _Board:
     def __init__(self, link: Link) -> None:
         self._link = link
         self.has_host = True
+        self.config_error: str | None = None
         self.servers: dict[str, dict[str, Any]] = {}
         self._sweep()
 
@@ -37,6 +40,8 @@ class _Board:
             self.has_host = event is not _GONE
             if event["type"] in ("host.started", "config.reloaded"):
                 self._sweep()
+            elif event["type"] == "config.rejected":
+                self.config_error = event["data"]["reason"]
             elif event["type"] == "tool-server.status-changed" and "directory" not in event["data"]:
                 self._change_status(event["time"], event["data"])
         if self.has_host:
@@ -48,6 +53,7 @@ class _Board:
 
     def _sweep(self) -> None:
         self.servers = {server["name"]: server for server in self._link.get(ListToolServers())}
+        self.config_error = self._link.get(GetConfig()).get("error")
 
     def _change_status(self, moment: str, change: Mapping[str, Any]) -> None:
         if server := self.servers.get(change["server"]):
@@ -101,14 +107,23 @@ def _screen() -> Iterator[None]:
 def _draw(board: _Board) -> None:
     servers = list(board.servers.values())
     if not board.has_host:
-        lines, footer = [], "The host is gone. Waiting for it…"
+        rows, footer = [], paint("The host is gone. Waiting for it…", "dim")
     else:
-        lines, footer = format_health(servers, pings=False).split("\n"), summary(servers)
+        rows, footer = health_rows(servers, pings=False), paint(summary(servers), "dim")
+        if board.config_error:
+            footer += "\n" + paint(printable(board.config_error), "red")
     if not sys.stdout.isatty():
-        click.echo("\n".join([*lines, footer, ""]))
+        click.echo("\n".join([*rows, footer, ""]))
         return
-    room = shutil.get_terminal_size().lines - 3
-    if len(lines) > room:
-        servers.sort(key=lambda server: server["status"] == "connected")
-        lines = [*format_health(servers, pings=False).split("\n")[: room - 1], paint("…", "dim")]
-    click.echo("\x1b[H" + "\x1b[K\n".join([*lines, "", paint(footer, "dim")]) + "\x1b[J", nl=False)
+    room = shutil.get_terminal_size().lines - screen_rows(footer) - 2
+    if rows and sum(map(screen_rows, rows)) > room:
+        rows = _most_urgent(servers, room)
+    click.echo("\x1b[H" + "\n".join([*rows, "", footer]).replace("\n", "\x1b[K\n") + "\x1b[J", nl=False)
+
+
+def _most_urgent(servers: list[dict[str, Any]], room: int) -> list[str]:
+    """Whole rows, those not connected first, that fill at most `room` rows of the screen."""
+    ordered = sorted(servers, key=lambda server: server["status"] == "connected")
+    header, *rows = health_rows(ordered, pings=False)
+    shown = sum(screen_rows(header) + end < room for end in accumulate(map(screen_rows, rows)))
+    return [header, *rows[:shown], paint(f"… and {len(rows) - shown:,} more", "dim")]

@@ -124,6 +124,7 @@ def test_the_shell_completes_commands_and_server_names(home):
         return subprocess.check_output(NARYA, env=os.environ | asked, text=True).split()
 
     assert completions("narya", "--home", str(home), "logs", "g") == ["plain,git"]
+    assert completions("narya", "--home", str(home), "mcp", "--only", "git,") == ["plain,git,time"]
     assert completions("narya", "cat") == ["plain,catalogue"]
     assert "_NARYA_COMPLETE" in run_narya(home, "completion", "zsh").stdout
 
@@ -150,3 +151,36 @@ def test_a_client_that_meets_another_version_says_so(home, monkeypatch):
             patch.setattr("narya.client.methods.VERSION", "9.9")
             with pytest.warns(UserWarning, match="this client is 9.9"):
                 client.host()
+
+
+@pytest.mark.parametrize(
+    ("args", "advice"),
+    [
+        (["http://127.0.0.1:9/", "-H", "Bearer hunter2"], "--header is NAME:VALUE"),
+        (["http://127.0.0.1:9/", "-H", "Bearer hunter2:x"], "a header's name"),
+        (["-e", "hunter2", "--", "x"], "--env is NAME=VALUE"),
+        (["--", "/bin/echo", "caf\udce9"], "not UTF-8"),
+        (["npx", "-y", "foo"], "put -- before"),
+        (["localhost:9/mcp"], "http://"),
+    ],
+)
+def test_add_explains_a_mistake_and_quotes_no_secret(home, args, advice):
+    added = run_narya(home, "add", "a", *args)
+    assert (added.returncode, advice in added.stderr, "hunter2" in added.stderr) == (2, True, False)
+
+
+def test_a_server_that_is_switched_off_is_called_that_and_the_last_one_goes_at_once(home):
+    with background_host(home, {"off": {"command": "x", "enabled": False}, "a": sample_server()}) as client:
+        for command in ("status", "restart"):
+            assert "is switched off" in run_narya(home, command, "off").stderr
+        run_narya(home, "remove", "a")
+        assert client.tool_servers() == []
+
+
+def test_watch_shows_a_broken_config_until_it_is_mended(home, scratch):
+    with background_host(home, {}), following(home, scratch, "status", "--watch") as shown:
+        wait_until(shown)
+        (home / "config.toml").write_text("[servers.a\n")
+        wait_until(lambda: "stays in force" in shown())
+        write_config(home, {"a": sample_server()})
+        wait_until(lambda: re.search(r"1 connected.*context\n\n", shown()))
