@@ -9,6 +9,7 @@ import click
 
 from narya.cli.options import home_option
 from narya.errors import NaryaError, NoHostError
+from narya.startup import loading_code
 from narya.text import printable
 from narya.version import VERSION
 
@@ -50,7 +51,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        members = vars(import_module(f"narya.cli.{_COMMANDS[cmd_name]}")).values()
+        with loading_code():
+            members = vars(import_module(f"narya.cli.{_COMMANDS[cmd_name]}")).values()
         return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:

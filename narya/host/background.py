@@ -14,6 +14,7 @@ from narya.claim import claim_home
 from narya.errors import NaryaError
 from narya.home import Home
 from narya.host.login_shell import login_environment
+from narya.startup import loading_code
 
 
 def run_host(
@@ -26,7 +27,7 @@ def run_host(
     """Be the home's host until signalled, in the environment that `find_environment` makes of ours."""
     # The claim comes first, so that a second host is refused at once.
     with claim_home(home):
-        with ThreadPoolExecutor(1) as pool:
+        with ThreadPoolExecutor(1) as pool, loading_code():
             asked = pool.submit(find_environment, dict(os.environ))
             # The shell and the imports each take a good part of a second.
             from narya.host.process import run_until_signalled
