@@ -9,15 +9,13 @@ from typing import Any
 
 import trio
 
-from narya.api.app import create_app
-from narya.api.mcp import McpRoutes
 from narya.api.services import Services
 from narya.calls.counts import CallCounts
 from narya.calls.path import CallPath
 from narya.calls.submissions import Submissions
 from narya.catalogue.registry import Registry
 from narya.config.loading import load_config
-from narya.config.types import Config
+from narya.config.types import Config, Remote
 from narya.events import EventLog
 from narya.gateway.bridge_socket import serve_bridge
 from narya.gateway.gateway import Gateway
@@ -33,13 +31,15 @@ from narya.toolservers.fleet import Fleet
 from narya.toolservers.history import History
 from narya.toolservers.reaper import open_reaper
 from narya.toolservers.reloading import Reloader, stamps_of
+from narya.toolservers.sdk import load
 from narya.toolservers.signin.redirects import Redirects
 from narya.toolservers.surroundings import Surroundings
 from narya.version import VERSION
-from narya.wire.http_server import HttpServer
 
 # Each server takes four descriptors, and macOS allows no more than this.
 _DESCRIPTORS = 10_240
+_API_MODULE = "narya.host.http"
+_FEW_SERVERS = 8
 
 
 @asynccontextmanager
@@ -52,6 +52,8 @@ async def open_claimed_host(
     config = load_config(home, environment, secrets, declared)
     log = open_host_log(home, secrets, stderr_level)
     _raise_descriptor_limit()
+    if not _may_start_before_api(config):
+        await load(_API_MODULE)
     # A client takes the API's socket to mean that the host is ready, so it comes last and goes first.
     with (
         _ungrouped(),
@@ -110,16 +112,26 @@ async def open_claimed_host(
             )
             for task in (events.keep_saved, credentials.keep_saved, submissions.keep_saved, reloader.follow):
                 nursery.start_soon(task)
-            api = HttpServer(McpRoutes(gateway, create_app(services)), log)
-            nursery.start_soon(serve_connections, clients, api.handle, log)
             nursery.start_soon(serve_connections, bridges, partial(serve_bridge, gateway, reloader), log)
             try:
+                api = (await load(_API_MODULE)).api_server(services, gateway)
+                nursery.start_soon(serve_connections, clients, api.handle, log)
                 yield services
             finally:
                 log.info("Narya stops")
                 # The servers go down because the host does, which one record says for all of them.
                 fleet.listeners.clear()
                 nursery.cancel_scope.cancel()
+
+
+def _may_start_before_api(config: Config) -> bool:
+    """A few children can start while the API loads.
+
+    Many would starve it of CPU, and keep every client waiting. A remote server loads the SDK, and two threads
+    that import the same packages can fail on each other's locks.
+    """
+    servers = config.servers.values()
+    return len(servers) <= _FEW_SERVERS and not any(isinstance(each.target, Remote) for each in servers)
 
 
 @asynccontextmanager
