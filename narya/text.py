@@ -10,6 +10,8 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 def printable(text: str, keep: str = "") -> str:
     """Drop colour codes, and spell out every other control character that is not in `keep`."""
+    if text.isprintable():
+        return text
 
     def spell(match: re.Match[str]) -> str:
         return match[0] if match[0] in keep else match[0].encode("unicode_escape").decode()
