@@ -1,8 +1,9 @@
 """The Quart app: a route for each operation, and one envelope for every error."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Any, get_args
 
+from attrs import evolve
 from quart import Response, request
 from quart_trio import QuartTrio
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, RequestEntityTooLarge
@@ -13,8 +14,9 @@ from narya.api.parameters import read_body, read_parameters
 from narya.api.services import HANDLERS, Services
 from narya.conversion import converter
 from narya.errors import NaryaError, Problem, invalid_request
-from narya.model import Error
+from narya.model import Error, Page
 from narya.operations import LAST_EVENT_HEADER, OPERATIONS, VERSION_HEADER, Operation, StreamEvents
+from narya.toolservers.pacing import map_in_turns
 from narya.version import VERSION
 from narya.wire.codec import Raw, encode
 
@@ -55,9 +57,20 @@ def _view(services: Services, operation: type[Operation[Any]]) -> Callable[..., 
         result = await handler(services, read_parameters(operation, in_path, given))
         if isinstance(result, Response):
             return result
-        return _json(converter.unstructure(result, operation.returns), operation.http_status)
+        return _json(await _unstructure(result, operation.returns), operation.http_status)
 
     return view
+
+
+async def _unstructure(result: Any, kind: Any) -> Any:
+    """A list is encoded entry by entry, so that a long one neither stalls the host nor piles up garbage."""
+    if isinstance(result, list):
+        unstructure = converter.get_unstructure_hook(get_args(kind)[0])
+        return await map_in_turns(lambda entry: Raw(encode(unstructure(entry))), result)
+    if isinstance(result, Page):
+        empty = converter.unstructure(evolve(result, items=[]), kind)
+        return empty | {"items": await _unstructure(result.items, kind)}
+    return converter.unstructure(result, kind)
 
 
 def _query(operation: type[Operation[Any]]) -> dict[str, str]:

@@ -13,6 +13,7 @@ from narya.catalogue.budget import Catalogue
 from narya.model import HostInfo, JsonObject, Status, ToolServerDetail, ToolServerHealth
 from narya.operations import GetHost, GetOpenApi, GetToolServer, ListToolServers
 from narya.text import one_line, printable
+from narya.toolservers.pacing import map_in_turns
 from narya.toolservers.process import resident_bytes
 from narya.toolservers.sweep import Reading, sweep
 from narya.version import VERSION
@@ -40,7 +41,7 @@ async def get_host(services: Services, _: GetHost) -> HostInfo:
 async def list_tool_servers(services: Services, _: ListToolServers) -> list[ToolServerHealth]:
     readings = await sweep(services.fleet.supervisors.values())
     catalogue = services.registry.catalogue()
-    return [ToolServerHealth(**_health(services, catalogue, reading)) for reading in readings]
+    return await map_in_turns(lambda each: ToolServerHealth(**_health(services, catalogue, each)), readings)
 
 
 @handles(GetToolServer)

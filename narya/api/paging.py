@@ -2,7 +2,6 @@
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterable
-from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -25,6 +24,12 @@ def read_cursor(cursor: str | None, key_type: type[K]) -> K | None:
 
 
 def page_of(keyed_items: Iterable[tuple[Any, T]], limit: int) -> Page[T]:
-    taken = list(islice(keyed_items, limit + 1))
-    cursor = urlsafe_b64encode(encode(taken[limit - 1][0])).decode().rstrip("=") if taken[limit:] else None
-    return Page(items=[item for _, item in taken[:limit]], limit=limit, next_cursor=cursor)
+    items: list[T] = []
+    last_key = cursor = None
+    for key, item in keyed_items:
+        if len(items) == limit:
+            cursor = urlsafe_b64encode(encode(last_key)).decode().rstrip("=")
+            break
+        items.append(item)
+        last_key = key
+    return Page(items=items, limit=limit, next_cursor=cursor)

@@ -1,6 +1,7 @@
 """The registry and the catalogue."""
 
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 from narya.api.paging import page_of, read_cursor
 from narya.api.services import Services, handles
@@ -41,4 +42,4 @@ def _by_name(shelves: Sequence[Shelf], after: tuple[str, str]) -> Iterator[tuple
 
 
 def _describe(item: Item) -> Tool:
-    return Tool(server=item.server, name=item.tool.name, definition=JsonObject(dict(item.tool.definition)))
+    return Tool(server=item.server, name=item.tool.name, definition=cast(JsonObject, item.tool.definition))

@@ -6,6 +6,7 @@ import trio
 from attrs import frozen
 
 from narya.model import Status
+from narya.toolservers.pacing import map_in_turns
 from narya.toolservers.probe import Probe, catch_up_if_stalled
 from narya.toolservers.snapshot import Snapshot
 from narya.toolservers.supervisor import Supervisor
@@ -36,13 +37,15 @@ async def sweep(supervisors: Iterable[Supervisor]) -> list[Reading]:
             if not probe.settled.is_set():
                 await probe.settled.wait()
     await catch_up_if_stalled(cap.deadline)
+    unanswered = [supervisor for supervisor, probe in probes.items() if not probe.settled.is_set()]
+    await map_in_turns(lambda supervisor: supervisor.prober.give_up(probes[supervisor]), unanswered)
+    # In one stretch, so that the readings agree with whatever the caller reads next.
     return [_read(supervisor, snapshot, probes.get(supervisor)) for supervisor, snapshot in began.items()]
 
 
 def _read(supervisor: Supervisor, began: Snapshot, probe: Probe | None) -> Reading:
     if probe is None:
         return Reading(began if supervisor.snapshot.status is Status.CONNECTED else supervisor.snapshot)
-    supervisor.prober.give_up(probe)
     if supervisor.snapshot.status is not Status.CONNECTED:
         return Reading(supervisor.snapshot)
     if probe.round_trip is not None:

@@ -50,13 +50,19 @@ def silent(run):
 
 def beside_sweeps(run):
     fleet = samples(SERVERS)
-    with running_narya({"echo": sample(), **fleet}) as narya:
+    with running_narya({"echo": sample(), **fleet}) as narya, Direct(fleet) as bare:
+        bare.start()
         api, probes = narya.api(), _probes(narya)
         for _ in range(run.rounds):
             for name, probe in probes.items():
                 quiet = _quiet(run, probe)
                 times = _beside(probe, lambda: run.repeat(lambda: time_sweep(api, SERVERS + 1)))
                 _add(run, f"{name} during sweeps of {SERVERS} healthy servers", times, quiet)
+                # The host takes no part in this load, so it shows what sharing the cores costs.
+                times = _beside(probe, lambda: run.repeat(lambda: ask_all(bare.sessions, "ping")))
+                run.report.limit(f"{name} while a bare script pings {SERVERS} other servers: p99, ms").add(
+                    narya=percentile(times, 0.99), baseline=quiet
+                )
                 with _frozen(narya, api, fleet):
                     times = _beside(probe, lambda: time_sweep(api, 1))
                 _add(run, f"{name} during a sweep of {SERVERS} silent servers", times, quiet)
