@@ -9,12 +9,14 @@ import msgspec
 from narya.wire.codec import MalformedError, RequestId, TooDeepError, decode, decode_messages
 from narya.wire.protocol import ACKNOWLEDGED, META_SUBSCRIPTION
 
+END_BYTES = 200
 _LISTEN = "subscriptions/listen"
 _SETS_UP = ("initialize", "logging/setLevel", "resources/subscribe", _LISTEN)
 _TEARS_DOWN = ("resources/unsubscribe", "notifications/cancelled")
 _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{0,100}")\s*'
 _VERSION = rb'"jsonrpc"\s*:\s*"2.0"\s*'
 _ID_AT_THE_START = re.compile(rb'\s*\{\s*(?:"\w+"\s*:\s*"[^"]{0,100}"\s*,\s*)*' + _ID + rb",")
+_REPLY = re.compile(rb'\{"jsonrpc":"2.0",' + _ID + rb',"result":')
 _ID_AT_THE_END = re.compile(_ID + rb"(?:,\s*" + _VERSION + rb")?\}\s*$")
 
 
@@ -41,16 +43,9 @@ def _envelopes(line: bytes) -> Sequence[Any]:
             return ()
 
 
-def id_at_the_start(text: bytes) -> RequestId | None:
+def find_id(start: bytes, end: bytes) -> RequestId | None:
     """A message that cannot be read must still get its refusal. Clients put the id first, or last."""
-    return _matched_id(_ID_AT_THE_START.match(text[:1000]))
-
-
-def id_at_the_end(text: bytes) -> RequestId | None:
-    return _matched_id(_ID_AT_THE_END.search(text[-200:]))
-
-
-def _matched_id(match: re.Match[bytes] | None) -> RequestId | None:
+    match = _ID_AT_THE_START.match(start[:1000]) or _ID_AT_THE_END.search(end[-END_BYTES:])
     if match is None:
         return None
     return match[1][1:-1].decode() if match[1].startswith(b'"') else int(match[1])
@@ -65,15 +60,22 @@ class Ledger:
     def replay(self) -> list[str]:
         return [line for _, line in self._standing.values()]
 
-    def on_sent(self, line: bytes) -> None:
-        for message in _envelopes(line):
+    def on_sent(self, line: bytes) -> bool:
+        """False if the line is too deep for even its envelope to be read."""
+        try:
+            messages = _envelopes(line)
+        except TooDeepError:
+            return False
+        for message in messages:
             if message.method and message.id is not None:
                 self.unanswered.add(message.id)
             if message.method in _SETS_UP or message.method in _TEARS_DOWN:
                 self._note(line, message)
+        return True
 
     def on_received(self, line: bytes) -> None:
-        for message in _envelopes(line):
+        # The host writes a reply's id first, so its result need not be read.
+        for message in _envelopes(line[: reply.end()] + b"0}" if (reply := _REPLY.match(line)) else line):
             if message.method is None:
                 self.unanswered.discard(message.id)
                 self._standing.pop((_LISTEN, message.id), None)

@@ -2,26 +2,26 @@
 
 import os
 import socket
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from io import BufferedReader
+from itertools import chain
 from pathlib import Path
-from select import select
 from threading import Lock, Thread
-from typing import BinaryIO
 
 from narya import limits
-from narya.bridge.ledger import Ledger, id_at_the_end, id_at_the_start
+from narya.bridge.descriptors import read_all, write_lines
+from narya.bridge.ledger import END_BYTES, Ledger, find_id
 from narya.claim import is_claimed
 from narya.client.lifecycle import is_listening, start_host
 from narya.errors import NaryaError, NoHostError, Problem
 from narya.home import Home
 from narya.version import VERSION
 from narya.wire import protocol
-from narya.wire.codec import RequestId, TooDeepError, decode, encode
+from narya.wire.codec import RequestId, decode, encode
+from narya.wire.lines import SOCKET_BUFFER, LineSplitter, LineTooLongError, reuse_large_buffers
 
-_BUFFER = 256 * 1024
 _LOOK_FOR_HOST_EVERY = 1
 # `narya restart` leaves a moment with no host at all.
 _WAIT_FOR_RESTART = 1.5
@@ -57,37 +57,40 @@ class Bridge:
         for note in self._connect():
             on_note(note)
         self._greeting["resumed"] = True
-        # Not `sys.stdin`, whose buffer is small.
-        with open(0, "rb", buffering=_BUFFER, closefd=False) as agent:
-            while line := agent.readline(limits.MESSAGE_BYTES + 1):
-                if len(line) > limits.MESSAGE_BYTES and not line.endswith(b"\n"):
-                    self._refuse_long_line(line, agent)
-                elif not line.isspace():
-                    self._forward(line if line.endswith(b"\n") else line + b"\n")
+        reuse_large_buffers()
+        self._copy_requests()
         deadline = time.monotonic() + _WAIT_FOR_LAST_REPLIES
         while self._ledger.unanswered and time.monotonic() < deadline:
             time.sleep(_POLL)
         with self._writing:
             pass  # Let a reply that is being written get out.
 
-    def _forward(self, line: bytes) -> None:
+    def _copy_requests(self) -> None:
+        splitter, chunks = LineSplitter(), chain(read_all(0), [b"\n"])
+        for chunk in chunks:
+            try:
+                lines = splitter.feed(chunk)
+            except LineTooLongError:
+                lines = splitter.feed(self._refuse_long_line(splitter.flush(), chunk, chunks))
+            if lines := [line for line in lines if line and not line.isspace()]:
+                self._forward(lines)
+
+    def _forward(self, lines: list[bytes]) -> None:
         problem = None if self._host else self._bring_back_host()
-        try:
-            with self._state:
-                host = self._host
-                self._ledger.on_sent(line)
-                lost = [] if host else self._ledger.give_up()
-        except TooDeepError as error:
+        with self._state:
+            host = self._host
+            unreadable = [line for line in lines if not self._ledger.on_sent(line)]
+            lost = [] if host else self._ledger.give_up()
+        for line in unreadable:
             # The host could not read its id either.
-            request_id = id_at_the_start(line)
-            self._refuse(id_at_the_end(line) if request_id is None else request_id, str(error))
-            return
+            lines.remove(line)
+            self._refuse(line, line, limits.NESTED_TOO_DEEPLY)
         if host is None:
             self._fail(lost, problem or _HOST_LOST)
             return
         # If this fails, the thread that reads from the host sees its end, and fails the request.
         with suppress(OSError):
-            host.sendall(line)
+            write_lines(host.fileno(), lines)
 
     def _bring_back_host(self) -> str | None:
         """Why there is still no host, if there is none."""
@@ -118,11 +121,13 @@ class Bridge:
             if self._host:
                 return []
             host = socket.socket(socket.AF_UNIX)
-            replies = BufferedReader(socket.SocketIO(host, "rb"), _BUFFER)
+            host.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER)
+            batches = filter(None, map(LineSplitter(sys.maxsize).feed, read_all(host.fileno())))
             try:
                 host.connect(str(self._home.bridge_socket))
-                host.sendall(encode({**self._greeting, "replay": self._ledger.replay()}) + b"\n")
-                welcome = decode(replies.readline())
+                write_lines(host.fileno(), [encode({**self._greeting, "replay": self._ledger.replay()})])
+                first, *following = next(batches, [b""])
+                welcome = decode(first)
             except (OSError, ValueError):
                 host.close()
                 raise NoHostError(f"The Narya host went away. See {self._home.host_log}") from None
@@ -130,17 +135,17 @@ class Bridge:
                 host.close()
                 raise NaryaError(Problem.UNKNOWN_SERVER, welcome["error"])
             self._host, self._was_stopped = host, False
-            Thread(target=self._copy_replies, args=[host, replies], daemon=True).start()
+            Thread(target=self._copy_replies, args=[host, chain([following], batches)], daemon=True).start()
             return list(welcome["notes"])
 
-    def _copy_replies(self, host: socket.socket, replies: BufferedReader) -> None:
-        with suppress(ConnectionError):
-            # Whole lines only, so that a host that dies mid-message leaves the agent's stream intact.
-            while (line := replies.readline()).endswith(b"\n"):
-                with self._writing:
-                    with self._state:
+    def _copy_replies(self, host: socket.socket, batches: Iterator[list[bytes]]) -> None:
+        # Whole lines only, so that a host that dies mid-message leaves the agent's stream intact.
+        for lines in batches:
+            with self._writing:
+                with self._state:
+                    for line in lines:
                         self._ledger.on_received(line)
-                    _write(line)
+                _tell_agent(lines)
         with self._state:
             self._host = None
             lost = self._ledger.give_up()
@@ -153,34 +158,31 @@ class Bridge:
             with suppress(NaryaError):
                 self._connect()
 
-    def _refuse_long_line(self, start: bytes, agent: BinaryIO) -> None:
-        request_id, rest = id_at_the_start(start), start
-        while rest and not rest.endswith(b"\n"):
-            start, rest = rest, agent.readline(_BUFFER)
-        if request_id is None:
-            request_id = id_at_the_end(start[-200:] + rest)
-        self._refuse(request_id, limits.MESSAGE_TOO_LARGE)
+    def _refuse_long_line(self, start: bytes, chunk: bytes, chunks: Iterator[bytes]) -> bytes:
+        """Returns what follows the line."""
+        before = start
+        while b"\n" not in chunk:
+            before, chunk = before[-END_BYTES:] + chunk, next(chunks)
+        end, _, following = chunk.partition(b"\n")
+        self._refuse(start, before[-END_BYTES:] + end, limits.MESSAGE_TOO_LARGE)
+        return following
 
-    def _refuse(self, request_id: RequestId | None, cause: str) -> None:
-        self._fail([request_id], f"Refused: {cause}.", protocol.INVALID_REQUEST)
+    def _refuse(self, start: bytes, end: bytes, cause: str) -> None:
+        self._fail([find_id(start, end)], f"Refused: {cause}.", protocol.INVALID_REQUEST)
 
     def _fail(
         self, requests: Sequence[RequestId | None], message: str, code: int = protocol.INTERNAL_ERROR
     ) -> None:
         for request_id in requests:
             with self._writing:
-                _write(protocol.error_reply(request_id, {"code": code, "message": message}) + b"\n")
+                _tell_agent([protocol.error_reply(request_id, {"code": code, "message": message})])
 
 
-def _write(line: bytes) -> None:
-    unwritten = memoryview(line)
-    while unwritten:
-        try:
-            unwritten = unwritten[os.write(1, unwritten) :]
-        except BlockingIOError:
-            select([], [1], [])
-        except OSError:
-            os._exit(0)  # The agent is gone, and the other thread may be blocked for good.
+def _tell_agent(lines: Sequence[bytes]) -> None:
+    try:
+        write_lines(1, lines)
+    except OSError:
+        os._exit(0)  # The agent is gone, and the other thread may be blocked for good.
 
 
 def _working_directory() -> str | None:

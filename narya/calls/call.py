@@ -241,8 +241,11 @@ class Call:
         self.on_failure(NaryaError(problem, f'Server "{self.server.name}" {cause}.'))
 
     def _subject(self) -> dict[str, Any]:
-        tool, caller = (shorten(name, _LONGEST_RECORDED_NAME) for name in (self.label, self.caller.name))
-        subject = {"server": self.server.name, "tool": tool, "caller": caller}
+        subject = {
+            "server": self.server.name,
+            "tool": shorten(self.label, _LONGEST_RECORDED_NAME),
+            "caller": shorten(self.caller.name, _LONGEST_RECORDED_NAME),
+        }
         if self.caller.directory:
             subject["directory"] = self.caller.directory
         if self.id:

@@ -12,7 +12,7 @@ from narya.toolservers.reloading import Reloader
 from narya.version import VERSION, other_version
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, NotANumberError, TooDeepError, decode, decode_messages, encode
-from narya.wire.lines import LineSplitter, LineTooLongError
+from narya.wire.lines import SOCKET_BUFFER, LineSplitter, LineTooLongError, reuse_large_buffers
 from narya.wire.pipes import Writer, read_chunks
 
 # An agent that has stopped reading is cut off, and its bridge then fails its calls.
@@ -20,12 +20,14 @@ _LONGEST_BACKLOG = 256 * 1024 * 1024
 
 
 async def serve_bridge(gateway: Gateway, reloader: Reloader, stream: trio.SocketStream) -> None:
+    reuse_large_buffers()
     await _Connection(gateway, reloader, stream).run()
 
 
 class _Connection:
     def __init__(self, gateway: Gateway, reloader: Reloader, stream: trio.SocketStream) -> None:
         self._gateway, self._reloader, self._socket = gateway, reloader, stream.socket
+        stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER)
         self._writer = Writer(stream.socket.fileno())
         self._lines = LineSplitter()
         self._agent: Agent | None = None
@@ -42,10 +44,12 @@ class _Connection:
             nursery.cancel_scope.cancel()
 
     def _send(self, message: bytes) -> None:
-        with suppress(OSError):
-            self._writer.write(message + b"\n")
+        try:
+            self._writer.write_line(message)
             if self._writer.backlog > _LONGEST_BACKLOG:
                 self._socket.shutdown(socket.SHUT_RDWR)
+        except OSError:
+            return  # The reader sees the end of the connection.
 
     def _on_chunk(self, chunk: bytes) -> None:
         for line in self._lines.feed(chunk):

@@ -28,12 +28,12 @@ class Reaper:
 
     def watch(self, group: int) -> None:
         self._groups.add(group)
-        self._tell(f"+ {group}\n")
+        self._tell(f"+ {group}")
 
     def release(self, group: int, mark: str) -> None:
         """Forget a group that has ended, whose number may be reused, and end whatever escaped from it."""
         self._groups.discard(group)
-        self._tell(f"- {group} {mark}\n")
+        self._tell(f"- {group} {mark}")
 
     async def run(self, scope: trio.CancelScope, task_status: trio.TaskStatus[None]) -> None:
         with scope:
@@ -71,7 +71,7 @@ class Reaper:
         # A reaper that has died is replaced, and the new one is told of every group.
         if self._writer:
             with suppress(ConnectionError):
-                self._writer.write(line.encode())
+                self._writer.write_line(line.encode())
 
 
 @asynccontextmanager

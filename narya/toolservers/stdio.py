@@ -47,7 +47,7 @@ class StdioTransport:
             self._unsent.append(message)
             return
         try:
-            self._writer.write(message + b"\n")
+            self._writer.write_line(message)
         except ConnectionError:
             # During a handshake, the exit that is about to be seen is the better explanation.
             if self._connection.observer:

@@ -160,11 +160,10 @@ def _as_valid_utf8(line: bytes) -> bytes:
 
 def _has_few(byte: bytes, text: bytes) -> bool:
     """`find` is a memchr, which passes over plain text ten times as fast as `count` or `translate`."""
-    position = 0
-    for _ in range(_FEW):
-        if not (position := text.find(byte, position) + 1):
-            return True
-    return False
+    position, found = text.find(byte), 0
+    while position >= 0 and found < _FEW:
+        position, found = text.find(byte, position + 1), found + 1
+    return position < 0
 
 
 def _decode_leniently(text: bytes | Raw) -> Any:

@@ -2,6 +2,16 @@
 
 from narya import limits
 
+# Under the size for which malloc asks the system for new pages each time.
+READ_BYTES = 120 * 1024
+# For the bridge's socket. With the system's own size, both ends wake many times for one large message.
+SOCKET_BUFFER = 2 * 1024 * 1024
+
+
+def reuse_large_buffers() -> None:
+    """Once glibc has freed a block this large, it keeps twice as much, and so faults in no new pages."""
+    bytes(4 * 1024 * 1024)
+
 
 class LineTooLongError(ValueError):
     def __init__(self) -> None:
@@ -18,8 +28,9 @@ class LineSplitter:
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """The lines that `chunk` completes. A chunk is never itself over the limit."""
-        # `in` is a memchr, and far quicker than `split` over the middle of a long line.
-        lines = chunk.split(b"\n") if b"\n" in chunk else [chunk]
+        # `partition` is a memchr, and far quicker than `split` over a long line.
+        first, newline, others = chunk.partition(b"\n")
+        lines = [first, *others.split(b"\n")] if newline else [first]
         if self._held + len(lines[0]) > self._limit:
             raise LineTooLongError
         rest = lines.pop()

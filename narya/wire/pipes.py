@@ -2,11 +2,18 @@
 
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import islice
+from time import perf_counter
 
 import trio
 
-_READ_BYTES = 256 * 1024
+from narya.wire.lines import READ_BYTES
+
+# Lines that follow each other this closely are queued, and so cost the reader one wake-up between them.
+_BURST_GAP = 30e-6
+_PARTS_IN_A_WRITE = 1024
 
 
 async def read_chunks(descriptor: int, on_chunk: Callable[[bytes], None]) -> None:
@@ -15,7 +22,7 @@ async def read_chunks(descriptor: int, on_chunk: Callable[[bytes], None]) -> Non
     while True:
         await trio.lowlevel.wait_readable(descriptor)
         try:
-            chunk = os.read(descriptor, _READ_BYTES)
+            chunk = os.read(descriptor, READ_BYTES)
         except BlockingIOError:
             continue
         except ConnectionError:
@@ -31,43 +38,51 @@ class Writer:
     def __init__(self, descriptor: int) -> None:
         os.set_blocking(descriptor, False)
         self._descriptor = descriptor
-        self._queue: deque[memoryview] = deque()
+        self._queue: deque[bytes | memoryview] = deque()
         self._queued = trio.Event()
+        self._burst_ends = 0.0
         self.backlog = 0
 
-    def write(self, data: bytes) -> None:
-        """Never blocks. Raises `ConnectionError` only if the reader is gone and got none of `data`."""
-        written = 0 if self._queue else self._write_some(data)
-        if written < len(data):
-            self._queue.append(memoryview(data)[written:])
-            self.backlog += len(data) - written
+    def write_line(self, line: bytes) -> None:
+        """Never blocks. Raises `ConnectionError` only if the reader is gone and got none of `line`."""
+        written = 0
+        if not self._queue and perf_counter() > self._burst_ends:
+            written = self._write_some((line, b"\n"))
+            self._burst_ends = perf_counter() + _BURST_GAP
+        if written <= len(line):
+            self._queue += (memoryview(line)[written:] if written else line, b"\n")
+            self.backlog += len(line) + 1 - written
             self._queued.set()
 
     async def run(self) -> None:
         """Write out the queue, until the reader is gone."""
-        while True:
-            await self._queued.wait()
-            while self._queue:
-                await trio.lowlevel.wait_writable(self._descriptor)
-                try:
-                    self._write_queue()
-                except ConnectionError:
-                    self._queue.clear()
-                    self.backlog = 0
-                    return
-            self._queued = trio.Event()
-
-    def _write_queue(self) -> None:
-        while self._queue:
-            written = self._write_some(self._queue[0])
-            self.backlog -= written
-            if written < len(self._queue[0]):
-                self._queue[0] = self._queue[0][written:]
-                return
-            self._queue.popleft()
-
-    def _write_some(self, data: bytes | memoryview) -> int:
         try:
-            return os.write(self._descriptor, data)
+            while True:
+                await self._queued.wait()
+                while self._write_queue():
+                    await trio.lowlevel.wait_writable(self._descriptor)
+                self._queued = trio.Event()
+        except ConnectionError:
+            self._queue.clear()
+            self._burst_ends = self.backlog = 0
+        finally:
+            # The end of a burst must get as far as its beginning did.
+            with suppress(ConnectionError):
+                self._write_queue()
+
+    def _write_queue(self) -> bool:
+        """Whether any is left."""
+        queue = self._queue
+        written = self._write_some(list(islice(queue, _PARTS_IN_A_WRITE)))
+        self.backlog -= written
+        while queue and written >= len(queue[0]):
+            written -= len(queue.popleft())
+        if written:
+            queue[0] = memoryview(queue[0])[written:]
+        return bool(queue)
+
+    def _write_some(self, parts: Sequence[bytes | memoryview]) -> int:
+        try:
+            return os.writev(self._descriptor, parts)
         except BlockingIOError:
             return 0

@@ -37,25 +37,39 @@ async def test_writes_to_a_full_pipe_arrive_whole_and_in_order():
     writer, arrived = Writer(writing), bytearray()
     messages = [bytes([number]) * 100_000 for number in range(10)]
     for message in messages:
-        writer.write(message)
+        writer.write_line(message)
     assert writer.backlog > 0
     async with trio.open_nursery() as tasks:
         tasks.start_soon(writer.run)
         tasks.start_soon(read_chunks, reading, arrived.extend)
-        await eventually(lambda: len(arrived) == 1_000_000)
+        await eventually(lambda: len(arrived) == 1_000_010)
         tasks.cancel_scope.cancel()
     os.close(reading)
     os.close(writing)
-    assert (arrived, writer.backlog) == (b"".join(messages), 0)
+    assert (arrived, writer.backlog) == (b"\n".join([*messages, b""]), 0)
 
 
 async def test_a_reader_that_is_gone_leaves_no_backlog_and_fails_the_next_write():
     reading, writing = os.pipe()
     writer = Writer(writing)
-    writer.write(bytes(1_000_000))
+    writer.write_line(bytes(1_000_000))
     os.close(reading)
     await writer.run()
     with pytest.raises(ConnectionError):
-        writer.write(b"more")
+        writer.write_line(b"more")
     os.close(writing)
     assert writer.backlog == 0
+
+
+async def test_a_burst_of_lines_gets_out_even_if_the_writer_is_cancelled_at_once():
+    reading, writing = os.pipe()
+    writer, lines = Writer(writing), [b"%d" % number for number in range(200)]
+    with trio.move_on_after(0):
+        for line in lines:
+            writer.write_line(line)
+        await writer.run()
+    os.close(writing)
+    arrived = bytearray()
+    await read_chunks(reading, arrived.extend)
+    os.close(reading)
+    assert arrived.splitlines() == lines
