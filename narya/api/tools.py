@@ -1,12 +1,11 @@
 """The registry and the catalogue."""
 
 from collections.abc import Iterator, Sequence
-from typing import cast
 
 from narya.api.paging import page_of, read_cursor
 from narya.api.services import Services, handles
 from narya.catalogue.shelf import Item, Shelf
-from narya.model import CatalogueCost, JsonObject, Page, Tool
+from narya.model import CatalogueCost, Page, Tool
 from narya.operations import GetCatalogue, ListTools
 
 
@@ -22,7 +21,7 @@ async def list_tools(services: Services, request: ListTools) -> Page[Tool]:
         keyed = ((position, item) for position, item in enumerate(ranked, 1) if position > seen)
     else:
         keyed = _by_name(shelves, read_cursor(request.cursor, tuple[str, str]) or ("", ""))
-    wanted = ((key, _describe(item)) for key, item in keyed if request.name in (None, item.tool.name))
+    wanted = ((key, item.for_the_api) for key, item in keyed if request.name in (None, item.tool.name))
     return page_of(wanted, request.limit)
 
 
@@ -39,7 +38,3 @@ def _by_name(shelves: Sequence[Shelf], after: tuple[str, str]) -> Iterator[tuple
         for item in shelf.items
         if (item.server, item.tool.name) > after
     )
-
-
-def _describe(item: Item) -> Tool:
-    return Tool(server=item.server, name=item.tool.name, definition=cast(JsonObject, item.tool.definition))

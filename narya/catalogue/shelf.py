@@ -3,10 +3,11 @@
 import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from attrs import frozen
 
+from narya import model
 from narya.catalogue.names import listed_name
 from narya.config.types import matches
 from narya.toolservers.tools import Tool
@@ -34,6 +35,11 @@ class Item:
     # With the comma that joins it to the array.
     size: int
     pinned: bool
+
+    @cached_property
+    def for_the_api(self) -> model.Tool:
+        definition = cast(model.JsonObject, Raw(encode(self.tool.definition)))
+        return model.Tool(server=self.server, name=self.tool.name, definition=definition)
 
 
 @frozen(eq=False, slots=False)
