@@ -6,7 +6,7 @@ from typing import Any
 import trio
 
 from narya.gateway.gateway import Gateway
-from narya.toolservers.sdk import load
+from narya.late_imports import load
 from narya.wire import protocol
 
 _ROUTE = re.compile(r"/v1(?:/tool-servers/(?P<server>[^/]+))?/mcp")

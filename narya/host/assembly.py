@@ -21,6 +21,7 @@ from narya.gateway.bridge_socket import serve_bridge
 from narya.gateway.gateway import Gateway
 from narya.home import Home
 from narya.host.sockets import listening, serve_connections
+from narya.late_imports import load
 from narya.logs import open_host_log
 from narya.masking import Secrets
 from narya.model import EventType
@@ -31,7 +32,6 @@ from narya.toolservers.fleet import Fleet
 from narya.toolservers.history import History
 from narya.toolservers.reaper import open_reaper
 from narya.toolservers.reloading import Reloader, stamps_of
-from narya.toolservers.sdk import load
 from narya.toolservers.signin.redirects import Redirects
 from narya.toolservers.surroundings import Surroundings
 from narya.version import VERSION
@@ -127,8 +127,7 @@ async def open_claimed_host(
 def _may_start_before_api(config: Config) -> bool:
     """A few children can start while the API loads.
 
-    Many would starve it of CPU, and keep every client waiting. A remote server loads the SDK, and two threads
-    that import the same packages can fail on each other's locks.
+    Many would starve it of CPU, and keep every client waiting. So would a remote server, which loads the SDK.
     """
     servers = config.servers.values()
     return len(servers) <= _FEW_SERVERS and not any(isinstance(each.target, Remote) for each in servers)

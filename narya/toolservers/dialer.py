@@ -7,11 +7,11 @@ import trio
 from attrs import evolve, frozen
 
 from narya.config.types import Command, Remote
+from narya.late_imports import load
 from narya.logs import LogFile
 from narya.toolservers.connection import Connection, Transport
 from narya.toolservers.faults import AuthorizationNeeded, Exited, Fault, Rejected, Throttled
 from narya.toolservers.handshake import WrongOpening, shake_hands
-from narya.toolservers.sdk import load
 from narya.toolservers.session import Session
 from narya.toolservers.signin.window import SignIn
 from narya.toolservers.stdio import StdioTransport

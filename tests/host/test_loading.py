@@ -6,7 +6,7 @@ import sys, trio, narya, narya.host.process
 from narya.testing import sample_server
 
 def loaded():
-    print(*sorted({"quart", "mcp", "httpx2"} & sys.modules.keys()))
+    print(*sorted({"hypercorn", "quart", "mcp", "httpx2"} & sys.modules.keys()))
 
 async def main():
     async with narya.open_host(config={"servers": {"one": sample_server()}}) as host:
@@ -20,4 +20,4 @@ trio.run(main)
 
 def test_a_stdio_host_loads_quart_late_and_no_http_client():
     run = subprocess.run([sys.executable, "-c", SCRIPT], stdout=subprocess.PIPE, text=True, check=True)
-    assert run.stdout.splitlines() == ["", "quart"]
+    assert run.stdout.splitlines() == ["", "hypercorn quart"]

@@ -10,10 +10,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import trio
 
+from narya.late_imports import load
 from narya.store.credentials import Credentials
 from narya.toolservers.faults import Fault
 from narya.toolservers.signin.page import send_page
-from narya.wire.http_server import HttpServer
 
 _LOOPBACK = "127.0.0.1"
 _PORT_KEY = ("", "redirect-port")
@@ -115,7 +115,8 @@ class Redirects:
     async def _serve(self, stream: trio.SocketStream) -> None:
         try:
             with trio.move_on_after(_CONNECTION_SECONDS):
-                await HttpServer(self._answer, self._log).handle(stream)
+                server = (await load("narya.wire.http_server")).HttpServer(self._answer, self._log)
+                await server.handle(stream)
         except Exception:
             self._log.exception("Unexpected error in a sign-in redirect")
 

@@ -9,10 +9,10 @@ import trio
 from attrs import define
 
 from narya.config.types import OAuth, Timing
+from narya.late_imports import load
 from narya.model import SignInStatus, SignInWaiting
 from narya.text import one_line
 from narya.toolservers.faults import AuthorizationNeeded, Fault, NotRun, ScopeNeeded
-from narya.toolservers.sdk import load
 from narya.toolservers.surroundings import Surroundings
 
 if TYPE_CHECKING:

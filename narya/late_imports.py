@@ -1,0 +1,20 @@
+"""Loading the heavy modules, those that import the MCP SDK or Quart, only once they are needed."""
+
+from importlib import import_module
+from threading import Lock
+from types import ModuleType
+
+import trio
+
+# Two threads that import the same packages can fail on each other's locks.
+_one_at_a_time = Lock()
+
+
+async def load(name: str) -> ModuleType:
+    """In a thread, because the SDK takes most of a second to import, which no other server need wait for."""
+
+    def in_turn() -> ModuleType:
+        with _one_at_a_time:
+            return import_module(name)
+
+    return await trio.to_thread.run_sync(in_turn, abandon_on_cancel=True)
