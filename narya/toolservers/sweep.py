@@ -11,9 +11,6 @@ from narya.toolservers.probe import Probe, catch_up_if_stalled
 from narya.toolservers.snapshot import Snapshot
 from narya.toolservers.supervisor import Supervisor
 
-# Replies are read between bursts, so that a round trip measures the server and not our own queue.
-_PROBES_IN_A_BURST = 4
-
 
 @frozen
 class Reading:
@@ -30,8 +27,8 @@ async def sweep(supervisors: Iterable[Supervisor]) -> list[Reading]:
         began[supervisor] = supervisor.snapshot
         if probe := supervisor.probe():
             probes[supervisor] = probe
-            if len(probes) % _PROBES_IN_A_BURST == 0:
-                await trio.lowlevel.checkpoint()
+            # Replies are read meanwhile, so that a round trip measures the server and not our own queue.
+            await trio.lowlevel.checkpoint()
     with trio.move_on_after(ceiling) as cap:
         for probe in probes.values():
             if not probe.settled.is_set():
