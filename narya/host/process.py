@@ -1,5 +1,6 @@
 """A host that is a whole process, and so may own its signals and its logging."""
 
+import gc
 import logging
 import signal
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ def run_until_signalled(
             async with open_claimed_host(
                 home, None, stderr_level=stderr_level, diagnostics=diagnostics
             ) as services:
+                gc.freeze()  # A full collection stalls every call, and the API's modules were loaded late.
                 on_ready()
                 while await anext(signals) == signal.SIGHUP:
                     await services.reloader.reload_when_saved()
