@@ -6,6 +6,7 @@ from logging import Logger
 
 import trio
 
+from narya.calls.call import Call
 from narya.calls.callers import Caller
 from narya.calls.path import CallPath
 from narya.catalogue.registry import Registry
@@ -27,6 +28,8 @@ class Gateway:
         self.changes = Changes(path.fleet)
         self._registry, self._listings = registry, Listings(path, nursery)
         self._shared_histories = defaultdict[str | None, History](lambda: History(is_shared=True))
+        # Nothing tells one stateless agent from another, so together they are one client.
+        self._stateless_calls: set[Call] = set()
         nursery.start_soon(self.changes.run)
 
     def connect(
@@ -38,7 +41,8 @@ class Gateway:
         directory: str | None = None,
     ) -> Agent:
         """A new agent, of one `server` as it is or of the merged endpoint. It must be closed."""
-        caller = Caller("agent", is_agent=True, directory=directory)
+        calls = set() if send else self._stateless_calls
+        caller = Caller("agent", is_agent=True, directory=directory, calls=calls)
         history = History(is_shared=False) if send else self._shared_histories[server]
         view: View
         if server is None:
