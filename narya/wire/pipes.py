@@ -73,6 +73,8 @@ class Writer:
     def _write_queue(self) -> bool:
         """Whether any is left."""
         queue = self._queue
+        if not queue:
+            return False  # macOS refuses a write of no parts.
         written = self._write_some(list(islice(queue, _PARTS_IN_A_WRITE)))
         self.backlog -= written
         while queue and written >= len(queue[0]):

@@ -25,7 +25,7 @@ COMPARISONS = (
     *(fleets.listing, fleets.commands, fleets.start, fleets.start_reference, fleets.memory),
 )
 NARYA_ALONE = (
-    *(calls.eras, sweeps.sweep, sweeps.silent, sweeps.beside_sweeps, sweeps.beside_result),
+    *(calls.floor, calls.eras, sweeps.sweep, sweeps.silent, sweeps.beside_sweeps, sweeps.beside_result),
     *(fleets.idle, scaling.scaling, features.features, features.records),
 )
 SECTIONS = {section.__name__.replace("_", "-"): section for section in (*COMPARISONS, *NARYA_ALONE)}

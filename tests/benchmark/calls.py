@@ -4,7 +4,7 @@ from statistics import median
 
 from narya.testing import http_sample_server
 from tests.benchmark.client import NEWER, OLDER, SMALL, Work, objects, text
-from tests.benchmark.contenders import REVISIONS, Direct, sample
+from tests.benchmark.contenders import REVISIONS, Copier, Direct, sample
 from tests.benchmark.rounds import running_narya
 from tests.benchmark.sandbox import cpu_seconds
 
@@ -16,6 +16,17 @@ _WARM_UP = 3
 def latency(run):
     with _with_direct(run, {"echo": sample()}) as field:
         _time_calls(run, field, "100 B call", SMALL, added=0.5, cpu=0.5)
+
+
+def floor(run):
+    servers = {"echo": sample()}
+    rows = [
+        run.report.limit(f"100 B call, against two processes that only copy bytes: {kind}, ms")
+        for kind in ("p50", "CPU")
+    ]
+    with running_narya(servers) as narya, Copier(servers) as copier:
+        copier.start()
+        run.interleave({"narya": narya, "baseline": copier}, rows, lambda each: _cost(run, each, SMALL))
 
 
 def throughput(run):
@@ -66,15 +77,20 @@ def _with_direct(run, servers):
     return run.started(servers, dict.fromkeys([*run.contenders, "direct"]))
 
 
+def _cost(run, contender, work):
+    """The median time of a call, and the CPU that the contender's own processes take for one."""
+    helpers = contender.helpers()
+    before = cpu_seconds(helpers)
+    times = run.repeat(lambda: contender.call(work))
+    return median(times), (cpu_seconds(helpers) - before) * 1000 / len(times)
+
+
 def _time_calls(run, field, label, work, added=None, cpu=None):
     """`added` and `cpu` are the targets for the latency added to a direct call, and for CPU."""
 
     def measure(contender):
-        helpers = contender.helpers()
-        before = cpu_seconds(helpers)
-        times = run.repeat(lambda: contender.call(work))
-        used = (cpu_seconds(helpers) - before) * 1000 / len(times)
-        return median(times), None if isinstance(contender, Direct) else used
+        taken, used = _cost(run, contender, work)
+        return taken, None if isinstance(contender, Direct) else used
 
     whole = run.report.compared(f"{label}: p50, ms")
     extra = added and run.report.compared(f"{label}: added to a direct call, ms", at_most=added)

@@ -6,6 +6,7 @@ import socket
 import sys
 import time
 from pathlib import Path
+from typing import ClassVar
 from urllib.parse import urlsplit
 
 from narya.home import Home
@@ -104,13 +105,21 @@ class Direct(Contender):
         return self.stdio(command, *args)
 
 
+class Copier(Direct):
+    """The least that a bridge and a host under trio could cost."""
+
+    def _reach(self, command, args):
+        return self.stdio(sys.executable, HERE / "copier.py", "bridge", command, *args)
+
+
 class Narya(Contender):
     command = (Path(sys.executable).with_name("narya"),)
+    sections: ClassVar = {}
 
     def configure(self):
         self.narya_home = Home(self.home / ".config/narya")
         self.narya_home.create()
-        write_config(self.narya_home.path, self.servers)
+        write_config(self.narya_home.path, self.servers, **self.sections)
 
     def launch(self):
         if not self.over_http:

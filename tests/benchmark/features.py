@@ -40,7 +40,7 @@ def records(run):
     check("the median ratio" in output, "records.py did not finish")
     pairs.sort(key=lambda pair: pair[1] / pair[0])
     for name, (small, large) in (("median", pairs[len(pairs) // 2]), ("worst", pairs[-1])):
-        work = f"A page of 1,000,000 records against 1,000: {name} of {len(pairs)} queries, ms"
+        work = f"A page of 1,000,000 records against 1,000: the query with the {name} ratio, ms"
         run.report.limit(work, record_pages.MOST_RATIO).add(narya=large, baseline=small)
 
 

@@ -4,6 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
+from typing import ClassVar
 
 from tests.benchmark.contenders import CONTENDERS, Direct, Narya, samples
 from tests.benchmark.installed import reference_servers
@@ -33,10 +34,22 @@ def _time_start(run, label, servers):
     run.interleave({name: CONTENDERS[name] for name in run.contenders}, [row], measure, warm_up=0)
 
 
+class _Unbudgeted(Narya):
+    sections: ClassVar = {"catalogue": {"budget": 10_000_000}}
+
+
 def listing(run):
-    row = run.report.compared(f"tools/list, {SERVERS} servers (Narya's is budgeted), ms", at_most=0.5)
-    with run.started(samples(SERVERS)) as field:
-        run.interleave(field, [row], lambda contender: [median(run.repeat(contender.time_listing))])
+    def measure(contender):
+        return [median(run.repeat(contender.time_listing))]
+
+    label = f"tools/list, {SERVERS} servers"
+    budgeted = run.report.compared(f"{label}, Narya's cut to its default budget, ms", at_most=0.5)
+    whole = run.report.compared(f"{label}, Narya's whole too, ms")
+    with run.started(samples(SERVERS)) as field, _Unbudgeted(samples(SERVERS)) as unbudgeted:
+        run.interleave(field, [budgeted], measure)
+        if "narya" in field:
+            unbudgeted.start()
+            run.interleave({**field, "narya": unbudgeted}, [whole], measure)
 
 
 def memory(run):

@@ -3,6 +3,7 @@
 import multiprocessing
 import time
 from contextlib import contextmanager
+from itertools import cycle
 from statistics import median
 
 from tests.benchmark.calls import MEGABYTE, big_result
@@ -33,9 +34,14 @@ def sweep(run):
             row = run.report.limit(f"{label}, against a bare script, ms", 3)
             row.add(narya=median(times), baseline=median(script))
             reported = [ping for each in pings for ping in each]
-            alone = [session.ask("ping")[0] for session in bare.sessions]
-            for name, share in (("p50", 0.5), ("p90", 0.9), ("p99", 0.99)):
-                row = run.report.limit(f"{label}: pingMs {name} (whole ms), against pinging each alone")
+            # It waits for a core as a swept server does, but in no queue of ours.
+            sessions = cycle(bare.sessions)
+            alone = _beside(
+                lambda sessions=sessions: next(sessions).ask("ping")[0],
+                lambda: run.repeat(lambda: time_sweep(api, SERVERS)),
+            )
+            for name, share in (("p50", 0.5), ("p99", 0.99)):
+                row = run.report.limit(f"{label}: pingMs {name} (whole ms), against a lone ping meanwhile")
                 row.add(narya=percentile(reported, share), baseline=percentile(alone, share))
 
 

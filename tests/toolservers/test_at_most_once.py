@@ -84,7 +84,8 @@ for message in map(json.loads, sys.stdin):
     if "id" in message:
         result = {RESULTS}.get(message["method"], {{"content": [{{"type": "text", "text": "paid"}}]}})
         print('relayed: {{"jsonrpc": "2.0", "id": 4, "result": {{}}}}')
-        print("working...", json.dumps({{"jsonrpc": "2.0", "id": message["id"], "result": result}}), flush=True)
+        reply = {{"jsonrpc": "2.0", "id": message["id"], "result": result}}
+        print("working...", json.dumps(reply), flush=True)
 """
     async with ready_host({"s": {"command": sys.executable, "args": ["-c", script]}}) as host:
         assert text_of(await host.client.call("s", "pay")) == "paid"

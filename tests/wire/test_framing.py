@@ -73,3 +73,14 @@ async def test_a_burst_of_lines_gets_out_even_if_the_writer_is_cancelled_at_once
     await read_chunks(reading, arrived.extend)
     os.close(reading)
     assert arrived.splitlines() == lines
+
+
+async def test_a_writer_with_nothing_queued_makes_no_empty_write_which_macos_refuses(monkeypatch):
+    writes = []
+    monkeypatch.setattr(os, "writev", lambda _, parts: writes.append(parts) or 0)
+    reading, writing = os.pipe()
+    with trio.move_on_after(0):
+        await Writer(writing).run()
+    os.close(reading)
+    os.close(writing)
+    assert writes == []
