@@ -132,6 +132,8 @@ async def test_a_server_that_accepts_tcp_and_never_replies_is_down_and_keeps_its
 @every_remote
 async def test_a_502_is_down_with_the_status_and_its_call_is_not_repeated(scratch, kind):
     async with hosted(kind, journal=scratch / "j") as (host, remote):
+        # So that the 502 meets the next call, and not a stream that the connection is still opening.
+        assert await echoes(host)
         remote.answer_with(502)
         with pytest.raises(NaryaError, match="HTTP 502") as caught:
             await echoes(host)
@@ -141,7 +143,7 @@ async def test_a_502_is_down_with_the_status_and_its_call_is_not_repeated(scratc
         remote.answer_with(None)
         await reaches(host, "s", "connected")
     assert caught.value.problem is Problem.OUTCOME_UNKNOWN
-    assert len(received(scratch / "j", "tools/call")) == 1
+    assert len(received(scratch / "j", "tools/call")) == 2
 
 
 @every_remote
