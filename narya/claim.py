@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 
 from narya.errors import NaryaError, Problem
-from narya.home import Home, open_private, replace_private
+from narya.home import Home, is_still_at, open_private, replace_private
 from narya.version import VERSION
 
 # `is_claimed` holds the lock for an instant, which must not turn a starting host away.
@@ -17,9 +17,19 @@ _LOCK_TRIES = 5
 _LOCK_PAUSE = 0.01
 
 
+class Claim:
+    def __init__(self, home: Home, lock: int) -> None:
+        self.home, self._lock = home, os.fstat(lock)
+
+    @property
+    def is_held(self) -> bool:
+        """A lock on a file that was deleted or replaced keeps no other host out."""
+        return is_still_at(self.home.lock, self._lock)
+
+
 @contextmanager
-def claim_home(home: Home) -> Iterator[None]:
-    """Be the home's only host. The registration outlives only a host that was killed."""
+def claim_home(home: Home) -> Iterator[Claim]:
+    """Be the home's only host. The registration outlives only a host that was killed or lost its claim."""
     home.create()
     with ExitStack() as stack:
         try:
@@ -29,9 +39,14 @@ def claim_home(home: Home) -> Iterator[None]:
             registration = {"pid": os.getpid(), "version": VERSION, "startedAt": started_at}
             replace_private(home.registration, json.dumps(registration).encode())
         except OSError as error:
-            raise home.unusable(str(error.strerror)) from error
-        stack.callback(home.registration.unlink, missing_ok=True)
-        yield
+            raise home.unwritable(error) from error
+        claim = Claim(home, lock.fileno())
+        try:
+            yield claim
+        finally:
+            with suppress(OSError):
+                if claim.is_held:
+                    home.registration.unlink()
 
 
 def _take(home: Home, lock: int) -> None:

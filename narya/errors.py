@@ -34,7 +34,7 @@ class Problem(Enum):
     HOST_RUNNING = "NRY-1101", 409, "A host is already running"
     BAD_HOME = "NRY-1102", 500, "The home cannot be used"
     BAD_CONFIG = "NRY-1103", 500, "The config cannot be read"
-    BAD_STORE = "NRY-1104", 500, "The store cannot be opened"
+    BAD_STORE = "NRY-1104", 500, "The store cannot be used"
     LIFECYCLE = "NRY-1105", 500, "The host could not be started or stopped"
 
     def __init__(self, code: str, http_status: int, title: str) -> None:

@@ -172,15 +172,23 @@ class EventLog:
         except NaryaError as error:
             self.on_refused(error)
             raise
+        except Exception:
+            # A mistake of our own would fail this batch for ever, and every later record with it.
+            self._forget(batch, companions)
+            self._lost += len(batch)
+            raise
         if self._refusal:
             self._log.warning("The store takes writes again. %d records were lost", lost)
+        self._forget(batch, companions)
+        self._refusal, self._lost = None, self._lost - lost
+        self._committed.set()
+        self._committed = trio.Event()
+
+    def _forget(self, batch: Sequence[NewRecord], companions: Mapping[str, object]) -> None:
         del self._unsaved[: len(batch)]
         self._companions = {
             key: each for key, each in self._companions.items() if companions.get(key) is not each
         }
-        self._refusal, self._lost = None, self._lost - lost
-        self._committed.set()
-        self._committed = trio.Event()
 
     def _tidy(self, db: sqlite3.Connection) -> bool:
         oldest = _now() - int(self.retention.max_age * 1000)

@@ -64,7 +64,14 @@ class Home:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 folder.chmod(0o700)
         except OSError as error:
-            raise self.unusable(str(error.strerror)) from error
+            raise self.unwritable(error) from error
+
+    def unwritable(self, error: OSError) -> NaryaError:
+        return NaryaError(
+            Problem.BAD_HOME,
+            f"Cannot write in Narya's home {self.path}: {error.strerror}. "
+            "Check the disk's space and permissions, or choose another with --home or NARYA_HOME.",
+        )
 
     def unusable(self, cause: str) -> NaryaError:
         return NaryaError(
@@ -76,6 +83,14 @@ class Home:
 def open_private(path: HomeLike, flags: int) -> int:
     """An `opener` for `open`, which creates the file owner-only."""
     return os.open(path, flags | os.O_CLOEXEC, 0o600)
+
+
+def is_still_at(path: Path, file: os.stat_result) -> bool:
+    """False only on proof that the file was deleted or replaced."""
+    try:
+        return os.path.samestat(path.stat(), file)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
 
 
 def replace_private(path: Path, content: bytes) -> None:

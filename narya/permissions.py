@@ -11,6 +11,7 @@ import trio
 from narya.errors import NaryaError, Problem
 from narya.events import EventLog
 from narya.model import EventType, JsonObject, Permission
+from narya.tasks import Tasks
 from narya.wire.codec import Raw, is_object
 
 ASK_SECONDS = 120
@@ -69,8 +70,8 @@ class Ask:
 
 
 class Permissions:
-    def __init__(self, events: EventLog, nursery: trio.Nursery) -> None:
-        self._events, self._nursery = events, nursery
+    def __init__(self, events: EventLog, tasks: Tasks) -> None:
+        self._events, self._tasks = events, tasks
         self._asks: dict[str, Ask] = {}
 
     @property
@@ -84,7 +85,7 @@ class Permissions:
         ask = Ask(subject, arguments, on_decided)
         self._asks[ask.id] = ask
         self._events.record(EventType.PERMISSION_ASKED, {"id": ask.id, **subject})
-        self._nursery.start_soon(self._wait, ask)
+        self._tasks.start_soon(self._wait, ask)
         return ask
 
     def record_denial_by_rule(self, subject: Mapping[str, Any]) -> None:

@@ -1,8 +1,8 @@
 """One request to a server, through all of its input rounds. Arguments and results are never decoded."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 import trio
 
@@ -11,6 +11,7 @@ from narya.config.types import matches
 from narya.errors import NaryaError, Problem
 from narya.model import EventType
 from narya.permissions import Ask, arguments_to_show
+from narya.tasks import contained
 from narya.text import shorten, suggestion
 from narya.toolservers.connection import Connection
 from narya.toolservers.session import Session
@@ -31,6 +32,22 @@ _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
 _TIMEOUT_OF_A_LOOKUP = 30
 # A caller chooses both names, and a record must stay small.
 _LONGEST_RECORDED_NAME = 256
+_BUG = NaryaError(Problem.INTERNAL, "Narya failed, and the call may have run. The cause is in its host.log.")
+
+P = ParamSpec("P")
+
+
+def _fails_alone(report: Callable[Concatenate["Call", P], None]) -> Callable[Concatenate["Call", P], None]:
+    """Reports run in the server's own tasks, where an error would cost every caller the connection."""
+
+    @wraps(report)
+    def guarded(call: "Call", /, *args: P.args, **kwargs: P.kwargs) -> None:
+        try:
+            report(call, *args, **kwargs)
+        except Exception:
+            call.abandon()
+
+    return guarded
 
 
 class Call:
@@ -87,6 +104,14 @@ class Call:
                 self._ask.withdraw()
             self.server.traffic.withdraw(self, reason)
 
+    def abandon(self) -> None:
+        """Log the error that is being handled, and fail, even if the call has ended but is unanswered."""
+        self._path.log.exception('Unexpected error in a call to "%s"', self.server.name)
+        with contained(self._path.log, "failing that call"):
+            self.server.traffic.withdraw(self, "the host failed")
+            self._end("failed", code=_BUG.code)
+            self.recipient.on_failure(_BUG)
+
     def check_tool(self, tools: Mapping[str, Tool] | None) -> None:
         """Every way to a tool ends here, with its own name. `tools` is None while its server is down."""
         config, name = self.server.config, self.label
@@ -141,9 +166,11 @@ class Call:
             self._path.counts.add(self.server.name)
         self.was_sent = True
 
+    @_fails_alone
     def on_progress(self, params: Fields) -> None:
         self.recipient.on_progress(params)
 
+    @_fails_alone
     def on_message(self, message: Message, connection: Connection, candidates: Sequence[Any]) -> None:
         """A question or a log from the server, about one of this caller's `candidates`."""
         method, params = str(message.method), message.params or {}
@@ -167,6 +194,7 @@ class Call:
             )
             self.recipient.on_questions([question])
 
+    @_fails_alone
     def on_reply(self, reply: Message) -> None:
         result: Raw | Fields = reply.result
         if reply.error is not None:
@@ -184,6 +212,7 @@ class Call:
         elif self._end("tool-error" if fields.get("isError") == _TRUE else "succeeded", size=len(result)):
             self.recipient.on_result(fields if self.is_modern else result)
 
+    @_fails_alone
     def on_failure(self, error: NaryaError) -> None:
         if self._end("denied" if error.problem is Problem.DENIED else "failed", code=error.code):
             self.recipient.on_failure(error)

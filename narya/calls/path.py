@@ -1,6 +1,7 @@
 """The way that every request to a server goes, whoever makes it."""
 
 from collections.abc import Mapping
+from logging import Logger
 from typing import Any
 
 import trio
@@ -20,7 +21,10 @@ from narya.wire.codec import Fields, Message, Raw, encode
 
 
 class CallPath:
-    def __init__(self, fleet: Fleet, permissions: Permissions, counts: CallCounts, events: EventLog) -> None:
+    def __init__(
+        self, fleet: Fleet, permissions: Permissions, counts: CallCounts, events: EventLog, log: Logger
+    ) -> None:
+        self.log = log
         self.fleet, self.permissions, self.counts, self.events = fleet, permissions, counts, events
 
     def usable_by(self, caller: Caller) -> dict[str, Supervisor]:

@@ -110,7 +110,7 @@ class Agent:
                 # A cancelled task runs on to its next checkpoint, and may have taken up an instance.
                 self.close()
 
-        self.gateway.nursery.start_soon(run)
+        self.gateway.tasks.start_soon(run)
 
     def ask(self, question: Question, exchange: Exchange) -> None:
         # Not a counter, since an answer that was meant for an earlier host must match nothing.

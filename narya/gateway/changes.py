@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from logging import Logger
 from typing import Any
 
 import trio
@@ -10,6 +11,7 @@ from narya.gateway.eras import ProtocolError, relayed_error
 from narya.gateway.view import View
 from narya.limits import WAIT_FOR_CONNECTION
 from narya.model import Status
+from narya.tasks import contained
 from narya.toolservers.faults import Fault
 from narya.toolservers.fleet import Fleet
 from narya.toolservers.snapshot import Snapshot
@@ -100,8 +102,8 @@ def _without_subscription(params: Fields) -> dict[str, Any]:
 class Changes:
     """Compares what each agent knows with what is so, a moment after any server's lists may have changed."""
 
-    def __init__(self, fleet: Fleet) -> None:
-        self.fleet = fleet
+    def __init__(self, fleet: Fleet, log: Logger) -> None:
+        self.fleet, self._log = fleet, log
         self.watchers: set[Watcher] = set()
         self._due = trio.Event()
         fleet.listeners.append(self._on_change)
@@ -115,7 +117,8 @@ class Changes:
             await trio.sleep(_COALESCE)
             self._due = trio.Event()
             for watcher in list(self.watchers):
-                watcher.check()
+                with contained(self._log, "telling an agent of a change"):
+                    watcher.check()
 
     def _on_change(self, before: Snapshot, after: Snapshot) -> None:
         self.check_soon()

@@ -2,9 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from logging import Logger
-
-import trio
 
 from narya.calls.call import Call
 from narya.calls.callers import Caller
@@ -19,18 +16,19 @@ from narya.gateway.merged import MergedView
 from narya.gateway.rounds import Rounds
 from narya.gateway.single import SingleView
 from narya.gateway.view import View
+from narya.tasks import Tasks
 
 
 class Gateway:
-    def __init__(self, path: CallPath, registry: Registry, log: Logger, nursery: trio.Nursery) -> None:
-        self.path, self.log, self.nursery = path, log, nursery
-        self.rounds = Rounds(nursery)
-        self.changes = Changes(path.fleet)
-        self._registry, self._listings = registry, Listings(path, nursery)
+    def __init__(self, path: CallPath, registry: Registry, tasks: Tasks) -> None:
+        self.path, self.log, self.tasks = path, tasks.log, tasks
+        self.rounds = Rounds(tasks)
+        self.changes = Changes(path.fleet, tasks.log)
+        self._registry, self._listings = registry, Listings(path, tasks)
         self._shared_histories = defaultdict[str | None, History](lambda: History(is_shared=True))
         # Nothing tells one stateless agent from another, so together they are one client.
         self._stateless_calls: set[Call] = set()
-        nursery.start_soon(self.changes.run)
+        tasks.keep_running(self.changes.run)
 
     def connect(
         self,

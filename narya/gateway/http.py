@@ -86,7 +86,7 @@ class HttpFront:
             agent = connection.state["agent"] = self._gateway.connect(send, server=self._server)
             connection.exit_stack.callback(outbox.close)
             connection.exit_stack.callback(agent.close)
-            self._gateway.nursery.start_soon(forward)
+            self._gateway.tasks.start_soon(forward)
         agent = connection.state["agent"]
         assert isinstance(agent, Agent)
         return agent
@@ -119,7 +119,7 @@ class HttpFront:
         if "id" in message:
             # Not a child of the request, since the question may be about another of the agent's calls.
             self._asking[message["id"]] = trio.CancelScope()
-            self._gateway.nursery.start_soon(self._ask, agent, message, stream)
+            self._gateway.tasks.start_soon(self._ask, agent, message, stream)
         elif message["method"] != "notifications/cancelled":
             await stream.notify(message["method"], message["params"])
         elif asking := self._asking.get(message["params"]["requestId"]):

@@ -11,6 +11,7 @@ import trio
 from narya.calls.callers import Caller
 from narya.calls.path import CallPath
 from narya.errors import NaryaError
+from narya.tasks import Tasks
 from narya.toolservers.faults import Fault
 from narya.toolservers.handshake import Profile
 from narya.toolservers.supervisor import Supervisor
@@ -34,8 +35,8 @@ TEMPLATES = Listing("resources/templates/list", "resources", "resourceTemplates"
 
 
 class Listings:
-    def __init__(self, path: CallPath, nursery: trio.Nursery) -> None:
-        self._path, self._nursery = path, nursery
+    def __init__(self, path: CallPath, tasks: Tasks) -> None:
+        self._path, self._tasks = path, tasks
         self._owed: set[tuple[Supervisor, Listing]] = set()
         # A session's profile lasts exactly as long as its lists are of any use.
         self._last = WeakKeyDictionary[Profile, dict[Listing, tuple[int, Items]]]()
@@ -65,7 +66,7 @@ class Listings:
             last[listing] = (version, items)
         if wait.cancelled_caught and last_version != version and (server, listing) not in self._owed:
             self._owed.add((server, listing))
-            self._nursery.start_soon(self._catch_up, server, listing)
+            self._tasks.start_soon(self._catch_up, server, listing)
         return items
 
     async def _catch_up(self, server: Supervisor, listing: Listing) -> None:

@@ -15,6 +15,7 @@ from narya.errors import NaryaError
 from narya.gateway import eras
 from narya.gateway.eras import ProtocolError
 from narya.gateway.exchange import Exchange
+from narya.tasks import Tasks
 from narya.wire import protocol
 from narya.wire.codec import Fields, Raw, decode_fields, is_object
 
@@ -44,15 +45,15 @@ class _Pause(Recipient):
 class Rounds:
     """For the whole host, since over HTTP nothing but the state ties one request to the next."""
 
-    def __init__(self, nursery: trio.Nursery) -> None:
-        self._nursery = nursery
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks = tasks
         self._paused: dict[str, _Pause] = {}
 
     def pause(self, exchange: Exchange, questions: Sequence[Question]) -> None:
         state = token_urlsafe(24)
         pause = self._paused[state] = _Pause(exchange, questions)
         pause.call.recipient = pause
-        self._nursery.start_soon(self._expire, state, pause)
+        self._tasks.start_soon(self._expire, state, pause)
         requests = {q.key: {"method": q.method, "params": eras.question_params(q, True)} for q in questions}
         exchange.answer({"resultType": "input_required", "inputRequests": requests, "requestState": state})
 

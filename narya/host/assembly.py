@@ -2,8 +2,8 @@
 
 import os
 import resource
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from typing import Any
 
@@ -14,13 +14,13 @@ from narya.calls.counts import CallCounts
 from narya.calls.path import CallPath
 from narya.calls.submissions import Submissions
 from narya.catalogue.registry import Registry
+from narya.claim import Claim
 from narya.config.loading import load_config
 from narya.config.types import Config, Remote
 from narya.events import EventLog
 from narya.gateway.bridge_socket import serve_bridge
 from narya.gateway.gateway import Gateway
-from narya.home import Home
-from narya.host.sockets import listening, serve_connections
+from narya.host.sockets import Listener, stay_reachable
 from narya.late_imports import load
 from narya.logs import open_host_log
 from narya.masking import Secrets
@@ -28,6 +28,7 @@ from narya.model import EventType
 from narya.permissions import Permissions
 from narya.store.credentials import Credentials
 from narya.store.database import open_store
+from narya.tasks import Tasks, ungrouped
 from narya.toolservers.fleet import Fleet
 from narya.toolservers.history import History
 from narya.toolservers.reaper import open_reaper
@@ -44,9 +45,10 @@ _FEW_SERVERS = 8
 
 @asynccontextmanager
 async def open_claimed_host(
-    home: Home, declared: Mapping[str, Any] | None, *, stderr_level: int, diagnostics: Sequence[str] = ()
+    claim: Claim, declared: Mapping[str, Any] | None, *, stderr_level: int, diagnostics: Sequence[str] = ()
 ) -> AsyncIterator[Services]:
-    """Serve in a home whose lock is held. `declared` stands in for config.toml."""
+    """Serve in a claimed home, for as long as the claim holds. `declared` stands in for config.toml."""
+    home = claim.home
     started_at, environment, secrets = trio.current_time(), dict(os.environ), Secrets()
     stamps = stamps_of(home)
     config = load_config(home, environment, secrets, declared)
@@ -56,10 +58,10 @@ async def open_claimed_host(
         await load(_API_MODULE)
     # A client takes the API's socket to mean that the host is ready, so it comes last and goes first.
     with (
-        _ungrouped(),
+        ungrouped(),
         open_store(home.store) as store,
-        listening(home.bridge_socket) as bridges,
-        listening(home.socket) as clients,
+        closing(Listener(home.bridge_socket)) as bridges,
+        closing(Listener(home.socket)) as clients,
     ):
         log.info("Narya %s starts as pid %d in %s", VERSION, os.getpid(), home.path)
         for line in (*diagnostics, *config.diagnostics):
@@ -70,9 +72,14 @@ async def open_claimed_host(
         events.record(EventType.HOST_STARTED, {"version": VERSION, "pid": os.getpid()})
 
         # What ends as the host stops is saved once every task has ended.
-        async with _shielded_exits() as last_saves, open_reaper() as reaper, trio.open_nursery() as nursery:
+        async with (
+            _shielded_exits() as last_saves,
+            open_reaper(log) as reaper,
+            trio.open_nursery() as nursery,
+        ):
             last_saves.push_async_callback(events.close)
             last_saves.callback(events.record, EventType.HOST_STOPPED, {"pid": os.getpid()})
+            tasks = Tasks(nursery, log)
             surroundings = Surroundings(
                 home=home,
                 environment=environment,
@@ -80,15 +87,15 @@ async def open_claimed_host(
                 log=log,
                 reaper=reaper,
                 credentials=credentials,
-                redirects=Redirects(credentials, log, nursery),
+                redirects=Redirects(credentials, tasks),
             )
-            fleet = Fleet(config.servers, surroundings, nursery)
+            fleet = Fleet(config.servers, surroundings, tasks)
             fleet.listeners.append(history.on_change)
-            permissions = Permissions(events, nursery)
-            path, registry = CallPath(fleet, permissions, counts, events), Registry(fleet, config.budget)
+            permissions = Permissions(events, tasks)
+            path, registry = CallPath(fleet, permissions, counts, events, log), Registry(fleet, config.budget)
             submissions = Submissions(path, store)
             last_saves.push_async_callback(submissions.save_ended)
-            gateway = Gateway(path, registry, log, nursery)
+            gateway = Gateway(path, registry, tasks)
             reloader = Reloader(surroundings, fleet, events, declared, stamps, diagnostics, config)
 
             def on_reloaded(config: Config) -> None:
@@ -111,11 +118,12 @@ async def open_claimed_host(
                 submissions=submissions,
             )
             for task in (events.keep_saved, credentials.keep_saved, submissions.keep_saved, reloader.follow):
-                nursery.start_soon(task)
-            nursery.start_soon(serve_connections, bridges, partial(serve_bridge, gateway, reloader), log)
+                tasks.keep_running(task)
+            nursery.start_soon(stay_reachable, claim, (bridges, clients), log)
+            bridges.serve(partial(serve_bridge, gateway, reloader), tasks)
             try:
                 api = (await load(_API_MODULE)).api_server(services, gateway)
-                nursery.start_soon(serve_connections, clients, api.handle, log)
+                clients.serve(api.handle, tasks)
                 yield services
             finally:
                 log.info("Narya stops")
@@ -141,18 +149,6 @@ async def _shielded_exits() -> AsyncIterator[AsyncExitStack]:
     finally:
         with trio.CancelScope(shield=True):
             await exits.aclose()
-
-
-@contextmanager
-def _ungrouped() -> Iterator[None]:
-    """A lone error or interruption reaches the caller as it was raised, not wrapped by our nurseries."""
-    try:
-        yield
-    except BaseExceptionGroup as group:
-        error: BaseException = group
-        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-            error = error.exceptions[0]
-        raise error from error.__cause__
 
 
 def _raise_descriptor_limit() -> None:

@@ -6,6 +6,7 @@ why it cannot be.
 
 import logging
 import os
+import signal
 import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -19,22 +20,37 @@ from narya.startup import loading_code
 
 def run_host(
     home: Home,
-    find_environment: Callable[[Mapping[str, str]], tuple[dict[str, str], list[str]]],
+    find_environment: Callable[[Mapping[str, str], Callable[[], bool]], tuple[dict[str, str], list[str]]],
     *,
     stderr_level: int,
     on_ready: Callable[[], None] = lambda: None,
 ) -> None:
     """Be the home's host until signalled, in the environment that `find_environment` makes of ours."""
+    was_stopped = _note_signals()
     # The claim comes first, so that a second host is refused at once.
-    with claim_home(home):
+    with claim_home(home) as claim:
         with ThreadPoolExecutor(1) as pool, loading_code():
-            asked = pool.submit(find_environment, dict(os.environ))
+            asked = pool.submit(find_environment, dict(os.environ), was_stopped)
             # The shell and the imports each take a good part of a second.
             from narya.host.process import run_until_signalled
         environment, diagnostics = asked.result()
         os.environ.clear()
         os.environ.update(environment)
-        run_until_signalled(home, stderr_level=stderr_level, diagnostics=diagnostics, on_ready=on_ready)
+        run_until_signalled(
+            claim,
+            stderr_level=stderr_level,
+            diagnostics=diagnostics,
+            on_ready=on_ready,
+            was_stopped=was_stopped,
+        )
+
+
+def _note_signals() -> Callable[[], bool]:
+    """For the time before and after the event loop. An exception from a handler can be lost in an import."""
+    received: set[int] = set()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda number, _: received.add(number))
+    return lambda: bool(received - {signal.SIGHUP})
 
 
 def _close_stderr() -> None:

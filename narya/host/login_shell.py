@@ -7,13 +7,15 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from tempfile import NamedTemporaryFile
 
 from narya.environment import session_environment
 
 _WAIT = 10
+_POLL = 0.005
 _BARE_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 # What systemd, launchd and desktops put in the PATH of a program that no shell started.
 _SYSTEM_FOLDERS = """
@@ -23,17 +25,21 @@ _SYSTEM_FOLDERS = """
 _DUMP = "import json, os, sys; json.dump(dict(os.environ), open(sys.argv[1], 'w'))"
 
 
-def with_login_path(given: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+def with_login_path(
+    given: Mapping[str, str], was_stopped: Callable[[], bool]
+) -> tuple[dict[str, str], list[str]]:
     """The given environment. If its PATH has only system folders, the login shell's go in front."""
     folders = given.get("PATH", "").split(os.pathsep)
     if not {folder.rstrip("/") for folder in folders if folder} <= set(_SYSTEM_FOLDERS.split()):
         return dict(given), []
-    login, diagnostics = login_environment(given)
+    login, diagnostics = login_environment(given, was_stopped)
     merged = dict.fromkeys(filter(None, [*login.get("PATH", "").split(os.pathsep), *folders]))
     return {**given, "PATH": os.pathsep.join(merged)}, diagnostics
 
 
-def login_environment(inherited: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+def login_environment(
+    inherited: Mapping[str, str], was_stopped: Callable[[], bool] = lambda: False
+) -> tuple[dict[str, str], list[str]]:
     """The environment, and a diagnostic if the shell would not give it."""
     shell, account = "/bin/sh", {}
     with suppress(KeyError):
@@ -42,7 +48,7 @@ def login_environment(inherited: Mapping[str, str]) -> tuple[dict[str, str], lis
         account = {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
     bare = {**account, **session_environment(inherited), "PATH": _BARE_PATH, "SHELL": shell, "TERM": "dumb"}
     try:
-        return _ask(shell, bare), []
+        return _ask(shell, bare, was_stopped), []
     except subprocess.TimeoutExpired:
         cause = f"took over {_WAIT} s"
     except OSError as error:
@@ -52,7 +58,7 @@ def login_environment(inherited: Mapping[str, str]) -> tuple[dict[str, str], lis
     return bare, [f"environment: the login shell {shell} {cause}, so servers get a bare PATH"]
 
 
-def _ask(shell: str, bare: Mapping[str, str]) -> dict[str, str]:
+def _ask(shell: str, bare: Mapping[str, str], was_stopped: Callable[[], bool]) -> dict[str, str]:
     # A file, because start-up scripts print banners, and leave daemons that would hold a pipe open.
     with NamedTemporaryFile() as answer:
         script = shlex.join([sys.executable, "-I", "-S", "-c", _DUMP, answer.name])
@@ -70,10 +76,11 @@ def _ask(shell: str, bare: Mapping[str, str]) -> dict[str, str]:
             env=bare,
             start_new_session=True,
         )
-        try:
-            process.wait(_WAIT)
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-            raise
+        deadline = time.monotonic() + _WAIT
+        while process.poll() is None:
+            if was_stopped() or time.monotonic() > deadline:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+                raise subprocess.TimeoutExpired(shell, _WAIT)
+            time.sleep(_POLL)
         return dict(json.load(answer))

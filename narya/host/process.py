@@ -3,33 +3,49 @@
 import gc
 import logging
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 
 import trio
 
-from narya.home import Home
+from narya.claim import Claim
 from narya.host.assembly import open_claimed_host
+from narya.tasks import contained, ungrouped
 
 
 def run_until_signalled(
-    home: Home,
+    claim: Claim,
     *,
     stderr_level: int,
-    diagnostics: Sequence[str] = (),
-    on_ready: Callable[[], None] = lambda: None,
+    diagnostics: Sequence[str],
+    on_ready: Callable[[], None],
+    was_stopped: Callable[[], bool],
 ) -> None:
-    """Serve in a home that has been claimed, until SIGTERM or SIGINT. SIGHUP reloads the config."""
+    """Serve until SIGTERM or SIGINT. SIGHUP reloads the config. `was_stopped` tells of an earlier signal."""
     # Libraries log requests that may hold secrets. What matters of their failures reaches `lastError`.
     logging.getLogger().addHandler(logging.NullHandler())
 
-    async def main() -> None:
-        with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-            async with open_claimed_host(
-                home, None, stderr_level=stderr_level, diagnostics=diagnostics
-            ) as services:
-                gc.freeze()  # A full collection stalls every call, and the API's modules were loaded late.
-                on_ready()
-                while await anext(signals) == signal.SIGHUP:
+    async def serve(hangups: AsyncIterator[int]) -> None:
+        async with open_claimed_host(
+            claim, None, stderr_level=stderr_level, diagnostics=diagnostics
+        ) as services:
+            gc.freeze()  # A full collection stalls every call, and the API's modules were loaded late.
+            on_ready()
+            async for _ in hangups:
+                with contained(services.host.log, "reloading the config"):
                     await services.reloader.reload_when_saved()
+
+    async def main() -> None:
+        with (
+            trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as stops,
+            trio.open_signal_receiver(signal.SIGHUP) as hangups,
+            ungrouped(),
+        ):
+            if was_stopped():
+                return
+            # A task apart, so that a stop waits for neither the start nor a reload.
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(serve, hangups)
+                await anext(stops)
+                nursery.cancel_scope.cancel()
 
     trio.run(main)

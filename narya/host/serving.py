@@ -55,14 +55,15 @@ async def open_host(
     """Run a host for the length of a block. Its servers are gone when the block has ended.
 
     `config` has the shape of config.toml, and stands in for it. With no `home`, the host gets a temporary
-    one. It installs no signal handler, and several can share a process.
+    one. It installs no signal handler, and several can share a process. If the home is deleted under it,
+    the block is cancelled and NRY-1102 is raised.
     """
     with ExitStack() as stack:
         # The usual temporary folder on macOS is too long for a socket.
         place = Home(home or stack.enter_context(TemporaryDirectory(prefix="narya-", dir="/tmp")))
-        stack.enter_context(claim_home(place))
+        claim = stack.enter_context(claim_home(place))
         from_the_block: Exception | None = None
-        async with open_claimed_host(place, config, stderr_level=logging.WARNING) as services:
+        async with open_claimed_host(claim, config, stderr_level=logging.WARNING) as services:
             try:
                 yield Host(place, services)
             except Exception as error:

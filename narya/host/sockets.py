@@ -1,48 +1,101 @@
-"""Owner-only Unix sockets."""
+"""Owner-only Unix sockets, and keeping them in place."""
 
 import os
 import socket
 import sys
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack, suppress
 from logging import Logger
 from pathlib import Path
 
 import trio
 
+from narya.claim import Claim
 from narya.errors import NaryaError, Problem
+from narya.home import is_still_at
+from narya.tasks import Tasks, contained
 
 _BACKLOG = 1024
+_LOOK_EVERY = 1
+
+Handler = Callable[[trio.SocketStream], Awaitable[None]]
 
 
-@contextmanager
-def listening(path: Path) -> Iterator[trio.SocketListener]:
-    """Listen in place of whatever a dead host left. Only the holder of the home's lock may call this."""
-    with socket.socket(socket.AF_UNIX) as listener:
+class Listener:
+    """Listens in place of whatever a dead host left. Only the holder of the home's lock may make one."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._listener, self._file = _bind(path)
+        self._complaint: str | None = None
+
+    def serve(self, handle: Handler, tasks: Tasks) -> None:
+        """An error in one connection ends only that one."""
+
+        async def serve_one(stream: trio.SocketStream) -> None:
+            with contained(tasks.log, "a client's connection"):
+                await handle(stream)
+
+        async def accept() -> None:
+            while True:
+                listener = self._listener
+                try:
+                    await trio.serve_listeners(serve_one, [listener], handler_nursery=tasks.nursery)
+                except* trio.ClosedResourceError:
+                    if listener is self._listener:
+                        raise
+
+        tasks.keep_running(accept)
+
+    def restore(self, log: Logger) -> None:
+        """Listen again if the file has gone. Open connections go on."""
+        if is_still_at(self._path, self._file):
+            return
+        unreachable = self._listener
         try:
+            self._listener, self._file = _bind(self._path)
+        except NaryaError as error:
+            if error.message != self._complaint:
+                log.error("%s", error.message)
+            self._complaint = error.message
+        else:
+            self._complaint = None
+            unreachable.socket.close()
+            log.warning("%s was deleted or replaced, and has been made again", self._path)
+
+    def close(self) -> None:
+        """A successor's socket at the same path is left alone."""
+        with suppress(OSError):
+            if is_still_at(self._path, self._file):
+                self._path.unlink()
+        self._listener.socket.close()
+
+
+async def stay_reachable(claim: Claim, listeners: Sequence[Listener], log: Logger) -> None:
+    """Raises NRY-1102 once the claim is lost, since another host may then take the home."""
+    while True:
+        await trio.sleep(_LOOK_EVERY)
+        if not claim.is_held:
+            message = f"{claim.home.lock} was deleted or replaced, so this host stopped. Run: narya start"
+            log.error("%s", message)
+            raise NaryaError(Problem.BAD_HOME, message)
+        for listener in listeners:
+            with contained(log, "restoring a socket"):
+                listener.restore(log)
+
+
+def _bind(path: Path) -> tuple[trio.SocketListener, os.stat_result]:
+    try:
+        with ExitStack() as stack:
+            listener = stack.enter_context(socket.socket(socket.AF_UNIX))
             path.unlink(missing_ok=True)
             if sys.platform == "linux":
                 os.fchmod(listener.fileno(), 0o600)  # The file takes this mode from its first moment.
             listener.bind(str(path))
             path.chmod(0o600)
             listener.listen(_BACKLOG)
-        except OSError as error:
-            raise NaryaError(Problem.BAD_HOME, f"Cannot listen on {path}: {error.strerror}.") from error
-        try:
-            yield trio.SocketListener(trio.socket.from_stdlib_socket(listener))
-        finally:
-            path.unlink(missing_ok=True)
-
-
-async def serve_connections(
-    listener: trio.SocketListener, handle: Callable[[trio.SocketStream], Awaitable[None]], log: Logger
-) -> None:
-    """An error in one connection ends only that one."""
-
-    async def contained(stream: trio.SocketStream) -> None:
-        try:
-            await handle(stream)
-        except Exception:
-            log.exception("Unexpected error in a client's connection")
-
-    await trio.serve_listeners(contained, [listener])
+            file = path.stat()
+            stack.pop_all()
+    except OSError as error:
+        raise NaryaError(Problem.BAD_HOME, f"Cannot listen on {path}: {error.strerror}.") from error
+    return trio.SocketListener(trio.socket.from_stdlib_socket(listener)), file

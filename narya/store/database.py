@@ -19,6 +19,7 @@ _APPLICATION_ID = int.from_bytes(b"Nrya")
 _LOCK_WAIT = 0.5
 # More at once would hold up the next batch of records.
 _PAGES_FREED_AT_ONCE = 500
+_IF_DAMAGED = "Run `narya stop`, and move it aside to start with an empty store"
 
 
 class Store:
@@ -29,9 +30,12 @@ class Store:
         self._writer, self._reader = writer, reader
         self._writing, self._reading = trio.CapacityLimiter(1), trio.CapacityLimiter(1)
         self._lock_waits_lost = 0
+        self._damage: str | None = None
 
     async def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Run `work` as one transaction. Raises NRY-0012 if the store refuses it."""
+        if self._damage:
+            raise NaryaError(Problem.STORE_REFUSED, self._damage)
         lost_before = self._lock_waits_lost
 
         def transact() -> T:
@@ -43,8 +47,8 @@ class Store:
                     self._writer.execute("BEGIN IMMEDIATE")
                     return work(self._writer)
             except sqlite3.OperationalError as error:
-                self._lock_waits_lost += error.sqlite_errorcode == sqlite3.SQLITE_BUSY
-                if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
+                self._lock_waits_lost += _code_of(error) == sqlite3.SQLITE_BUSY
+                if _code_of(error) == sqlite3.SQLITE_FULL:
                     # The write that failed still holds its space there, which a smaller one could use.
                     self._empty_log()
                 raise
@@ -52,10 +56,7 @@ class Store:
         try:
             return await trio.to_thread.run_sync(transact, limiter=self._writing)
         except sqlite3.DatabaseError as error:
-            message = (
-                f"The store {self.path} refused a write: {error}. Check the disk's space and permissions."
-            )
-            raise NaryaError(Problem.STORE_REFUSED, message) from error
+            raise NaryaError(Problem.STORE_REFUSED, self._diagnose(error, "refused a write")) from error
 
     async def shrink(self) -> None:
         """Give the space of whatever was deleted back to the disk. Raises NRY-0012."""
@@ -77,11 +78,23 @@ class Store:
             self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Raises NRY-1104."""
         try:
             return await trio.to_thread.run_sync(work, self._reader, limiter=self._reading)
         except sqlite3.DatabaseError as error:
-            message = f"The store {self.path} cannot be read: {error}. If it is damaged, move it aside."
-            raise NaryaError(Problem.INTERNAL, message) from error
+            raise NaryaError(Problem.BAD_STORE, self._diagnose(error, "cannot be read")) from error
+
+    def _diagnose(self, error: sqlite3.DatabaseError, failure: str) -> str:
+        """Once damage has been seen, nothing more is written, so that what is left can be rescued."""
+        if _code_of(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            self._damage = f"The store {self.path} is damaged: {error}. {_IF_DAMAGED}."
+            return self._damage
+        return f"The store {self.path} {failure}: {error}. Check the disk's space and permissions."
+
+
+def _code_of(error: sqlite3.Error) -> int:
+    """The primary code. An error of Python's own, as for text that is not UTF-8, has none."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 @contextmanager

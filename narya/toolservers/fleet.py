@@ -8,10 +8,13 @@ from attrs import define, field
 from narya.config.types import Remote, ServerConfig
 from narya.errors import unknown_server
 from narya.model import Status
+from narya.tasks import Tasks, contained
 from narya.toolservers.signin.window import SignIn
 from narya.toolservers.snapshot import Snapshot
 from narya.toolservers.supervisor import Supervisor
 from narya.toolservers.surroundings import Surroundings
+
+_PAUSE_BEFORE_REPLACING = 1
 
 
 @define
@@ -21,11 +24,9 @@ class _Extra:
 
 
 class Fleet:
-    def __init__(
-        self, servers: Mapping[str, ServerConfig], host: Surroundings, nursery: trio.Nursery
-    ) -> None:
+    def __init__(self, servers: Mapping[str, ServerConfig], host: Surroundings, tasks: Tasks) -> None:
         self.listeners: list[Callable[[Snapshot, Snapshot], None]] = []
-        self._host, self._nursery = host, nursery
+        self._host, self._tasks = host, tasks
         self._changed = trio.Event()
         self._extras: dict[str, dict[Hashable, _Extra]] = {}
         self.supervisors: dict[str, Supervisor] = {}
@@ -109,7 +110,7 @@ class Fleet:
         if remote is None or remote.oauth is None:
             return None
         sign_in = SignIn(config.name, remote.url, remote.oauth, config.timing, self._host)
-        self._nursery.start_soon(sign_in.run)
+        self._tasks.start_soon(sign_in.run)
         return sign_in
 
     def _retire_extras(self, name: str) -> None:
@@ -117,8 +118,24 @@ class Fleet:
             extra.supervisor.stop_after_calls()
 
     def _start(self, supervisor: Supervisor) -> Supervisor:
-        self._nursery.start_soon(supervisor.run, name=f"supervise {supervisor.name}")
+        self._tasks.start_soon(self._run, supervisor)
         return supervisor
+
+    async def _run(self, supervisor: Supervisor) -> None:
+        """A supervisor that cannot contain an error of its own is replaced."""
+        name, sign_in = supervisor.name, supervisor.sign_in
+        with contained(self._host.log, f'supervising "{name}"'):
+            await supervisor.run()
+            return
+        await trio.sleep(_PAUSE_BEFORE_REPLACING)
+        if self.supervisors.get(name) is supervisor:
+            sign_in = self._sign_in_for(supervisor.config, supervisor.sign_in or sign_in)
+            self.supervisors[name] = self._start(
+                Supervisor(supervisor.config, self._host, self._on_change, sign_in)
+            )
+        for key, extra in list(self._extras.get(name, {}).items()):
+            if extra.supervisor is supervisor:
+                del self._extras[name][key]
 
     def _on_change(self, before: Snapshot, after: Snapshot) -> None:
         if (before.status, before.last_error) != (after.status, after.last_error):
@@ -128,4 +145,5 @@ class Fleet:
         self._changed.set()
         self._changed = trio.Event()
         for listener in self.listeners:
-            listener(before, after)
+            with contained(self._host.log, "reporting a server's change"):
+                listener(before, after)

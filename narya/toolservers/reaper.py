@@ -6,9 +6,11 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from itertools import count
+from logging import Logger
 
 import trio
 
+from narya.tasks import keep_running
 from narya.toolservers import reaper_process
 from narya.wire.pipes import Writer
 
@@ -22,6 +24,7 @@ class Reaper:
         self._serials = count()
         self._groups: set[int] = set()
         self._writer: Writer | None = None
+        self.was_started = trio.Event()
 
     def new_mark(self) -> str:
         return f"{self._host_mark}.{next(self._serials)}"
@@ -35,14 +38,19 @@ class Reaper:
         self._groups.discard(group)
         self._tell(f"- {group} {mark}")
 
-    async def run(self, scope: trio.CancelScope, task_status: trio.TaskStatus[None]) -> None:
+    async def run(self, scope: trio.CancelScope, log: Logger) -> None:
         with scope:
-            while True:
-                await self._run_process(task_status)
-                task_status = trio.TASK_STATUS_IGNORED
-                await trio.sleep(_RESPAWN_PAUSE)
+            await keep_running(log, self._keep_process)
 
-    async def _run_process(self, task_status: trio.TaskStatus[None]) -> None:
+    async def _keep_process(self) -> None:
+        try:
+            while True:
+                await self._run_process()
+                await trio.sleep(_RESPAWN_PAUSE)
+        finally:
+            self.was_started.set()  # The host serves without it, rather than not at all.
+
+    async def _run_process(self) -> None:
         process = await trio.lowlevel.open_process(
             [sys.executable, "-P", reaper_process.__file__, self._host_mark],
             stdin=subprocess.PIPE,
@@ -58,7 +66,7 @@ class Reaper:
                 nursery.start_soon(self._writer.run)
                 for group in self._groups:
                     self.watch(group)
-                task_status.started()
+                self.was_started.set()
                 await process.wait()
                 nursery.cancel_scope.cancel()
         finally:
@@ -75,13 +83,14 @@ class Reaper:
 
 
 @asynccontextmanager
-async def open_reaper() -> AsyncIterator[Reaper]:
+async def open_reaper(log: Logger) -> AsyncIterator[Reaper]:
     """The reaper runs until the block has ended, even if the block is cancelled."""
     reaper = Reaper()
     scope = trio.CancelScope(shield=True)
     async with trio.open_nursery() as nursery:
         try:
-            await nursery.start(reaper.run, scope)
+            nursery.start_soon(reaper.run, scope, log)
+            await reaper.was_started.wait()
             yield reaper
         finally:
             scope.cancel()

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from logging import Logger
 from shlex import quote
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -12,6 +11,7 @@ import trio
 
 from narya.late_imports import load
 from narya.store.credentials import Credentials
+from narya.tasks import Tasks, contained
 from narya.toolservers.faults import Fault
 from narya.toolservers.signin.page import send_page
 
@@ -31,8 +31,8 @@ class Arrival:
 
 
 class Redirects:
-    def __init__(self, credentials: Credentials, log: Logger, nursery: trio.Nursery) -> None:
-        self._credentials, self._log, self._nursery = credentials, log, nursery
+    def __init__(self, credentials: Credentials, tasks: Tasks) -> None:
+        self._credentials, self._log, self._tasks = credentials, tasks.log, tasks
         self._expected: dict[str, Arrival] = {}
         self._listeners: dict[int, tuple[list[trio.SocketListener], trio.CancelScope]] = {}
         self._users = Counter[int]()
@@ -100,25 +100,22 @@ class Redirects:
             listeners = await trio.open_tcp_listeners(port, host=host)
             port, scope = listeners[0].socket.getsockname()[1], trio.CancelScope()
             self._listeners[port] = (listeners, scope)
-            self._nursery.start_soon(self._accept, listeners, scope)
+            self._tasks.start_soon(self._accept, listeners, scope)
         return port
 
     async def _accept(self, listeners: list[trio.SocketListener], scope: trio.CancelScope) -> None:
         # The page is sent after the wait has ended, so a connection outlives its listener.
         with scope:
             try:
-                await trio.serve_listeners(self._serve, listeners, handler_nursery=self._nursery)
+                await trio.serve_listeners(self._serve, listeners, handler_nursery=self._tasks.nursery)
             except* (trio.ClosedResourceError, OSError):
                 if not scope.cancel_called:
                     self._log.exception("Unexpected error in the sign-in listener")
 
     async def _serve(self, stream: trio.SocketStream) -> None:
-        try:
-            with trio.move_on_after(_CONNECTION_SECONDS):
-                server = (await load("narya.wire.http_server")).HttpServer(self._answer, self._log)
-                await server.handle(stream)
-        except Exception:
-            self._log.exception("Unexpected error in a sign-in redirect")
+        with contained(self._log, "a sign-in redirect"), trio.move_on_after(_CONNECTION_SECONDS):
+            server = (await load("narya.wire.http_server")).HttpServer(self._answer, self._log)
+            await server.handle(stream)
 
     async def _answer(self, scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] != "http":

@@ -11,6 +11,7 @@ from attrs import define
 from narya.config.types import OAuth, Timing
 from narya.late_imports import load
 from narya.model import SignInStatus, SignInWaiting
+from narya.tasks import keep_running
 from narya.text import one_line
 from narya.toolservers.faults import AuthorizationNeeded, Fault, NotRun, ScopeNeeded
 from narya.toolservers.surroundings import Surroundings
@@ -135,7 +136,7 @@ class SignIn:
     async def run(self) -> None:
         with self._life:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._hold_windows)
+                nursery.start_soon(keep_running, self._host.log, self._hold_windows)
                 try:
                     await trio.sleep_forever()
                 finally:
