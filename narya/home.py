@@ -3,6 +3,8 @@
 import os
 import stat
 import sys
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
@@ -56,12 +58,23 @@ class Home:
             raise self.unusable("another user owns it")
         if status.st_mode & stat.S_ISVTX:
             raise self.unusable("it is a folder shared between users")
+        if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            self._check_contents()
+
+    def _check_contents(self) -> None:
+        """Making the folder private would not remove a config, a socket or a link that was planted in it."""
+        for path in chain(self.path.glob("*"), self.logs.glob("*"), self.server_logs.glob("*")):
+            with suppress(FileNotFoundError):
+                if path.lstat().st_uid != os.geteuid():
+                    raise self.unusable(f"others may write in it, and another user owns {path.name}")
 
     def create(self) -> None:
         self.check()
         try:
-            for folder in (self.path, self.logs, self.server_logs):
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # `parents=True` would go by the umask, and whoever may write in a parent can swap the home.
+            missing = [parent for parent in reversed(self.path.parents) if not parent.exists()]
+            for folder in (*missing, self.path, self.logs, self.server_logs):
+                folder.mkdir(mode=0o700, exist_ok=True)
                 folder.chmod(0o700)
         except OSError as error:
             raise self.unwritable(error) from error

@@ -1,6 +1,10 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
 
-from narya import NaryaError
+from narya import Client, NaryaError
 from narya.home import Home
 
 
@@ -23,3 +27,24 @@ def test_an_unusable_home_names_the_cause(scratch):
     ):
         with pytest.raises(NaryaError, match=words):
             Home(path).create()
+
+
+def test_a_home_that_someone_else_owns_is_refused_and_left_alone(home, monkeypatch):
+    home.chmod(0o755)
+    monkeypatch.setattr(os, "geteuid", lambda: home.stat().st_uid + 1)
+    for use in (Home(home).create, lambda: Client(home)):
+        with pytest.raises(NaryaError, match="another user owns it"):
+            use()
+    assert (home.stat().st_mode & 0o777, list(home.iterdir())) == (0o755, [])
+
+
+@pytest.mark.parametrize("name", ["config.toml", ".env", "narya.sock", "logs/host.log"])
+def test_an_open_home_with_another_users_file_in_it_is_refused(home, monkeypatch, name):
+    Home(home).create()
+    home.chmod(0o777)
+    (home / name).touch()
+    # Only root could really give the file away.
+    theirs, lstat = SimpleNamespace(st_uid=os.geteuid() + 1), Path.lstat
+    monkeypatch.setattr(Path, "lstat", lambda path: theirs if path == home / name else lstat(path))
+    with pytest.raises(NaryaError, match=f"another user owns {Path(name).name}"):
+        Home(home).create()

@@ -123,6 +123,7 @@ class Dialer:
 
 
 def _most_telling(failures: list[Fault]) -> Fault:
-    """When a fallback fails too, the first cause is usually the real one."""
+    """When a fallback fails too, the first cause is usually the real one, unless it reached the server."""
     last = failures[-1]
-    return last if isinstance(last, Exited | Rejected | Throttled | AuthorizationNeeded) else failures[0]
+    was_reached = isinstance(last, Exited | Rejected | Throttled | AuthorizationNeeded)
+    return last if was_reached or "tools/list" in last.cause else failures[0]
