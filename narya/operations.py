@@ -191,7 +191,7 @@ class SubmitToolCall(Operation[Accepted]):
     arguments: dict[str, Any] | None = optional("The tool's arguments, which are passed on unchanged.")
 
 
-@route("GET /v1/tool-calls/{id}", "calls", Problem.UNKNOWN_CALL)
+@route("GET /v1/tool-calls/{id}", "calls", Problem.UNKNOWN_CALL, Problem.BAD_STORE)
 @frozen
 class GetToolCall(Operation[ToolCall]):
     """Report a call's status and, once it has ended, its result or error."""
@@ -202,7 +202,7 @@ class GetToolCall(Operation[ToolCall]):
     )
 
 
-@route("POST /v1/tool-calls/{id}/cancel", "calls", Problem.UNKNOWN_CALL, status=202)
+@route("POST /v1/tool-calls/{id}/cancel", "calls", Problem.UNKNOWN_CALL, Problem.BAD_STORE, status=202)
 @frozen
 class CancelToolCall(Operation[Accepted]):
     """Cancel a pending call. A call that has ended stays as it is."""
@@ -224,7 +224,7 @@ class StreamEvents(Operation[Record]):
     )
 
 
-@route("GET /v1/records", "records")
+@route("GET /v1/records", "records", Problem.BAD_STORE)
 @frozen(kw_only=True)
 class ListRecords(Operation[Page[Record]]):
     """Query the log, newest first."""

@@ -12,6 +12,7 @@ import trio
 from narya.errors import NaryaError, Problem
 from narya.home import open_private
 from narya.store.migrations import MIGRATIONS
+from narya.wire.codec import MalformedError
 
 T = TypeVar("T")
 
@@ -19,7 +20,8 @@ _APPLICATION_ID = int.from_bytes(b"Nrya")
 _LOCK_WAIT = 0.5
 # More at once would hold up the next batch of records.
 _PAGES_FREED_AT_ONCE = 500
-_IF_DAMAGED = "Run `narya stop`, and move it aside to start with an empty store"
+# SQLite has no checksums, so some damage shows only when a value is decoded.
+_GARBLED = (UnicodeDecodeError, MalformedError)
 
 
 class Store:
@@ -81,19 +83,19 @@ class Store:
         """Raises NRY-1104."""
         try:
             return await trio.to_thread.run_sync(work, self._reader, limiter=self._reading)
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, *_GARBLED) as error:
             raise NaryaError(Problem.BAD_STORE, self._diagnose(error, "cannot be read")) from error
 
-    def _diagnose(self, error: sqlite3.DatabaseError, failure: str) -> str:
+    def _diagnose(self, error: Exception, failure: str) -> str:
         """Once damage has been seen, nothing more is written, so that what is left can be rescued."""
-        if _code_of(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            self._damage = f"The store {self.path} is damaged: {error}. {_IF_DAMAGED}."
+        if isinstance(error, _GARBLED) or _code_of(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            self._damage = f"The store {self.path} is damaged. Run `narya stop`, and move it aside."
             return self._damage
         return f"The store {self.path} {failure}: {error}. Check the disk's space and permissions."
 
 
-def _code_of(error: sqlite3.Error) -> int:
-    """The primary code. An error of Python's own, as for text that is not UTF-8, has none."""
+def _code_of(error: Exception) -> int:
+    """The primary code, or 0 for an error that SQLite did not raise."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
@@ -107,10 +109,14 @@ def open_store(path: Path, migrations: Sequence[str] = MIGRATIONS) -> Iterator[S
             writer = stack.enter_context(_connect(path))
             _migrate(path, writer, migrations)
             reader = stack.enter_context(_connect(path))
+            # The usual error for garbled text quotes it, and it may be a token.
+            reader.text_factory = bytes.decode
         except (OSError, sqlite3.OperationalError) as error:
             raise _unusable(path, f"{error}. Check the disk's space and permissions") from error
-        except sqlite3.DatabaseError as error:
-            raise _unusable(path, f"{error}. Move it aside to start with an empty store") from error
+        except (sqlite3.DatabaseError, *_GARBLED) as error:
+            raise _unusable(
+                path, "it is damaged, or no database. Move it aside to start with an empty store"
+            ) from error
         yield Store(path, writer, reader)
 
 

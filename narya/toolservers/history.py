@@ -26,8 +26,11 @@ class History:
 
     @classmethod
     async def load(cls, store: Store, events: EventLog) -> "History":
-        rows = await store.read(lambda db: db.execute("SELECT server, digests FROM known_tools").fetchall())
-        return cls(events, {server: decode(digests) for server, digests in rows})
+        def read(db: sqlite3.Connection) -> dict[str, Digests]:
+            rows = db.execute("SELECT server, digests FROM known_tools").fetchall()
+            return {server: decode(digests) for server, digests in rows}
+
+        return cls(events, await store.read(read))
 
     def on_change(self, before: Snapshot, after: Snapshot) -> None:
         subject = {"server": after.name, **({"directory": after.directory} if after.directory else {})}

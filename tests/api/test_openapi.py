@@ -11,7 +11,7 @@ from tests.signin.loopback import consent
 from tests.signin.person import asked
 from tests.signin.protected import protected_server
 from tests.signin.provider import running_provider
-from tests.store.locking import refusing_writes
+from tests.store.locking import refusing_reads, refusing_writes
 from tests.support import reaches, ready_host
 
 
@@ -150,6 +150,9 @@ async def test_every_documented_response_really_occurs_and_fits_its_schema(monke
         await check_permissions(host, check)
         await check("GET /v1/records", 200)
         await check("GET /v1/records", 200, query="?limit=1")
+        with refusing_reads(host.home.store):
+            for operation in (get, cancel, "GET /v1/records"):
+                assert (await check(operation, 500, id="nothing"))["code"] == "NRY-1104"
         await witness.check_stream()
 
         for operation in {operation for operation, _ in documented_responses()}:

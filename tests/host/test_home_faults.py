@@ -103,6 +103,19 @@ async def test_damage_in_a_page_that_a_start_reads_refuses_it_and_changes_nothin
     assert host.home.store.read_bytes() == before
 
 
+@pytest.mark.parametrize("text", [b"CREATE TABLE call_counts", b"the-token", b'{"echo"'])
+async def test_garbled_text_in_the_store_refuses_a_start_and_is_not_quoted(home, text):
+    async with ready_host({}, home=home) as host:
+        pass
+    with closing(sqlite3.connect(host.home.store)) as db, db:
+        db.execute("INSERT INTO credentials VALUES ('s', 'key', 'the-token', 0)")
+        db.execute("INSERT INTO known_tools VALUES ('s', ?)", (b'{"echo": "0"}',))
+    host.home.store.write_bytes(host.home.store.read_bytes().replace(text, text[:2] + b"\xff" + text[3:]))
+    with pytest.raises(narya.NaryaError, match="is damaged") as caught:
+        await narya.serve(home, {})
+    assert "token" not in caught.value.message
+
+
 async def test_damage_that_is_found_later_is_named_and_ends_all_writing_but_no_agents_calls(home):
     async with ready_host({}, home=home) as host:
         pass

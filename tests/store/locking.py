@@ -8,3 +8,13 @@ def refusing_writes(path):
     with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as database:
         database.execute("BEGIN IMMEDIATE")
         yield
+
+
+@contextmanager
+def refusing_reads(path):
+    """Hide the tables that the API reads."""
+    tables = ("records", "tool_calls")
+    with closing(sqlite3.connect(path, timeout=30)) as database:
+        database.executescript("".join(f"ALTER TABLE {table} RENAME TO hidden_{table};" for table in tables))
+        yield
+        database.executescript("".join(f"ALTER TABLE hidden_{table} RENAME TO {table};" for table in tables))
