@@ -142,6 +142,15 @@ class Call:
     # What the server's traffic asks and reports.
 
     def params_for(self, session: Session) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        try:
+            return self._prepare(session)
+        except NaryaError:
+            raise
+        except Exception as error:
+            self.abandon()
+            raise NaryaError(_BUG.problem, _BUG.message) from error
+
+    def _prepare(self, session: Session) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         if self.method == "tools/call":
             self.check_tool(session.tools)
             if self.check:

@@ -58,10 +58,12 @@ class Watcher:
         server, own_uri = await self._view.locate(uri, self._is_modern)
 
         def on_updated(params: Fields) -> None:
-            if not self._view.shows(server):
-                return
-            updated = uri.removesuffix(own_uri) + str(decode(params["uri"]))
-            self._notify("notifications/resources/updated", {**_without_subscription(params), "uri": updated})
+            with contained(self._changes.log, "telling an agent of an update"):
+                if self._view.shows(server):
+                    updated = uri.removesuffix(own_uri) + str(decode(params["uri"]))
+                    self._notify(
+                        "notifications/resources/updated", {**_without_subscription(params), "uri": updated}
+                    )
 
         with trio.move_on_after(WAIT_FOR_CONNECTION):
             while server.snapshot.status is Status.CONNECTING:
@@ -103,7 +105,7 @@ class Changes:
     """Compares what each agent knows with what is so, a moment after any server's lists may have changed."""
 
     def __init__(self, fleet: Fleet, log: Logger) -> None:
-        self.fleet, self._log = fleet, log
+        self.fleet, self.log = fleet, log
         self.watchers: set[Watcher] = set()
         self._due = trio.Event()
         fleet.listeners.append(self._on_change)
@@ -117,7 +119,7 @@ class Changes:
             await trio.sleep(_COALESCE)
             self._due = trio.Event()
             for watcher in list(self.watchers):
-                with contained(self._log, "telling an agent of a change"):
+                with contained(self.log, "telling an agent of a change"):
                     watcher.check()
 
     def _on_change(self, before: Snapshot, after: Snapshot) -> None:

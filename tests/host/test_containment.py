@@ -6,9 +6,11 @@ import psutil
 import pytest
 import trio
 
+import narya
+from narya.calls.call import Call
 from narya.calls.submissions import Submissions
 from narya.events import EventLog
-from narya.gateway import bridge_socket
+from narya.gateway import bridge_socket, changes
 from narya.gateway.changes import Changes
 from narya.gateway.exchange import Exchange
 from narya.gateway.http import HttpFront
@@ -21,7 +23,7 @@ from narya.toolservers.history import History
 from narya.toolservers.reaper import Reaper
 from narya.toolservers.reloading import Reloader
 from narya.toolservers.supervisor import Supervisor
-from tests.gateway.agents import bridged, over_http
+from tests.gateway.agents import UPDATED, bridged, over_http
 from tests.records.reading import data_of
 from tests.support import eventually, reaches, ready_host, text_of
 
@@ -99,6 +101,30 @@ async def test_an_error_in_handling_a_reply_or_progress_fails_only_that_call(pla
         await agent.sees_running("s", 1)
         assert (await host.client.tool_call(other.id)).status == "pending"
         assert await pid_of(host, "s") == pid
+
+
+async def test_an_error_in_sending_a_call_that_waited_fails_only_that_call(plant):
+    plant(Call, "_prepare")
+    async with narya.open_host(None, {"servers": {"s": sample_server(start_delay=0.5)}}) as host:
+        calls = [await host.client.submit_call("s", "mirror") for _ in range(2)]
+        first, second = [await host.client.tool_call(call.id, wait=30) for call in calls]
+        assert (first.error.code, second.status) == ("NRY-1000", "succeeded")
+        assert await is_logged(host, "_prepare")
+
+
+async def test_an_error_in_telling_one_agent_of_an_update_keeps_it_from_no_other(plant):
+    async with (
+        ready_host({"s": sample_server()}) as host,
+        bridged(host, "s") as one,
+        bridged(host, "s") as two,
+    ):
+        uri = (await one.result("resources/list"))["resources"][0]["uri"]
+        for agent in (one, two):
+            await agent.listen(uri)
+        plant(changes, "_without_subscription")
+        assert not (await one.call("touch", {"uri": uri})).get("isError")
+        assert await is_logged(host, "_without_subscription")
+        assert len(await one.heard(UPDATED) + await two.heard(UPDATED)) == 1
 
 
 async def test_an_error_in_one_connection_ends_only_that_one(plant):
