@@ -62,8 +62,7 @@ class _Connection:
                 for message in error.messages:
                     self._refuse(message.id if message.method else None, error)
             except MalformedError as error:
-                envelope = error.message if isinstance(error, TooDeepError) else None
-                self._refuse(envelope.id if envelope and envelope.method else None, error)
+                self._refuse(error.request_id if isinstance(error, TooDeepError) else None, error)
             else:
                 for message in messages:
                     self._agent.receive(message, self._send)

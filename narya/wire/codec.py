@@ -40,6 +40,7 @@ class TooDeepError(MalformedError):
     def __init__(self, message: "Message | None" = None) -> None:
         super().__init__(limits.NESTED_TOO_DEEPLY)
         self.message = message
+        self.request_id = message.id if message and message.method else None
 
 
 class Message(msgspec.Struct, omit_defaults=True, gc=False):

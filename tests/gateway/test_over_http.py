@@ -118,15 +118,13 @@ def call(name, arguments):
 
 async def test_unknown_fields_pass_and_the_limits_hold(session):
     _, http = session
-    # Two levels past our limit, the SDK's parser refuses the body before we see it.
-    for depth, cause in ((198, "200 levels"), (100_000, "Parse error")):
+    for depth in (198, 300, 100_000):
         deep = await http.post(
             "/v1/mcp", content=call(b"s__mirror", b'{"a":%b}' % (b"[" * depth + b"]" * depth))
         )
-        assert cause in last_message(deep)["error"]["message"]
-    assert (
-        await http.post("/v1/mcp", content=call(b"s__echo", b'{"text":"%b"}' % (b"x" * (64 << 20))))
-    ).status_code == 413
+        assert "200 levels" in last_message(deep)["error"]["message"]
+    large = await http.post("/v1/mcp", content=call(b"s__echo", b'{"text":"%b"}' % (b"x" * (64 << 20))))
+    assert (large.status_code, "64 MiB" in large.text) == (413, True)
     result = last_message(await http.post("/v1/mcp", content=call(b"s__mirror", b'{"a":null}')))["result"]
     assert (result["structuredContent"], result["unknownField"]) == ({"a": None}, {"kept": True})
 

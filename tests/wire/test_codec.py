@@ -106,3 +106,18 @@ def test_indented_json_is_the_same_on_one_line(value):
     line = codec.on_one_line(json.dumps(value, indent=1).replace("\n", "\r\n").encode())
     assert len(line.splitlines()) == 1
     assert json.loads(line) == value
+
+
+@given(st.sampled_from([b"result", b"params", b"id", b"method", b"error"]), values, st.data())
+def test_any_damaged_line_is_refused_or_read_as_messages_that_can_be_sent_on(key, value, data):
+    line = b'{"jsonrpc":"2.0","%b":%b}' % (key, codec.encode(value))
+    cut = data.draw(st.integers(0, len(line)))
+    damage = data.draw(st.sampled_from([b"", b"\xff", b"\0", b"NaN", b"1e999", b"\\u", b'"', b"\r"]))
+    try:
+        messages = codec.decode_messages(line[:cut] + damage + line[cut:])
+    except MalformedError:
+        assert damage or key in (b"id", b"method")
+        return
+    for message in messages:
+        passed_on = codec.encode([message.id, message.params, message.result or None, message.error])
+        assert len(json.loads(passed_on.decode())) == 4
