@@ -10,3 +10,4 @@ WAIT_FOR_CONNECTION = 10
 
 MESSAGE_TOO_LARGE = f"a message is over the limit of {MESSAGE_BYTES >> 20} MiB"
 NESTED_TOO_DEEPLY = f"a message is over the limit of {NESTING} levels of JSON nesting"
+FILE_NESTED_TOO_DEEPLY = f"it is over the limit of {NESTING} levels of nesting"

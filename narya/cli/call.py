@@ -1,6 +1,7 @@
 """`narya call`."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Mapping
@@ -17,7 +18,7 @@ from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, seconds_since, waiting
 from narya.client.methods import as_exception
 from narya.errors import NaryaError, Problem
-from narya.limits import WAIT_FOR_CONNECTION
+from narya.limits import MESSAGE_BYTES, MESSAGE_TOO_LARGE, WAIT_FOR_CONNECTION
 from narya.operations import LONGEST_WAIT, GetToolCall, ListPermissions, ListTools, SubmitToolCall
 from narya.text import printable
 from narya.wire.codec import MalformedError, decode, decode_fields
@@ -67,7 +68,9 @@ def call(server: str, tool: str, pairs: tuple[str, ...], given_json: str | None,
 def _read_json(text: str | None) -> dict[str, Any] | None:
     if text is None:
         return None
-    source = sys.stdin.buffer.read() if text == "-" else text.encode(errors="surrogateescape")
+    source = sys.stdin.buffer.read(MESSAGE_BYTES + 1) if text == "-" else os.fsencode(text)
+    if len(source) > MESSAGE_BYTES:
+        raise click.BadParameter(MESSAGE_TOO_LARGE, param_hint="--args")
     try:
         return decode_fields(source)
     except MalformedError as error:

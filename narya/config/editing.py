@@ -17,7 +17,8 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable, Item, Table
 
-from narya.config.loading import HALF_SAVED_WAIT, read_text, read_toml, unreadable
+from narya import limits
+from narya.config.loading import HALF_SAVED_WAIT, is_disabled, read_text, read_toml, unreadable
 from narya.errors import NaryaError, Problem
 from narya.home import Home, replace_private
 
@@ -47,6 +48,9 @@ class ConfigFile:
         if not entries:
             return
         self._declared["servers"].update(entries)
+        if sum(not is_disabled(entry) for entry in self.servers.values()) > limits.SERVERS:
+            message = f"That would pass the limit of {limits.SERVERS:,} servers. Nothing was written."
+            raise NaryaError(Problem.BAD_CONFIG, message)
         if isinstance(servers := self._document.get("servers"), InlineTable):
             servers.update({name: dict(entry) for name, entry in entries.items()})
             return

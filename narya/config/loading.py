@@ -1,6 +1,7 @@
 """From the files in a home, or a mapping of the same shape, to a `Config`."""
 
 import io
+import re
 import tomllib
 from collections.abc import Mapping
 from decimal import Decimal
@@ -28,6 +29,12 @@ from narya.masking import Secrets
 HALF_SAVED_WAIT = 3
 """The seconds for which a file that looks cut short may be in the middle of a save."""
 
+# tomllib needs time and memory by the square of a key's length, so that is checked first.
+_ENDLESS_KEY = re.compile(
+    rf"""(?:^|[\[{{,])(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){{{limits.NESTING}}}""",
+    re.MULTILINE,
+)
+
 _SECTIONS = {
     "host": TIMING_READERS,
     "catalogue": {"budget": whole_number(SMALLEST_BUDGET)},
@@ -52,7 +59,7 @@ def load_config(
         diagnostics += [f"config: {mistake}; the default applies" for mistake in mistakes]
 
     entries = {
-        str(name): entry for name, entry in sections.get("servers", {}).items() if not _is_disabled(entry)
+        str(name): entry for name, entry in sections.get("servers", {}).items() if not is_disabled(entry)
     }
     if len(entries) > limits.SERVERS:
         message = f"The config declares {len(entries):,} servers, over the limit of {limits.SERVERS:,}."
@@ -71,16 +78,19 @@ def load_config(
     )
 
 
-def _is_disabled(entry: Any) -> bool:
+def is_disabled(entry: Any) -> bool:
     return isinstance(entry, Mapping) and entry.get("enabled") is False
 
 
 def read_text(path: Path) -> str:
     """A text file that people edit, which is empty if it does not exist."""
     try:
-        if path.stat().st_size > limits.MESSAGE_BYTES:
+        # Not by its size, which a pipe or a device does not have.
+        with path.open("rb") as file:
+            content = file.read(limits.MESSAGE_BYTES + 1)
+        if len(content) > limits.MESSAGE_BYTES:
             raise unreadable(path, f"it is over the limit of {limits.MESSAGE_BYTES >> 20} MiB")
-        return path.read_text(encoding="utf-8-sig")
+        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except FileNotFoundError:
         return ""
     except OSError as error:
@@ -95,16 +105,32 @@ def unreadable(path: Path, cause: str) -> NaryaError:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    source = read_text(path)
+    return parse_toml(read_text(path), path)
+
+
+def parse_toml(source: str, path: Path) -> dict[str, Any]:
+    if _ENDLESS_KEY.search(source):
+        raise unreadable(path, limits.FILE_NESTED_TOO_DEEPLY)
     try:
         # A Decimal keeps `3.10` as written, for where it is an argument. The last newline makes an error
         # at the very end name its line.
-        return tomllib.loads(source + "\n", parse_float=Decimal)
+        document = tomllib.loads(source + "\n", parse_float=Decimal)
     except ValueError as error:
         last_line = f"at line {len(source.splitlines())}, the end of the file"
         raise unreadable(path, str(error).replace("at end of document", last_line)) from error
     except RecursionError:
-        raise unreadable(path, "it is nested too deeply") from None
+        raise unreadable(path, limits.FILE_NESTED_TOO_DEEPLY) from None
+    if _is_too_deep(document):
+        raise unreadable(path, limits.FILE_NESTED_TOO_DEEPLY)
+    return document
+
+
+def _is_too_deep(document: dict[str, Any]) -> bool:
+    level: list[Any] = [document]
+    for _ in range(limits.NESTING):
+        items = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
+        level = [item for item in items if isinstance(item, dict | list)]
+    return bool(level)
 
 
 def read_variables(path: Path) -> tuple[dict[str, str], list[str]]:

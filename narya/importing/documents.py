@@ -1,14 +1,13 @@
 """From a file or a pasted snippet to the table that it holds."""
 
 import re
-import tomllib
 from pathlib import Path
 from typing import Any
 
 import pyjson5
 
 from narya import limits
-from narya.config.loading import read_text, read_toml, unreadable
+from narya.config.loading import parse_toml, read_text, read_toml, unreadable
 from narya.wire.codec import MalformedError, check_nesting, decode
 
 Document = dict[str, Any]
@@ -25,7 +24,7 @@ _CAUSES = {
     "Unclosed": "what starts here is never closed",
     "Stray": "there is a comma too many",
     "Extra data": "there is more text after the end",
-    "Maximum nesting": f"it is over the limit of {limits.NESTING} levels of nesting",
+    "Maximum nesting": limits.FILE_NESTED_TOO_DEEPLY,
 }
 
 
@@ -43,12 +42,7 @@ def read_snippet(text: str, path: Path) -> Document:
             break
     if path.suffix != ".toml" and not _TOML_TABLE.search(text):
         return _json(f"{{{text}\n}}" if _FRAGMENT.match(text) else text.rstrip().removesuffix(","), path)
-    try:
-        return tomllib.loads(text + "\n")
-    except ValueError as error:
-        raise unreadable(path, str(error)) from error
-    except RecursionError:
-        raise unreadable(path, "it is nested too deeply") from None
+    return parse_toml(text, path)
 
 
 def table_at(value: Any, *keys: str) -> Document:
