@@ -42,7 +42,8 @@ class _Formatter(logging.Formatter):
         self._secrets = secrets
 
     def format(self, record: logging.LogRecord) -> str:
-        return printable(self._secrets.mask(super().format(record)), keep="\n")
+        # Indented, so that a line break in a server's text cannot pass for the start of an entry.
+        return printable(self._secrets.mask(super().format(record)), keep="\n").replace("\n", "\n  ")
 
 
 class _FileHandler(logging.Handler):

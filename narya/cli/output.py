@@ -51,7 +51,8 @@ def note(text: str, colour: str | None = "yellow") -> None:
 def print_body(body: bytes) -> None:
     """On a terminal, the controls that JSON allows in a string are written as escapes that mean the same."""
     if sys.stdout.isatty():
-        click.echo(_RAW_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", body.decode(errors="replace")))
+        text = body.decode(errors="replace").replace("\r", " ")
+        click.echo(_RAW_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
     else:
         click.echo(body)
 
