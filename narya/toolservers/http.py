@@ -77,7 +77,7 @@ class HttpTransport:
 
     async def run(self, connection: Connection) -> None:
         self._connection = connection
-        client = ServerClient(self._remote.headers, self._authorizer)
+        client = ServerClient(self._remote.headers, self._authorizer, is_sse=self.kind == "sse")
         try:
             async with self._open(client) as (incoming, outgoing), trio.open_nursery() as nursery:
                 nursery.start_soon(self._post_all, outgoing)

@@ -19,7 +19,7 @@ from mcp.client.oauth import OAuthError
 
 from narya.text import one_line
 from narya.toolservers.faults import Fault, NotRun, Rejected, StaleSession, Throttled
-from narya.toolservers.http_replies import RequestFailedError, for_the_sdk
+from narya.toolservers.http_replies import RequestFailedError, bound_unless_success, for_the_sdk
 from narya.version import VERSION
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, RequestId, decode
@@ -60,13 +60,14 @@ def client_options() -> dict[str, Any]:
 
 
 class ServerClient(httpx2.AsyncClient):
-    def __init__(self, headers: Mapping[str, str], authorizer: "Authorizer | None") -> None:
-        self._authorizer = authorizer
+    def __init__(self, headers: Mapping[str, str], authorizer: "Authorizer | None", *, is_sse: bool) -> None:
+        self._authorizer, self._is_sse = authorizer, is_sse
         super().__init__(
             auth=authorizer.auth if authorizer else None,
             # Deadlines are the supervisor's business.
             timeout=httpx2.Timeout(None, connect=_CONNECT_TIMEOUT),
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE),
+            event_hooks={"response": [bound_unless_success]},
             **client_options(),
         )
         self.headers.update(headers)
@@ -83,7 +84,7 @@ class ServerClient(httpx2.AsyncClient):
         try:
             response = await super().send(request, stream=True, **kwargs)
             if not response.has_redirect_location:
-                response = for_the_sdk(response)
+                response = for_the_sdk(response, is_sse_transport=self._is_sse)
             if not is_streamed or (is_post and response.is_error):
                 try:
                     await response.aread()

@@ -5,6 +5,7 @@ shown a wrapper that holds the message as text, and our own codec reads that on 
 """
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 import httpx2
 from mcp.shared._per_request_error import PerRequestError
@@ -26,7 +27,17 @@ class RequestFailedError(PerRequestError):
         self.fault = fault
 
 
-def for_the_sdk(response: httpx2.Response) -> httpx2.Response:
+async def bound_unless_success(response: httpx2.Response) -> None:
+    """A response hook. The SDK and httpx2 read to the end of a redirect or a refusal before they go on."""
+    if not response.is_success:
+        arriving = httpx2.Response(
+            response.status_code, headers=response.headers, stream=response.stream, request=response.request
+        )
+        response.stream = httpx2.ByteStream(await _whole(arriving))
+        response.headers.pop("content-encoding", None)
+
+
+def for_the_sdk(response: httpx2.Response, *, is_sse_transport: bool = False) -> httpx2.Response:
     """The same response, bounded in size once decompressed, and with its messages wrapped."""
     outdated = ("content-encoding", "content-length")
     return httpx2.Response(
@@ -34,7 +45,7 @@ def for_the_sdk(response: httpx2.Response) -> httpx2.Response:
         headers=[
             (name, value) for name, value in response.headers.raw if name.decode().lower() not in outdated
         ],
-        stream=_Body(response),
+        stream=_Body(response, is_sse_transport),
         request=response.request,
         extensions=response.extensions,
     )
@@ -64,35 +75,43 @@ def _wrap(text: str) -> bytes:
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, response: httpx2.Response) -> None:
-        self._response = response
+    def __init__(self, response: httpx2.Response, is_sse_transport: bool) -> None:
+        self._response, self._is_sse_transport = response, is_sse_transport
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         response = self._response
         if response.is_error:
-            yield await self._whole()
+            yield await _whole(response)
         elif "text/event-stream" not in response.headers.get("content-type", "").lower():
-            yield _wrap((await self._whole()).decode(errors="replace"))
+            yield _wrap((await _whole(response)).decode(errors="replace"))
         else:
-            try:
+            url, cause = response.request.url, limits.MESSAGE_TOO_LARGE
+            with suppress(httpx2.SSEError):
                 async for event in httpx2.EventSource(response, max_event_size=limits.MESSAGE_BYTES):
+                    is_endpoint = self._is_sse_transport and event.event == "endpoint"
+                    if is_endpoint and url.join(event.data).netloc != url.netloc:
+                        cause = "the server named an endpoint on another origin, which is not followed"
+                        break
                     yield _rewritten(event)
-            except httpx2.SSEError:
-                # The SDK would resume a POST's stream after any other error, and hides this one on a GET.
-                if response.request.method == "POST":
-                    raise httpx2.SSEError(limits.MESSAGE_TOO_LARGE) from None
-                raise RequestFailedError(Fault(limits.MESSAGE_TOO_LARGE)) from None
+                else:
+                    return
+            # After any other error, the SDK resumes a POST's stream, and hangs on an HTTP+SSE stream that has
+            # no endpoint yet. It hides this one on streamable HTTP's GET.
+            if response.request.method == "POST" or self._is_sse_transport:
+                raise httpx2.SSEError(cause)
+            raise RequestFailedError(Fault(cause))
 
     async def aclose(self) -> None:
         await self._response.aclose()
 
-    async def _whole(self) -> bytes:
-        body = bytearray()
-        async for chunk in self._response.aiter_bytes():
-            body += chunk
-            if len(body) > limits.MESSAGE_BYTES:
-                raise RequestFailedError(Fault(limits.MESSAGE_TOO_LARGE))
-        return bytes(body)
+
+async def _whole(response: httpx2.Response) -> bytes:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > limits.MESSAGE_BYTES:
+            raise RequestFailedError(Fault(limits.MESSAGE_TOO_LARGE))
+    return bytes(body)
 
 
 def _rewritten(event: httpx2.ServerSentEvent) -> bytes:
