@@ -6,6 +6,7 @@ mark that it inherited in its environment.
 """
 
 import os
+import select
 import signal
 import sys
 import time
@@ -38,13 +39,23 @@ def _signal(targets: list[int], number: int) -> list[int]:
     return alive
 
 
-def _end(groups: set[int], is_doomed: Callable[[str], bool]) -> None:
+def _host_is_gone() -> bool:
+    watch = select.poll()
+    watch.register(0, select.POLLIN)
+    return any(events & select.POLLHUP for _, events in watch.poll(0))
+
+
+def _end(
+    groups: set[int], is_doomed: Callable[[str], bool], give_way: Callable[[], bool] = lambda: False
+) -> None:
     targets = _signal([-group for group in groups], signal.SIGTERM)
     targets += _signal(_marked(is_doomed), signal.SIGTERM)
     if not _signal(targets, signal.SIGCONT):
         return
     deadline = time.monotonic() + _GRACE
     while (targets := _signal(targets, 0)) and time.monotonic() < deadline:
+        if give_way():
+            return
         time.sleep(0.02)
     _signal([target for target in targets if target < 0] + _marked(is_doomed), signal.SIGKILL)
 
@@ -61,8 +72,9 @@ def main(host_mark: str) -> None:
         for sign, group, *mark in map(str.split, lines):
             (groups.add if sign == "+" else groups.discard)(int(group))
             ended.update(mark)
-        if ended:
-            _end(set(), ended.__contains__)
+        # The last round covers these too, and one grace after another would outlast the host.
+        if ended and not _host_is_gone():
+            _end(set(), ended.__contains__, give_way=_host_is_gone)
     _end(groups, lambda mark: mark.startswith(host_mark))
 
 
