@@ -19,7 +19,9 @@ class Variables:
 
     def expand(self, text: str) -> str:
         """Raises `ValueError` for a variable with no value. `$${` is a literal `${`."""
-        return _REFERENCE.sub(self._value, text)
+        # Past the last brace, the pattern would search to the end from each `${`.
+        end = text.rfind("}") + 1
+        return _REFERENCE.sub(self._value, text[:end]) + text[end:].replace("$${", "${")
 
     def value_of(self, name: str) -> str | None:
         return self._values.get(name)

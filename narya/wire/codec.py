@@ -7,6 +7,7 @@ and lone surrogates, which real servers emit, so text with those takes the stand
 import json
 from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import msgspec
@@ -60,7 +61,8 @@ _decode_fields = msgspec.json.Decoder(Fields).decode
 _decode_message = msgspec.json.Decoder(Message).decode
 
 _FEW = 16
-_SQUARE = bytes.maketrans(b"{}", b"[]")
+# As signed bytes, a step in is 1 and a step out is -1.
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
@@ -126,10 +128,12 @@ def check_nesting(text: bytes, message: Message | None = None) -> None:
         return
     if b'\\"' in text:
         brackets = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
-    brackets = b"".join(brackets.replace(b'""', b"").split(b'"')[::2]).translate(_SQUARE)
-    for _ in range(limits.NESTING):
-        brackets = brackets.replace(b"[]", b"")  # Removes the innermost level, everywhere at once.
-    if brackets:
+    steps = b"".join(brackets.replace(b'""', b"").split(b'"')[::2]).translate(_STEPS)
+    # Taking out the innermost level everywhere at once beats counting, for as long as it takes out much.
+    levels = 0
+    while len(outer := steps.replace(b"\x01\xff", b"")) < 0.9 * len(steps):
+        steps, levels = outer, levels + 1
+    if levels + max(accumulate(memoryview(steps).cast("b")), default=0) > limits.NESTING:
         raise TooDeepError(message)
 
 
