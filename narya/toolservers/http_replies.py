@@ -76,7 +76,7 @@ def _wrap(text: str) -> bytes:
 
 class _Body(httpx2.AsyncByteStream):
     def __init__(self, response: httpx2.Response, is_sse_transport: bool) -> None:
-        self._response, self._is_sse_transport = response, is_sse_transport
+        self._response, self._awaits_endpoint = response, is_sse_transport
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         response = self._response
@@ -88,16 +88,17 @@ class _Body(httpx2.AsyncByteStream):
             url, cause = response.request.url, limits.MESSAGE_TOO_LARGE
             with suppress(httpx2.SSEError):
                 async for event in httpx2.EventSource(response, max_event_size=limits.MESSAGE_BYTES):
-                    is_endpoint = self._is_sse_transport and event.event == "endpoint"
-                    if is_endpoint and url.join(event.data).netloc != url.netloc:
-                        cause = "the server named an endpoint on another origin, which is not followed"
-                        break
+                    if self._awaits_endpoint and event.event == "endpoint":
+                        if url.join(event.data).netloc != url.netloc:
+                            cause = "the server named an endpoint on another origin, which is not followed"
+                            break
+                        self._awaits_endpoint = False
                     yield _rewritten(event)
                 else:
                     return
             # After any other error, the SDK resumes a POST's stream, and hangs on an HTTP+SSE stream that has
-            # no endpoint yet. It hides this one on streamable HTTP's GET.
-            if response.request.method == "POST" or self._is_sse_transport:
+            # no endpoint yet. It hides this one on any other GET.
+            if response.request.method == "POST" or self._awaits_endpoint:
                 raise httpx2.SSEError(cause)
             raise RequestFailedError(Fault(cause))
 
