@@ -1,0 +1,111 @@
+"""Generated requests, sound and not, against the document that the host serves."""
+
+import socket
+import tempfile
+from pathlib import Path
+
+import pytest
+import requests
+import schemathesis
+import urllib3
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi import checks
+
+from narya.api.openapi import describe_api
+from narya.operations import OPERATIONS, StreamEvents
+from narya.testing import http_sample_server, sample_server
+from tests.support import PATIENCE, background_host
+
+BASE = "http://localhost"
+CHECKS = [
+    not_a_server_error,
+    checks.status_code_conformance,
+    checks.content_type_conformance,
+    checks.response_schema_conformance,
+]
+
+
+class OnSocket(requests.adapters.HTTPAdapter):
+    def __init__(self, path):
+        class Connection(urllib3.connection.HTTPConnection):
+            def _new_conn(self):
+                connection = socket.socket(socket.AF_UNIX)
+                connection.connect(str(path))
+                return connection
+
+        super().__init__()
+        self._pool = urllib3.HTTPConnectionPool("localhost")
+        self._pool.ConnectionCls = Connection
+
+    def get_connection_with_tls_context(self, *args, **options):
+        return self._pool
+
+    def build_response(self, request, raw):
+        response = super().build_response(request, raw)
+        if response.headers["Content-Type"].startswith("text/event-stream"):
+            # It never ends, so it is judged by its status and headers.
+            response.close()
+            response._content = b""
+        return response
+
+
+@pytest.fixture(scope="module")
+def client():
+    with tempfile.TemporaryDirectory(prefix="nt-", dir="/tmp") as home, http_sample_server() as remote:
+        servers = {
+            "local": sample_server(faults={"odd-schemas", "awkward-names"}),
+            "remote": remote.entry,
+            "asking": sample_server() | {"ask": ["*"]},
+            "down": sample_server(faults={"missing-key"}),
+            "unusable": {"command": "true", "mistake": 1},
+        }
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("HOME", home)
+            with background_host(Path(home), servers) as client:
+                yield client
+        assert "Traceback" not in client.home.host_log.read_text()
+
+
+@pytest.mark.parametrize("operation", OPERATIONS, ids=lambda each: each.__name__)
+def test_no_request_gets_a_500_or_an_answer_outside_the_schema(client, operation):
+    session = requests.Session()
+    session.trust_env = False
+    session.adapters.clear()  # So that no request can leave for a TCP port.
+    session.mount(BASE, OnSocket(client.home.socket))
+    document = session.get(BASE + "/v1/openapi.json").json()
+    assert document == describe_api()
+    described = schemathesis.openapi.from_dict(document)[operation.path][operation.http_method]
+    ended = client.submit_call("local", "echo", {"text": "done"}).id
+    held = client.submit_call("asking", "echo", {"text": "held"}).id
+    servers = [each.name for each in client.tool_servers()]
+    # Generated names alone would get little but 404.
+    real = {
+        "name": servers,
+        "server": servers,
+        "tool": ["echo", "mirror", "fail"],
+        "id": [ended, *(ask.id for ask in client.permissions().items)]
+        + [held] * ("cancel" in operation.path),
+        "type": ["tool-call", "host,permission"],
+    }
+    modes = list(schemathesis.GenerationMode) if operation.__attrs_attrs__ else []
+    cases = st.one_of(
+        described.as_strategy(), *(described.as_strategy(generation_mode=each) for each in modes)
+    )
+    statuses = set()
+
+    @settings(max_examples=150, suppress_health_check=list(HealthCheck))
+    @given(cases, st.data())
+    def check(case, data):
+        for part in (case.path_parameters, case.query, case.body):
+            for key in sorted(part.keys() & real.keys()) if isinstance(part, dict) else ():
+                part[key] = data.draw(st.sampled_from([*real[key], part[key]]))
+        response = case.call(base_url=BASE, session=session, timeout=PATIENCE)
+        statuses.add(response.status_code)
+        is_stream = operation is StreamEvents and response.status_code == 200
+        case.validate_response(response, checks=CHECKS[:-1] if is_stream else CHECKS)
+
+    check()
+    # Only a real redirect finishes a sign-in.
+    assert operation.http_status in statuses or operation.path.endswith("/redirect")
