@@ -12,7 +12,7 @@ from typing import Any
 import trio
 
 from narya.config.types import Retention
-from narya.errors import NaryaError
+from narya.errors import NaryaError, Problem
 from narya.model import EventType
 from narya.store import records
 from narya.store.database import Store
@@ -36,7 +36,7 @@ class EventLog:
         self._store, self._log = store, log
         self._unsaved: list[NewRecord] = []
         self._companions: dict[str, Callable[[sqlite3.Connection], object]] = {}
-        self._lost = 0
+        self._lost = self._failed_saves = 0
         self._tidy_at, self._tidied_id = -inf, last_id
         self._refusal: tuple[float, str] | None = None
         self._saving = trio.Lock()
@@ -147,9 +147,13 @@ class EventLog:
             )
 
     async def _save(self, *extra: NewRecord) -> None:
-        # Cancelled half-way, a batch would be written twice or not at all.
-        with trio.CancelScope(shield=True):
-            async with self._saving:
+        failed_before = self._failed_saves
+        async with self._saving:
+            # Saves that are queued share one refusal, or their waits for a locked store would add up.
+            if self._refusal and self._failed_saves != failed_before:
+                raise NaryaError(Problem.STORE_REFUSED, self._refusal[1])
+            # Cancelled half-way, a batch would be written twice or not at all.
+            with trio.CancelScope(shield=True):
                 await self._save_in_turn(extra)
 
     async def _save_in_turn(self, extra: Sequence[NewRecord]) -> None:
@@ -170,6 +174,7 @@ class EventLog:
         try:
             self.last_id = await self._store.write(write)
         except NaryaError as error:
+            self._failed_saves += 1
             self.on_refused(error)
             raise
         except Exception:

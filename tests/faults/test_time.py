@@ -26,6 +26,7 @@ def assert_nothing_is_negative(home):
             assert not NEGATIVE.search(shown.stdout), shown.stdout
 
 
+@pytest.mark.timeout(150)
 def test_a_minutes_pause_of_the_host_alone_or_with_its_servers_restarts_none(scratch):
     # So that the pause catches some probes in flight, and some servers idle.
     servers = {f"busy{number}": sample_server() | {"ping_interval": 0.1} for number in range(3)}

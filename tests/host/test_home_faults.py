@@ -13,6 +13,7 @@ from narya.host import sockets
 from narya.testing import sample_server
 from tests.gateway.agents import bridged
 from tests.records.reading import data_of
+from tests.store.locking import refusing_writes
 from tests.support import eventually, is_running, ready_host, text_of
 
 PAGE = 4096
@@ -74,6 +75,21 @@ async def test_a_host_that_loses_its_lock_stops_and_leaves_its_successor_alone(h
         assert {path: path.stat().st_ino for path in home.iterdir()} == files
         assert [server.name for server in await host.client.tool_servers()] == ["new"]
         assert await data_of(host, "host.started")
+
+
+async def test_submissions_to_a_store_that_is_already_refusing_share_one_wait():
+    async with ready_host({"s": sample_server()}) as host:
+
+        async def refused():
+            with pytest.raises(narya.NaryaError, match="refused a write"):
+                await host.client.submit_call("s", "mirror")
+
+        # One after another, their waits for the lock would take 50 s, and hold up a stop as long.
+        with refusing_writes(host.home.store), trio.fail_after(25):
+            await refused()
+            async with trio.open_nursery() as nursery:
+                for _ in range(100):
+                    nursery.start_soon(refused)
 
 
 async def test_a_home_that_lost_its_write_permission_gets_it_back(home):
