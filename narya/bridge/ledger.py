@@ -34,7 +34,7 @@ def _envelopes(line: bytes) -> Sequence[Any]:
         return (_decode_envelope(line),)
     except RecursionError:
         raise TooDeepError from None
-    except ValueError:
+    except (msgspec.DecodeError, UnicodeDecodeError):
         try:
             return decode_messages(line)
         except TooDeepError as error:
