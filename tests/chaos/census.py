@@ -1,0 +1,96 @@
+"""What the host holds, before and after."""
+
+import json
+import signal
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+import trio
+from attrs import frozen
+
+from tests.support import PATIENCE
+
+MIB = 1024 * 1024
+# Caches fill, and the allocator keeps some of what a flood made it take.
+SPARE_BLOCKS, SPARE_MEMORY = 20_000, 32 * MIB
+
+
+@frozen
+class Census:
+    descriptors: Counter
+    tasks: Counter
+    threads: int
+    children: int
+    zombies: int
+    blocks: int
+    memory: int
+
+    def __str__(self):
+        return (
+            f"{self.descriptors.total()} descriptors, {self.tasks.total()} tasks, {self.threads} threads, "
+            f"{self.children} children, {self.zombies} zombies, {self.blocks} Python blocks, "
+            f"{self.memory / MIB:.1f} MiB resident"
+        )
+
+    def excess_over(self, start):
+        spare = {"threads": 0, "children": 0, "zombies": 0}
+        spare |= {"blocks": SPARE_BLOCKS, "memory": SPARE_MEMORY}
+        grown = {name: getattr(self, name) - getattr(start, name) for name in spare}
+        excess = {name: by for name, by in grown.items() if by > spare[name]}
+        return excess | (self.tasks - start.tasks) | (self.descriptors - start.descriptors)
+
+
+async def read_line(host):
+    line = b""
+    with trio.fail_after(2 * PATIENCE):
+        while not line.endswith(b"\n"):
+            chunk = await host.stdout.receive_some()
+            assert chunk, "the host exited"
+            line += chunk
+    return line
+
+
+def descriptors_of(process):
+    named = Counter(file.path for file in process.open_files())
+    named.update(f"connection to {each.raddr}" for each in process.net_connections("tcp"))
+    return named + Counter({"other descriptors": process.num_fds() - named.total()})
+
+
+async def take_census(host):
+    host.send_signal(signal.SIGUSR1)
+    inside, process = json.loads(await read_line(host)), psutil.Process(host.pid)
+    statuses = []
+    for child in process.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            statuses.append(child.status())
+    return Census(
+        descriptors=descriptors_of(process),
+        tasks=Counter(inside["tasks"]),
+        threads=process.num_threads(),
+        children=len(statuses),
+        zombies=statuses.count(psutil.STATUS_ZOMBIE),
+        blocks=inside["blocks"],
+        memory=process.memory_info().rss,
+    )
+
+
+async def census_at_rest(host):
+    """The least of each count in 12 s, which is longer than trio keeps an idle thread."""
+    taken = []
+    for _ in range(12):
+        await trio.sleep(1)
+        taken.append(await take_census(host))
+    counts = ("threads", "children", "zombies", "blocks", "memory")
+    least = {name: min(getattr(each, name) for each in taken) for name in counts}
+    for name in ("descriptors", "tasks"):
+        least[name] = min((getattr(each, name) for each in taken), key=Counter.total)
+    return Census(**least)
+
+
+async def census_back_at(start, host):
+    """The first census with no excess, or the last in a minute."""
+    deadline = trio.current_time() + 60
+    while (end := await take_census(host)).excess_over(start) and trio.current_time() < deadline:
+        await trio.sleep(1)
+    return end

@@ -1,0 +1,37 @@
+"""The host as a process of its own, which answers SIGUSR1 with what only it can count."""
+
+import gc
+import json
+import logging
+import signal
+import sys
+
+import trio
+
+from narya.home import Home
+from narya.host.background import run_host
+
+
+def names_below(task):
+    yield task.name
+    for nursery in task.child_nurseries:
+        for child in nursery.child_tasks:
+            yield from names_below(child)
+
+
+async def answer_signals():
+    with trio.open_signal_receiver(signal.SIGUSR1) as signals:
+        print("ready", flush=True)
+        async for _ in signals:
+            gc.collect()
+            tasks = list(names_below(trio.lowlevel.current_root_task()))
+            print(json.dumps({"tasks": tasks, "blocks": sys.getallocatedblocks()}), flush=True)
+
+
+if __name__ == "__main__":
+    run_host(
+        Home(sys.argv[1]),
+        lambda environment, _: (dict(environment), []),
+        stderr_level=logging.ERROR,
+        on_ready=lambda: trio.lowlevel.spawn_system_task(answer_signals),
+    )
