@@ -6,6 +6,8 @@ from narya import limits
 READ_BYTES = 120 * 1024
 # For the bridge's socket. With the system's own size, both ends wake many times for one large message.
 SOCKET_BUFFER = 2 * 1024 * 1024
+# Past this, a line grows as one block, which the system gets back. malloc would keep its many small chunks.
+_LONG_LINE = 4 * 1024 * 1024
 
 
 def reuse_large_buffers() -> None:
@@ -23,7 +25,7 @@ class LineSplitter:
 
     def __init__(self, limit: int = limits.MESSAGE_BYTES) -> None:
         self._limit = limit
-        self._parts: list[bytes] = []
+        self._parts: list[bytes | bytearray] = []
         self._held = 0
 
     def feed(self, chunk: bytes) -> list[bytes]:
@@ -38,9 +40,15 @@ class LineSplitter:
             self._parts.append(lines[0])
             lines[0] = self.flush()
         if rest:
-            self._parts.append(rest)
-            self._held += len(rest)
+            self._hold(rest)
         return lines
+
+    def _hold(self, part: bytes) -> None:
+        self._held += len(part)
+        if self._parts and isinstance(last := self._parts[-1], bytearray):
+            last.extend(part)
+        else:
+            self._parts.append(bytearray(part) if self._held > _LONG_LINE else part)
 
     def flush(self) -> bytes:
         """Take the unfinished line."""
