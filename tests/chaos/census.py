@@ -38,7 +38,9 @@ class Census:
         spare |= {"blocks": SPARE_BLOCKS, "memory": SPARE_MEMORY}
         grown = {name: getattr(self, name) - getattr(start, name) for name in spare}
         excess = {name: by for name, by in grown.items() if by > spare[name]}
-        return excess | (self.tasks - start.tasks) | (self.descriptors - start.descriptors)
+        # The pool may or may not hold one idle connection to a remote server at any moment.
+        idle = Counter(name for name in self.descriptors if name.startswith("connection to"))
+        return excess | (self.tasks - start.tasks) | (self.descriptors - start.descriptors - idle)
 
 
 async def read_line(host):
