@@ -42,8 +42,10 @@ class Credentials:
         else:
             self._values[server, key] = (value, time.time() + (inf if lifetime is None else lifetime))
         self._unsaved.add((server, key))
-        with suppress(NaryaError):
+        with suppress(NaryaError), trio.CancelScope(shield=True):
             await self._save()
+            # A commit does not wait for the disk, and the provider has already retired the token before.
+            await self._store.erase_log()
 
     async def forget(self, server: str) -> None:
         """Raises NRY-0012 if the store still holds them."""

@@ -64,7 +64,7 @@ class Store:
         """Give the space of whatever was deleted back to the disk. Raises NRY-0012."""
 
         def free_some(db: sqlite3.Connection) -> None:
-            # `execute` would take only the pragma's first step, which frees one page.
+            # `execute` would take only the pragma's first step, which frees one page. This commits first.
             db.executescript(f"PRAGMA incremental_vacuum({_PAGES_FREED_AT_ONCE})")
 
         (unused,) = await self.read(lambda db: db.execute("PRAGMA freelist_count").fetchall()[0])
@@ -72,12 +72,17 @@ class Store:
             await self.write(free_some)
 
     async def erase_log(self) -> None:
-        """Empty the write-ahead log, which still holds whatever was deleted lately."""
-        await trio.to_thread.run_sync(self._empty_log, limiter=self._writing)
+        """Sync and empty the write-ahead log, which holds whatever was deleted lately. Raises NRY-0012."""
+        async with self._reading:
+            if not await trio.to_thread.run_sync(self._empty_log, limiter=self._writing):
+                message = f"{self.path}-wal could not be erased. Close any program that has the store open."
+                raise NaryaError(Problem.STORE_REFUSED, message)
 
-    def _empty_log(self) -> None:
+    def _empty_log(self) -> bool:
         with suppress(sqlite3.DatabaseError):
-            self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            is_blocked, *_ = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0]
+            return not is_blocked
+        return False
 
     async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Raises NRY-1104."""

@@ -6,6 +6,7 @@ import pytest
 from narya import NaryaError
 from narya.model import CallStatus
 from narya.store import tool_calls
+from narya.store.credentials import Credentials
 from narya.store.database import open_store
 from narya.store.migrations import MIGRATIONS
 
@@ -78,3 +79,19 @@ async def test_outcomes_are_dropped_by_age_and_by_size(path, monkeypatch):
             await save(store, name, CallStatus.SUCCEEDED, b"x" * 10)
         await tool_calls.drop_old_calls(store)
         assert [name for name in ("old", *"abc") if await tool_calls.load_call(store, name)] == ["b", "c"]
+
+
+async def test_forgetting_a_token_fails_for_as_long_as_a_reader_keeps_it_on_disk(path):
+    def is_on_disk():
+        return any(b"the-token" in file.read_bytes() for file in path.parent.glob("narya.db*"))
+
+    with open_store(path) as store, closing(sqlite3.connect(path)) as other:
+        credentials = await Credentials.load(store)
+        await credentials.set("s", "tokens", "the-token")
+        other.execute("BEGIN")
+        other.execute("SELECT * FROM credentials").fetchall()
+        with pytest.raises(NaryaError, match="could not be erased"):
+            await credentials.forget("s")
+        other.rollback()
+        await credentials.forget("s")
+        assert not is_on_disk()
