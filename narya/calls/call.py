@@ -205,7 +205,7 @@ class Call:
 
     @_fails_alone
     def on_reply(self, reply: Message) -> None:
-        result: Raw | Fields = reply.result
+        result = reply.result
         if reply.error is not None:
             error = {key: self.server.secrets.mask_json(value) for key, value in reply.error.items()}
             if self._lacked and self._abilities.is_modern:
@@ -214,9 +214,9 @@ class Call:
                 error = {**error, "code": protocol.MISSING_CAPABILITY, "data": data}
             if self._end("failed", code=Problem.SERVER_ERROR.code):
                 self.recipient.on_error(error)
-        elif not is_object(reply.result):
+        elif not is_object(result):
             self._fail(Problem.SERVER_ERROR, "answered with a result that is not a JSON object")
-        elif (fields := decode_fields(reply.result)).get("resultType") == _INPUT_REQUIRED and self.is_modern:
+        elif (fields := decode_fields(result)).get("resultType") == _INPUT_REQUIRED and self.is_modern:
             self._begin_round(fields)
         elif self._end("tool-error" if fields.get("isError") == _TRUE else "succeeded", size=len(result)):
             self.recipient.on_result(fields if self.is_modern else result)

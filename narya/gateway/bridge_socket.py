@@ -27,7 +27,8 @@ async def serve_bridge(gateway: Gateway, reloader: Reloader, stream: trio.Socket
 class _Connection:
     def __init__(self, gateway: Gateway, reloader: Reloader, stream: trio.SocketStream) -> None:
         self._gateway, self._reloader, self._socket = gateway, reloader, stream.socket
-        stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER)
+        with suppress(OSError):  # On macOS, if the bridge has left already.
+            stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER)
         self._writer = Writer(stream.socket.fileno())
         self._lines = LineSplitter()
         self._agent: Agent | None = None

@@ -29,6 +29,8 @@ from narya.wire.codec import (
 )
 
 _LOCAL_HOSTS = [host + port for host in ("localhost", "127.0.0.1", "[::1]") for port in ("", ":*")]
+_IDLE_SESSION_SECONDS = 30 * 60
+_MOST_SESSIONS = 10_000
 _SECURITY = TransportSecuritySettings(
     allowed_hosts=_LOCAL_HOSTS,
     allowed_origins=[f"{scheme}://{host}" for scheme in ("http", "https") for host in _LOCAL_HOSTS],
@@ -46,7 +48,11 @@ class HttpFront:
         app = Server("narya", get_tool_input_schema=self._input_schema)
         app.middleware[:] = [self._relay]
         self.manager = StreamableHTTPSessionManager(
-            app, security_settings=_SECURITY, max_request_body_size=limits.MESSAGE_BYTES
+            app,
+            security_settings=_SECURITY,
+            max_request_body_size=limits.MESSAGE_BYTES,
+            session_idle_timeout=_IDLE_SESSION_SECONDS,
+            max_sessions=_MOST_SESSIONS,
         )
 
     async def run(self, task_status: trio.TaskStatus[None]) -> None:

@@ -20,10 +20,11 @@ class Reading:
 
 async def sweep(supervisors: Iterable[Supervisor]) -> list[Reading]:
     """Probe every open connection at once, under one ceiling. This waits on events alone, never on I/O."""
-    began = {supervisor: supervisor.snapshot for supervisor in supervisors}
-    ceiling = max((each.config.timing.ping_timeout for each in began if each.session), default=0)
+    supervisors = list(supervisors)
+    ceiling = max((each.config.timing.ping_timeout for each in supervisors if each.session), default=0)
+    began: dict[Supervisor, Snapshot] = {}
     probes: dict[Supervisor, Probe] = {}
-    for supervisor in began:
+    for supervisor in supervisors:
         began[supervisor] = supervisor.snapshot
         if probe := supervisor.probe():
             probes[supervisor] = probe

@@ -62,12 +62,12 @@ class Writer:
                 while self._write_queue():
                     await trio.lowlevel.wait_writable(self._descriptor)
                 self._queued = trio.Event()
-        except ConnectionError:
+        except OSError:  # Not only `ConnectionError`: macOS has ENOTCONN too.
             self._queue.clear()
             self._burst_ends = self.backlog = 0
         finally:
             # The end of a burst must get as far as its beginning did.
-            with suppress(ConnectionError):
+            with suppress(OSError):
                 self._write_queue()
 
     def _write_queue(self) -> bool:
