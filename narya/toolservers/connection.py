@@ -18,9 +18,11 @@ from narya.wire.codec import Fields, Message, decode
 if TYPE_CHECKING:
     from narya.toolservers.tools import Tool
 
+TransportKind = Literal["stdio", "http", "sse"]
+
 
 class Transport(Protocol):
-    kind: Literal["stdio", "http", "sse"]
+    kind: TransportKind
     pid: int | None
 
     def send(self, message: bytes) -> None:

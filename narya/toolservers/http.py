@@ -1,7 +1,7 @@
 """Streamable HTTP and HTTP+SSE, on the SDK's transports. Only a host with a remote server imports this."""
 
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from math import inf
 from typing import Any, Literal
@@ -11,6 +11,7 @@ import trio
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared import inbound
+from mcp.shared._httpx_utils import stream_within_origin
 from mcp.shared._per_request_error import PerRequestError
 from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
@@ -19,7 +20,7 @@ from mcp_types import JSONRPCError, JSONRPCMessage, JSONRPCNotification, JSONRPC
 from narya.config.types import Remote
 from narya.errors import first_cause
 from narya.logs import LogFile
-from narya.toolservers.connection import Connection
+from narya.toolservers.connection import Connection, TransportKind
 from narya.toolservers.faults import Fault, StaleSession
 from narya.toolservers.http_client import (
     OUTGOING,
@@ -38,15 +39,7 @@ from narya.wire.codec import MalformedError, Message, decode, decode_fields, dec
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 _CLOSE_WAIT = 1
-# Errors that the SDK makes up and does not mark as its own.
-_SDK_ERRORS = (
-    "Failed to parse JSON response",
-    "Failed to parse SSE message",
-    "Redirect to ",
-    "SSE stream failed",
-    "Unexpected content type",
-    "server answered a request with 202",
-)
+_DELIVERY_WAIT = 300
 
 
 class HttpTransport:
@@ -55,7 +48,7 @@ class HttpTransport:
     def __init__(
         self, remote: Remote, kind: Literal["http", "sse"], log: LogFile, authorizer: Authorizer | None
     ) -> None:
-        self.kind: Literal["stdio", "http", "sse"] = kind
+        self.kind: TransportKind = kind
         self._remote, self._log, self._authorizer = remote, log, authorizer
         self._outbox, self._unsent = trio.open_memory_channel[bytes](inf)
         self._mirrored: dict[str, dict[tuple[str, ...], str]] = {}
@@ -80,7 +73,11 @@ class HttpTransport:
         client = ServerClient(self._remote.headers, self._authorizer, is_sse=self.kind == "sse")
         try:
             async with self._open(client) as (incoming, outgoing), trio.open_nursery() as nursery:
-                nursery.start_soon(self._post_all, outgoing)
+                nursery.start_soon(
+                    self._post_all,
+                    outgoing,
+                    lambda request: nursery.start_soon(self._post_aside, client, request),
+                )
                 async for item in incoming:
                     if isinstance(item, httpx2.RequestError | RequestFailedError):
                         raise item
@@ -131,12 +128,29 @@ class HttpTransport:
             except Exception as error:
                 self._log.write(f"[narya] could not end the session: {as_fault(error).cause}\n")
 
-    async def _post_all(self, outgoing: Any) -> None:
+    async def _post_all(self, outgoing: Any, detach: Callable[[httpx2.Request], None]) -> None:
         async for body in self._unsent:
             (message,) = decode_messages(body)
-            OUTGOING.set(Outgoing(body, message.id if message.method else None))
+            request_id = message.id if message.method else None
+            # The SDK posts nothing more until a notification or an answer is accepted. One is worth that.
+            is_aside = request_id is None and message.method != "notifications/initialized"
+            OUTGOING.set(Outgoing(body, request_id, detach if is_aside else None))
             metadata = ClientMessageMetadata(headers=self._headers(message))
             await outgoing.send(SessionMessage(_envelope(message), metadata))
+
+    async def _post_aside(self, client: ServerClient, request: httpx2.Request) -> None:
+        OUTGOING.set(Outgoing(request.content, None))
+        sent: Any = {"content": request.content, "headers": request.headers, "extensions": request.extensions}
+        cause = f"no reply within {_DELIVERY_WAIT} s"
+        with trio.move_on_after(_DELIVERY_WAIT):
+            try:
+                async with stream_within_origin(client, "POST", str(request.url), **sent) as response:
+                    response.raise_for_status()
+                return
+            except Exception as error:
+                cause = as_fault(error).cause
+        what = decode_messages(request.content)[0].method or "an answer"
+        self._log.write(f"[narya] could not deliver {what}: {cause}\n")
 
     def _headers(self, message: Message) -> dict[str, str]:
         params = message.params or {}
@@ -159,19 +173,15 @@ class HttpTransport:
         received = item.message
         if text := unwrap(received):
             self._receive(text, getattr(received, "id", None), related_id)
-        elif not isinstance(received, JSONRPCError):
-            self._log.write("[narya] skipped a message that is not JSON-RPC\n")
-        elif cause := getattr(item.metadata, "cause", None):
-            fault = as_fault(cause)
-            # Only the POST can prove that a request did not run. A failure to resume its stream cannot.
-            self._connection.fail(
-                received.id, fault if isinstance(cause, PerRequestError) else Fault(fault.cause)
-            )
-        elif item.metadata or received.error.message.startswith(_SDK_ERRORS):
-            self._connection.fail(received.id, Fault(received.error.message))
-        else:
-            error = received.error.model_dump(exclude_unset=True)
-            self._connection.receive(Message("2.0", received.id, error=error), related_id)
+            return
+        # All that the server wrote is wrapped, so this is an error that the SDK made up.
+        assert isinstance(received, JSONRPCError)
+        cause = getattr(item.metadata, "cause", None)
+        fault = as_fault(cause) if cause else Fault(received.error.message)
+        # Only the POST can prove that a request did not run. A failure to resume its stream cannot.
+        self._connection.fail(
+            received.id, fault if isinstance(cause, PerRequestError) else Fault(fault.cause)
+        )
 
     def _receive(self, text: bytes, answered_id: Any, related_id: Any) -> None:
         try:
@@ -192,6 +202,7 @@ def _envelope(message: Message) -> JSONRPCMessage:
     """As much of a message as the SDK acts on."""
     if message.method is None:
         assert message.id is not None
+        # With any other result, the SDK aborts every agent's calls if it sees this POST fail.
         return JSONRPCResponse(jsonrpc="2.0", id=message.id, result={})
     if message.id is not None:
         return JSONRPCRequest(jsonrpc="2.0", id=message.id, method=message.method)

@@ -5,7 +5,7 @@ The SDK dresses an HTTP error as a JSON-RPC error, which would read as proof of 
 
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -19,7 +19,13 @@ from mcp.client.oauth import OAuthError
 
 from narya.text import one_line
 from narya.toolservers.faults import Fault, NotRun, Rejected, StaleSession, Throttled
-from narya.toolservers.http_replies import RequestFailedError, bound_unless_success, for_the_sdk
+from narya.toolservers.http_replies import (
+    RequestFailedError,
+    bound_unless_success,
+    come_back_later,
+    for_the_sdk,
+    wrap_reply,
+)
 from narya.version import VERSION
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, RequestId, decode
@@ -44,6 +50,8 @@ _NO_SUCH_SESSION = re.compile(
 class Outgoing:
     body: bytes
     request_id: RequestId | None
+    detach: Callable[[httpx2.Request], None] | None = None
+    """Takes the POST over, so that the SDK does not wait for it."""
 
 
 OUTGOING: ContextVar[Outgoing] = ContextVar("outgoing")
@@ -81,10 +89,18 @@ class ServerClient(httpx2.AsyncClient):
 
     async def send(self, request: httpx2.Request, **kwargs: Any) -> httpx2.Response:
         is_post, is_streamed = request.method == "POST", kwargs.pop("stream", False)
+        if is_post and (detach := OUTGOING.get().detach):
+            detach(request)
+            return httpx2.Response(202, request=request)
+        # The SDK gives up an older server's stream of notices for good after two errors, so it is shown none.
+        is_standalone = request.method == "GET" and not self._is_sse and OUTGOING.get().request_id is None
         try:
             response = await super().send(request, stream=True, **kwargs)
+            if is_standalone and response.is_server_error:
+                await response.aclose()
+                return come_back_later(request)
             if not response.has_redirect_location:
-                response = for_the_sdk(response, is_sse_transport=self._is_sse)
+                response = for_the_sdk(response, is_sse_transport=self._is_sse, is_standalone=is_standalone)
             if not is_streamed or (is_post and response.is_error):
                 try:
                     await response.aread()
@@ -94,10 +110,17 @@ class ServerClient(httpx2.AsyncClient):
             assert self._authorizer
             raise RequestFailedError(await self._authorizer.fault(error)) from None
         except httpx2.RequestError as error:
+            if is_standalone:
+                return come_back_later(request)
             if not is_post:
                 raise
             raise RequestFailedError(network_fault(error)) from None
-        if is_post and response.is_error and not _is_servers_reply(response):
+        if is_post and response.is_error:
+            # With HTTP+SSE, the SDK takes no reply from a POST.
+            if not self._is_sse and _is_servers_reply(response) and (reply := wrap_reply(response.text)):
+                return httpx2.Response(
+                    200, headers={"content-type": "application/json"}, content=reply, request=request
+                )
             raise RequestFailedError(status_fault(response, _explanation(response)))
         return response
 
@@ -141,12 +164,15 @@ def _json_body(response: httpx2.Response) -> dict[str, Any]:
 
 def _is_servers_reply(response: httpx2.Response) -> bool:
     """A modern server sends some JSON-RPC errors with status 400 or 404."""
-    if response.status_code not in (400, 404) or _is_session_expired(response, _explanation(response)):
+    request_id = OUTGOING.get().request_id
+    if request_id is None or response.status_code not in (400, 404):
+        return False
+    if _is_session_expired(response, _explanation(response)):
         return False
     body = _json_body(response)
     code = protocol.as_object(body.get("error")).get("code")
     is_modern_error = code in (protocol.HEADER_MISMATCH, protocol.UNSUPPORTED_REVISION)
-    return is_modern_error or (code is not None and body.get("id", False) == OUTGOING.get().request_id)
+    return is_modern_error or (code is not None and body.get("id") == request_id)
 
 
 def _explanation(response: httpx2.Response) -> str:

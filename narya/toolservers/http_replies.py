@@ -5,7 +5,6 @@ shown a wrapper that holds the message as text, and our own codec reads that on 
 """
 
 from collections.abc import AsyncIterator
-from contextlib import suppress
 
 import httpx2
 from mcp.shared._per_request_error import PerRequestError
@@ -17,6 +16,8 @@ from narya.wire import protocol
 from narya.wire.codec import MalformedError, TooDeepError, decode_messages, on_one_line
 
 _WRAPPER = "narya/wrapped"
+_AFTER_A_CUT = b"retry: 1000\ndata:\n\n"
+_AFTER_A_FAILURE = b"retry: 5000\ndata:\n\n"
 
 
 class RequestFailedError(PerRequestError):
@@ -37,7 +38,9 @@ async def bound_unless_success(response: httpx2.Response) -> None:
         response.headers.pop("content-encoding", None)
 
 
-def for_the_sdk(response: httpx2.Response, *, is_sse_transport: bool = False) -> httpx2.Response:
+def for_the_sdk(
+    response: httpx2.Response, *, is_sse_transport: bool = False, is_standalone: bool = False
+) -> httpx2.Response:
     """The same response, bounded in size once decompressed, and with its messages wrapped."""
     outdated = ("content-encoding", "content-length")
     return httpx2.Response(
@@ -45,10 +48,16 @@ def for_the_sdk(response: httpx2.Response, *, is_sse_transport: bool = False) ->
         headers=[
             (name, value) for name, value in response.headers.raw if name.decode().lower() not in outdated
         ],
-        stream=_Body(response, is_sse_transport),
+        stream=_Body(response, is_sse_transport, is_standalone),
         request=response.request,
         extensions=response.extensions,
     )
+
+
+def come_back_later(request: httpx2.Request) -> httpx2.Response:
+    """An event stream that ends well, so that the SDK opens another after a pause."""
+    headers = {"content-type": "text/event-stream"}
+    return httpx2.Response(200, headers=headers, content=_AFTER_A_FAILURE, request=request)
 
 
 def unwrap(received: JSONRPCMessage) -> bytes | None:
@@ -61,32 +70,42 @@ def unwrap(received: JSONRPCMessage) -> bytes | None:
     return on_one_line(text.encode()) if isinstance(text, str) else None
 
 
-def _wrap(text: str) -> bytes:
+def wrap_reply(text: str) -> bytes:
+    """Empty if the text holds no reply."""
+    return _wrap(text, only_reply=True)
+
+
+def _wrap(text: str, *, only_reply: bool = False) -> bytes:
+    """Empty if the text is not JSON-RPC. The SDK skips an event with empty data."""
     try:
         replies = [message.id for message in decode_messages(text.encode()) if message.method is None]
     except TooDeepError as error:
         replies = [error.message.id if error.message and error.message.method is None else None]
     except MalformedError:
-        return on_one_line(text.encode())
+        return b""
     if replies:
         # Unlike a result, an error may have a null id, and the SDK then supplies that of the request.
         return protocol.error_reply(replies[0], {"code": 0, "message": _WRAPPER, "data": text})
-    return protocol.notification(_WRAPPER, {"text": text})
+    return b"" if only_reply else protocol.notification(_WRAPPER, {"text": text})
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, response: httpx2.Response, is_sse_transport: bool) -> None:
-        self._response, self._awaits_endpoint = response, is_sse_transport
+    def __init__(self, response: httpx2.Response, is_sse_transport: bool, is_standalone: bool) -> None:
+        self._response, self._awaits_endpoint, self._is_standalone = response, is_sse_transport, is_standalone
+        self._owes_reply = response.request.method == "POST" and not is_sse_transport
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         response = self._response
         if response.is_error:
             yield await _whole(response)
         elif "text/event-stream" not in response.headers.get("content-type", "").lower():
-            yield _wrap((await _whole(response)).decode(errors="replace"))
+            reply = wrap_reply((await _whole(response)).decode(errors="replace"))
+            if self._owes_reply and not reply:
+                raise RequestFailedError(Fault("the server's answer holds no reply"))
+            yield reply
         else:
             url, cause = response.request.url, limits.MESSAGE_TOO_LARGE
-            with suppress(httpx2.SSEError):
+            try:
                 async for event in httpx2.EventSource(response, max_event_size=limits.MESSAGE_BYTES):
                     if self._awaits_endpoint and event.event == "endpoint":
                         if url.join(event.data).netloc != url.netloc:
@@ -96,6 +115,13 @@ class _Body(httpx2.AsyncByteStream):
                     yield _rewritten(event)
                 else:
                     return
+            except httpx2.SSEError:
+                pass
+            except httpx2.TransportError:
+                if not self._is_standalone:
+                    raise
+                yield _AFTER_A_CUT
+                return
             # After any other error, the SDK resumes a POST's stream, and hangs on an HTTP+SSE stream that has
             # no endpoint yet. It hides this one on any other GET.
             if response.request.method == "POST" or self._awaits_endpoint:

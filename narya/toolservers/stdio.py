@@ -4,14 +4,14 @@ import re
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 import trio
 
 from narya.config.types import Command
 from narya.logs import LogFile
 from narya.text import one_line
-from narya.toolservers.connection import Connection
+from narya.toolservers.connection import Connection, TransportKind
 from narya.toolservers.faults import Exited, Fault, NotRun
 from narya.toolservers.process import describe_exit, open_server_process
 from narya.toolservers.surroundings import Surroundings
@@ -31,7 +31,7 @@ _TRAILER = re.compile(
 
 
 class StdioTransport:
-    kind: Literal["stdio", "http", "sse"] = "stdio"
+    kind: TransportKind = "stdio"
 
     def __init__(self, command: Command, host: Surroundings, log: LogFile) -> None:
         self.pid: int | None = None
