@@ -45,6 +45,8 @@ class Registry:
         if made is None or (
             snapshot.listed and (made.tools is not snapshot.tools or made.config is not config)
         ):
+            # Or each restart of a server would leave a copy of its tools in the cache.
+            self._catalogue_of.cache_clear()
             permitted = {name: tool for name, tool in snapshot.tools.items() if not config.denies(name)}
             made = self._shelves[server] = _Made(
                 snapshot.tools, config, Shelf.of(server.name, permitted, config.pin)
