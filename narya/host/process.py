@@ -9,6 +9,7 @@ import trio
 
 from narya.claim import Claim
 from narya.host.assembly import open_claimed_host
+from narya.host.memory import keep_heap_trimmed
 from narya.tasks import contained, ungrouped
 
 
@@ -45,6 +46,7 @@ def run_until_signalled(
             # A task apart, so that a stop waits for neither the start nor a reload.
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(serve, hangups)
+                nursery.start_soon(keep_heap_trimmed)
                 await anext(stops)
                 nursery.cancel_scope.cancel()
 
