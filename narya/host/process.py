@@ -1,6 +1,5 @@
 """A host that is a whole process, and so may own its signals and its logging."""
 
-import gc
 import logging
 import signal
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -29,7 +28,6 @@ def run_until_signalled(
         async with open_claimed_host(
             claim, None, stderr_level=stderr_level, diagnostics=diagnostics
         ) as services:
-            gc.freeze()  # A full collection stalls every call, and the API's modules were loaded late.
             on_ready()
             async for _ in hangups:
                 with contained(services.host.log, "reloading the config"):
