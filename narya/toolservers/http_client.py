@@ -33,6 +33,8 @@ from narya.wire.codec import MalformedError, RequestId, decode
 if TYPE_CHECKING:
     from narya.toolservers.signin.authorizer import Authorizer
 
+# 409 is from a server that has not yet noticed the cut. 501 is for good.
+_PASSING_REFUSALS = {408, 409, 429, *range(500, 600)} - {501}
 _DEFAULT_RETRY_AFTER = 30
 _LONGEST_RETRY_AFTER = 3600
 _CONNECT_TIMEOUT = 30
@@ -96,7 +98,7 @@ class ServerClient(httpx2.AsyncClient):
         is_standalone = request.method == "GET" and not self._is_sse and OUTGOING.get().request_id is None
         try:
             response = await super().send(request, stream=True, **kwargs)
-            if is_standalone and response.is_server_error:
+            if is_standalone and response.status_code in _PASSING_REFUSALS:
                 await response.aclose()
                 return come_back_later(request)
             if not response.has_redirect_location:

@@ -12,7 +12,7 @@ from attrs import frozen
 from tests.support import PATIENCE
 
 MIB = 1024 * 1024
-# Caches fill, and the allocator keeps some of what a flood made it take.
+# Caches fill, above all pydantic's of 16,384 strings, and a flood leaves the heap in pieces.
 SPARE_BLOCKS, SPARE_MEMORY = 20_000, 32 * MIB
 
 

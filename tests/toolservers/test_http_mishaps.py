@@ -79,7 +79,7 @@ async def outcome(older_server, respond):
     return answer.outcome
 
 
-@pytest.mark.parametrize(("mishap", "pause"), [("cut", 61), ("cut at once", 1), ("503", 5), ("refused", 5)])
+@pytest.mark.parametrize(("mishap", "pause"), [("cut", 61), ("cut at once", 1), ("503", 5), ("409", 5), ("refused", 5)])
 async def test_the_stream_of_notices_is_reopened_at_a_steady_pace(
     older_server, autojump_clock, mishap, pause
 ):
@@ -91,8 +91,8 @@ async def test_the_stream_of_notices_is_reopened_at_a_steady_pace(
             return events(cut_after(1000, b"data: %b\n\n" % NOTICE))
         if mishap == "refused":
             raise httpx2.ConnectError("refused")
-        if mishap == "503":
-            return httpx2.Response(503)
+        if mishap.isdecimal():
+            return httpx2.Response(int(mishap))
         return events(cut_after(60) if mishap == "cut" else cut_after(0, b"retry: 0\ndata:\n\n"))
 
     async with older_server({"GET": get}) as (connection, _):
