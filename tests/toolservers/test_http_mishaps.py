@@ -79,7 +79,9 @@ async def outcome(older_server, respond):
     return answer.outcome
 
 
-@pytest.mark.parametrize(("mishap", "pause"), [("cut", 61), ("cut at once", 1), ("503", 5), ("409", 5), ("refused", 5)])
+@pytest.mark.parametrize(
+    ("mishap", "pause"), [("cut", 61), ("cut at once", 1), ("503", 5), ("409", 5), ("refused", 5)]
+)
 async def test_the_stream_of_notices_is_reopened_at_a_steady_pace(
     older_server, autojump_clock, mishap, pause
 ):
