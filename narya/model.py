@@ -10,6 +10,7 @@ from narya.errors import NaryaError
 
 T = TypeVar("T")
 
+TransportKind = Literal["stdio", "http", "sse"]
 JsonObject = NewType("JsonObject", dict[str, Any])
 """An object that Narya carries for a tool server, unchanged."""
 
@@ -118,7 +119,7 @@ class ToolServerHealth:
 class ToolServerDetail(ToolServerHealth):
     """One tool server's health, with what is known of its connection."""
 
-    transport: Literal["stdio", "http", "sse"] | None = optional("Absent if its entry is unusable.")
+    transport: TransportKind | None = optional("Absent if its entry is unusable.")
     revision: str | None = optional("The MCP revision in use.")
     pid: int | None = optional("The process of a stdio server.")
     memory_bytes: int | None = optional("Resident memory of that process and its descendants.")

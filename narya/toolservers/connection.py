@@ -7,18 +7,17 @@ no task and no task switch, and nothing that waits on a silent server can hold u
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from random import randrange
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import trio
 
+from narya.model import TransportKind
 from narya.toolservers.faults import Fault, NotRun
 from narya.wire import protocol
 from narya.wire.codec import Fields, Message, decode
 
 if TYPE_CHECKING:
     from narya.toolservers.tools import Tool
-
-TransportKind = Literal["stdio", "http", "sse"]
 
 
 class Transport(Protocol):

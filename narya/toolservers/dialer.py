@@ -1,7 +1,7 @@
 """One connection attempt: trying each way that a server may want to be addressed, until one works."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import trio
 from attrs import evolve, frozen
@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 from narya.config.types import Command, Remote
 from narya.late_imports import load
 from narya.logs import LogFile
+from narya.model import TransportKind
 from narya.toolservers.connection import Connection, Transport
 from narya.toolservers.faults import AuthorizationNeeded, Exited, Fault, Rejected, Throttled
 from narya.toolservers.handshake import WrongOpening, shake_hands
@@ -23,7 +24,7 @@ _RELAYED: dict[str, Any] = {"sampling": {}, "elicitation": {"form": {}, "url": {
 
 @frozen
 class Route:
-    transport: Literal["stdio", "http", "sse"]
+    transport: TransportKind
     older_first: bool
 
 

@@ -20,7 +20,8 @@ from mcp_types import JSONRPCError, JSONRPCMessage, JSONRPCNotification, JSONRPC
 from narya.config.types import Remote
 from narya.errors import first_cause
 from narya.logs import LogFile
-from narya.toolservers.connection import Connection, TransportKind
+from narya.model import TransportKind
+from narya.toolservers.connection import Connection
 from narya.toolservers.faults import Fault, StaleSession
 from narya.toolservers.http_client import (
     OUTGOING,

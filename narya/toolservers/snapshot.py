@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from math import inf
-from typing import Literal
 
 from attrs import field, frozen
 
 from narya.masking import Secrets
-from narya.model import SignInStatus, SignInWaiting, Status
+from narya.model import SignInStatus, SignInWaiting, Status, TransportKind
 from narya.text import one_line
 from narya.toolservers.handshake import Profile
 from narya.toolservers.session import Session
@@ -38,7 +37,7 @@ class Snapshot:
     profile: Profile | None = None
     # How often this session's prompts and resources have changed.
     changes: Mapping[str, int] = {}
-    transport: Literal["stdio", "http", "sse"] | None = None
+    transport: TransportKind | None = None
     revision: str | None = None
     pid: int | None = None
     # A connected server has one too, when only a call needs it or a person signs in afresh.
@@ -56,7 +55,7 @@ def next_snapshot(
     session: Session | None,
     traffic: Traffic,
     sign_in: SignIn | None,
-    transport: Literal["stdio", "http", "sse"] | None,
+    transport: TransportKind | None,
     secrets: Secrets,
 ) -> Snapshot:
     busy_with = traffic.oldest_call if machine.phase is Phase.SILENT else None

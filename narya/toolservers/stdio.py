@@ -10,8 +10,9 @@ import trio
 
 from narya.config.types import Command
 from narya.logs import LogFile
+from narya.model import TransportKind
 from narya.text import one_line
-from narya.toolservers.connection import Connection, TransportKind
+from narya.toolservers.connection import Connection
 from narya.toolservers.faults import Exited, Fault, NotRun
 from narya.toolservers.process import describe_exit, open_server_process
 from narya.toolservers.surroundings import Surroundings
