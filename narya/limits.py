@@ -4,6 +4,7 @@ SERVERS = 1_024
 TOOLS_PER_SERVER = 10_000
 MESSAGE_BYTES = 64 * 1024 * 1024
 NESTING = 200
+BATCH = 10_000
 CALLS_IN_FLIGHT = 1_024
 # Seconds that a call waits for a server that is down, if it is about to be tried again.
 WAIT_FOR_CONNECTION = 10

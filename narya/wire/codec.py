@@ -1,19 +1,22 @@
 """The one JSON codec.
 
 Payloads stay `Raw`, that is undecoded, on their way through the host. msgspec does the work. It refuses NaN
-and lone surrogates, which real servers emit, so text with those takes the standard library's slower way.
+and lone surrogates, which real servers emit, so text with those takes a slower way.
 """
 
 import json
 from codecs import BOM_UTF8
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
+from types import UnionType
 from typing import Any, TypeAlias
 
 import msgspec
 from msgspec import Raw as Raw
 
 from narya import limits
+from narya.wire import lenient
 
 Fields: TypeAlias = dict[str, Raw]
 """A JSON object that is decoded one level deep."""
@@ -30,8 +33,8 @@ class MalformedError(ValueError):
 class NotANumberError(MalformedError):
     """NaN or Infinity. We carry them from a server, but most servers would never answer them."""
 
-    def __init__(self, name: str, messages: "Sequence[Message]") -> None:
-        super().__init__(f"{name} is not JSON")
+    def __init__(self, messages: "Sequence[Message]") -> None:
+        super().__init__("NaN or Infinity is not JSON")
         self.messages = messages
 
 
@@ -60,7 +63,10 @@ _decode = msgspec.json.Decoder().decode
 _decode_fields = msgspec.json.Decoder(Fields).decode
 _decode_message = msgspec.json.Decoder(Message).decode
 
+_NOT_A_MESSAGE = "not a JSON-RPC message"
 _FEW = 16
+# Splitting takes a hundred bytes for each piece.
+_SPLIT_AT_ONCE = 256 * 1024
 # As signed bytes, a step in is 1 and a step out is -1.
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
@@ -82,7 +88,8 @@ def decode(text: bytes | Raw) -> Any:
     try:
         return _decode(text)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        return _decode_leniently(text)
+        with _refusing():
+            return json.loads(bytes(text).decode("utf-8-sig"))
     except RecursionError:
         raise TooDeepError from None
 
@@ -91,12 +98,13 @@ def decode_fields(text: bytes | Raw) -> Fields:
     try:
         return _decode_fields(text)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        value = _decode_leniently(text)
+        with _refusing():
+            members = lenient.members(bytes(text).removeprefix(BOM_UTF8))
     except RecursionError:
         raise TooDeepError from None
-    if not isinstance(value, dict):
+    if members is None:
         raise MalformedError("expected a JSON object")
-    return _as_fields(value)
+    return {decode(key): value for key, value in members}
 
 
 def decode_messages(line: bytes, *, allow_nan: bool = True) -> Sequence[Message]:
@@ -106,8 +114,11 @@ def decode_messages(line: bytes, *, allow_nan: bool = True) -> Sequence[Message]
     try:
         message = _decode_message(line)
     except msgspec.DecodeError:
-        value = _decode_leniently(line)
-        messages = [_as_message(item) for item in (value if isinstance(value, list) and value else [value])]
+        with _refusing():
+            envelopes = lenient.envelopes(line)
+        if not 0 < len(envelopes) <= limits.BATCH:
+            raise MalformedError(f"a batch has 1 to {limits.BATCH:,} messages") from None
+        messages = list(map(_as_message, envelopes))
         check_nesting(line, messages[0] if len(messages) == 1 else None)
         if not allow_nan:
             check_numbers(line, messages)
@@ -128,7 +139,7 @@ def check_nesting(text: bytes, message: Message | None = None) -> None:
         return
     if b'\\"' in text:
         brackets = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
-    steps = b"".join(brackets.replace(b'""', b"").split(b'"')[::2]).translate(_STEPS)
+    steps = b"".join(_outside_quotes(brackets.replace(b'""', b""))).translate(_STEPS)
     # Taking out the innermost level everywhere at once beats counting, for as long as it takes out much.
     levels = 0
     while len(outer := steps.replace(b"\x01\xff", b"")) < 0.9 * len(steps):
@@ -138,11 +149,9 @@ def check_nesting(text: bytes, message: Message | None = None) -> None:
 
 
 def check_numbers(text: bytes, messages: Sequence[Message] = ()) -> None:
-    def refuse(name: str) -> None:
-        raise NotANumberError(name, messages)
-
-    if b"NaN" in text or b"Infinity" in text:
-        json.loads(text, parse_constant=refuse)
+    """Raise `NotANumberError` if text that has been read as JSON has NaN or Infinity."""
+    if lenient.has_nan(text.removeprefix(BOM_UTF8)):
+        raise NotANumberError(messages)
 
 
 def on_one_line(text: bytes) -> bytes:
@@ -171,40 +180,39 @@ def _has_few(byte: bytes, text: bytes) -> bool:
     return position < 0
 
 
-def _decode_leniently(text: bytes | Raw) -> Any:
+def _outside_quotes(text: bytes) -> Iterator[bytes]:
+    quotes = 0
+    for start in range(0, len(text), _SPLIT_AT_ONCE):
+        pieces = text[start : start + _SPLIT_AT_ONCE].split(b'"')
+        yield b"".join(pieces[quotes % 2 :: 2])
+        quotes += len(pieces) - 1
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
     try:
-        return json.loads(bytes(text).decode("utf-8-sig"))
-    except ValueError as error:
-        raise MalformedError(f"not JSON: {error}") from None
+        yield
+    except msgspec.ValidationError:
+        raise MalformedError(_NOT_A_MESSAGE) from None
+    except (msgspec.DecodeError, ValueError) as error:
+        raise MalformedError(f"not JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
     except RecursionError:
         raise TooDeepError from None
 
 
-def _as_raw(value: Any) -> Raw:
-    try:
-        return Raw(json.dumps(value, separators=(",", ":")).encode())
-    except RecursionError:
-        raise TooDeepError from None
-
-
-def _as_fields(value: dict[str, Any]) -> Fields:
-    return {key: _as_raw(item) for key, item in value.items()}
-
-
-def _as_message(value: Any) -> Message:
-    if not (
-        isinstance(value, dict)
-        and isinstance(value.get("jsonrpc"), str)
-        and isinstance(value.get("id"), int | str | None)
-        and isinstance(value.get("method"), str | None)
-    ):
-        raise MalformedError("not a JSON-RPC message")
-    params, error = value.get("params"), value.get("error")
+def _as_message(envelope: lenient.Envelope) -> Message:
+    error = decode(envelope.error)
     return Message(
-        value["jsonrpc"],
-        id=value.get("id"),
-        method=value.get("method"),
-        params=_as_fields(params) if isinstance(params, dict) else None,
-        result=_as_raw(value["result"]) if "result" in value else ABSENT,
+        envelope.jsonrpc,
+        id=_scalar(envelope.id, int | str | None),
+        method=_scalar(envelope.method, str | None),
+        params=decode_fields(envelope.params) if is_object(envelope.params) else None,
+        result=envelope.result,
         error=error if isinstance(error, dict | None) else {"message": str(error)},
     )
+
+
+def _scalar(text: Raw, kind: UnionType) -> Any:
+    if memoryview(text)[0] in b"[{" or not isinstance(value := decode(text), kind):
+        raise MalformedError(_NOT_A_MESSAGE)
+    return value

@@ -1,5 +1,7 @@
 import json
 import math
+import tracemalloc
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import given
@@ -121,3 +123,74 @@ def test_any_damaged_line_is_refused_or_read_as_messages_that_can_be_sent_on(key
     for message in messages:
         passed_on = codec.encode([message.id, message.params, message.result or None, message.error])
         assert len(json.loads(passed_on.decode())) == 4
+
+
+odd_texts = st.lists(
+    st.sampled_from(["NaN", "-Infinity", "\\ud", "\ud800", "\ud06a", "😀", '"', "\\", "{:}", "[ ]"]),
+    max_size=3,
+).map("".join)
+odd_values = st.recursive(
+    st.floats() | odd_texts,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(odd_texts, inner, max_size=2),
+    max_leaves=4,
+)
+
+
+@given(odd_texts, st.dictionaries(odd_texts, odd_values, max_size=4))
+def test_nan_and_surrogates_change_no_key_and_no_byte_beside_them(name, params):
+    line = json.dumps({"jsonrpc": "2.0", "id": name, "method": name, "params": params}).encode()
+    (message,) = codec.decode_messages(line)
+    assert (message.id, message.method) == (name, name)
+    assert {key: bytes(value).decode() for key, value in message.params.items()} == {
+        key: json.dumps(value) for key, value in params.items()
+    }
+
+
+@given(odd_values)
+def test_nan_is_refused_as_a_value_and_not_inside_a_string(value):
+    found = []
+    line = reply(json.dumps(value).encode())
+    json.loads(line, parse_constant=found.append)
+    with pytest.raises(codec.NotANumberError) if found else nullcontext():
+        codec.decode_messages(line, allow_nan=False)
+
+
+@given(
+    st.lists(st.sampled_from(["NaN", "Infinity", "-", "1", ",", ":", '"a"', '"', "\\u0", "d800", *"[]{}"]))
+)
+def test_an_object_with_nan_is_json_for_us_exactly_when_it_is_for_python(tokens):
+    text = '{"n": NaN, "a": ' + "".join(tokens) + "}"
+    try:
+        expected = list(json.loads(text))
+    except ValueError:
+        with pytest.raises(MalformedError):
+            codec.decode_fields(text.encode())
+    else:
+        assert list(codec.decode_fields(text.encode())) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "is_a_message"),
+    [
+        pytest.param(reply(b"[%bNaN]" % (b"{}," * 1_000_000)), True, id="NaN"),
+        pytest.param(reply(b'[%b"\\ud800"]' % (b"{}," * 1_000_000)), True, id="surrogate"),
+        pytest.param(b"[%b]" % reply(b"[%b0]" % (b"{}," * 1_000_000)), True, id="batch"),
+        pytest.param(reply(b"[%b0]" % (b'"[",[],' * 500_000)), True, id="brackets in strings"),
+        pytest.param(reply(b"[%b]" % (b"{}," * 1_000_000)), False, id="malformed at its end"),
+        pytest.param(b"[%b0]" % (b"{}," * 1_000_000), False, id="no message"),
+    ],
+)
+def test_an_odd_line_takes_a_few_times_its_size_in_memory(line, is_a_message):
+    tracemalloc.start()
+    try:
+        with nullcontext() if is_a_message else pytest.raises(MalformedError):
+            codec.decode_messages(line)
+        assert tracemalloc.get_traced_memory()[1] < 7 * len(line)
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_batch_has_at_most_10_000_messages():
+    assert len(codec.decode_messages(b"[%b]" % b",".join([reply(b"1")] * 10_000))) == 10_000
+    with pytest.raises(MalformedError, match="10,000"):
+        codec.decode_messages(b"[%b]" % b",".join([reply(b"1")] * 10_001))

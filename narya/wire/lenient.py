@@ -1,0 +1,75 @@
+"""Cutting up JSON that has NaN, Infinity or a lone surrogate, which msgspec refuses, without decoding it.
+
+msgspec reads a copy in which each of those has a legal stand-in of the same length. A `Raw` that it gives is
+a view of that copy, so writing the real text over the copy puts the real text in every `Raw`.
+
+Each function raises `msgspec.DecodeError` for text that is wrong in any other way.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import msgspec
+from msgspec import Raw
+
+T = TypeVar("T")
+
+_NULL = Raw(b"null")
+# Empty arrays, which are harmless inside a string, and cannot merge with a neighbour outside one.
+_NUMBERS = {name: b"[".ljust(len(name) - 1) + b"]" for name in (b"NaN", b"-Infinity", b"Infinity")}
+_SURROGATES = {b"\\ud": b"\\ue", b"\\uD": b"\\ue"}
+_OBJECTS_AS_ARRAYS = bytes.maketrans(b"{:}", b"[,]")
+
+
+class Envelope(msgspec.Struct, gc=False):
+    jsonrpc: str
+    id: Raw = _NULL
+    method: Raw = _NULL
+    params: Raw = _NULL
+    result: Raw = Raw()
+    error: Raw = _NULL
+
+
+_validate = msgspec.json.Decoder(Raw).decode
+_decode_items = msgspec.json.Decoder(list[Raw]).decode
+_decode_envelopes = msgspec.json.Decoder(Envelope | list[Envelope]).decode
+
+
+def envelopes(text: bytes) -> list[Envelope]:
+    """Of a JSON-RPC message, or of a batch."""
+    found = _cut(text, _with_stand_ins(text, _NUMBERS | _SURROGATES), _decode_envelopes)
+    return found if isinstance(found, list) else [found]
+
+
+def members(text: bytes) -> list[tuple[Raw, Raw]] | None:
+    """An object's keys and values. None if the text is JSON of another kind."""
+    legal = _with_stand_ins(text, _NUMBERS | _SURROGATES)
+    if memoryview(_validate(legal))[:1] != b"{":
+        return None
+    # As an array, or its keys would be decoded with the stand-ins in them.
+    items = _cut(text, legal.translate(_OBJECTS_AS_ARRAYS), _decode_items)
+    return list(zip(items[::2], items[1::2], strict=True))
+
+
+def has_nan(text: bytes) -> bool:
+    """Or Infinity, outside its strings. The text must be right in every other way."""
+    if not any(name in text for name in _NUMBERS):
+        return False
+    try:
+        _validate(_with_stand_ins(text, _SURROGATES))
+    except msgspec.DecodeError:
+        return True
+    return False
+
+
+def _with_stand_ins(text: bytes, stand_ins: dict[bytes, bytes]) -> bytes:
+    for real, stand_in in stand_ins.items():
+        text = text.replace(real, stand_in)
+    return text
+
+
+def _cut(text: bytes, legal: bytes, decode: Callable[[bytearray], T]) -> T:
+    copy = bytearray(legal)
+    parts = decode(copy)
+    memoryview(copy)[:] = text
+    return parts
