@@ -10,7 +10,8 @@ import trio
 import narya
 from narya.claim import is_claimed
 from narya.testing import sample_server
-from tests.support import is_running, ready_host
+from tests.records.reading import logged
+from tests.support import eventually, is_running, ready_host
 
 
 async def test_serve_runs_until_cancelled_and_leaves_nothing(home):
@@ -41,6 +42,7 @@ async def test_a_second_host_is_refused_and_disturbs_nothing(home):
         return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in home.rglob("*")}
 
     async with ready_host({}, home=home) as host:
+        await logged(host, "host.started", at_least=1)
         before = files()
         with pytest.raises(narya.NaryaError, match=rf"pid {os.getpid()}\) already runs"):
             await narya.serve(home)
@@ -76,6 +78,7 @@ async def test_every_file_is_owner_only_whatever_the_umask(scratch):
     try:
         async with ready_host({"s": sample_server()}, home=home) as host:
             await host.client.call("s", "stderr", {"text": "a line"})
+            await eventually((host.home.server_logs / "s.log").exists)
             modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in (home, *home.rglob("*"))}
     finally:
         os.umask(umask)
