@@ -1,12 +1,20 @@
 import os
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
 settings.load_profile("seeded")
+
+# A shell starts a background job with SIGINT ignored, which the commands that tests interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+USERS_OWN = ("NARYA_HOME", "BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "COLUMNS", "LINES", "NO_COLOR")
 
 
 @pytest.fixture
@@ -26,7 +34,7 @@ def home(scratch):
 @pytest.fixture(autouse=True)
 def _away_from_the_users_setup(monkeypatch, scratch):
     for name in list(os.environ):
-        if name.startswith("XDG_") or name.upper().endswith("_PROXY") or name in ("NARYA_HOME", "BROWSER"):
+        if name.startswith("XDG_") or name.upper().endswith("_PROXY") or name in USERS_OWN:
             monkeypatch.delenv(name)
     (scratch / "user").mkdir()
     monkeypatch.setenv("HOME", str(scratch / "user"))

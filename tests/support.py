@@ -4,6 +4,7 @@ import inspect
 import json
 import os
 import pty
+import socket
 import subprocess
 import sys
 import termios
@@ -70,9 +71,19 @@ def is_running(pid):
         return False
 
 
+def reserved_port():
+    """A loopback port that a server can listen on, and that for a minute no other test is given."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            # The side that closes first stays in TIME_WAIT.
+            listener.accept()[0].close()
+    return address[1]
+
+
 def received(journal, method):
-    """The entries of a sample server's journal for one method."""
-    entries = map(json.loads, journal.read_text().splitlines()) if journal.exists() else ()
+    """The entries of a sample server's journal for one method, without any that is still being written."""
+    entries = map(json.loads, journal.read_bytes().split(b"\n")[:-1]) if journal.exists() else ()
     return [entry for entry in entries if entry["message"].get("method") == method]
 
 
@@ -98,7 +109,8 @@ def in_terminal(home, *args, columns=80):
     """What a command shows on a terminal."""
     controller, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (40, columns))
-    environment = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "NO_COLOR")}
+    # Not the inherited one, to which readline adds COLUMNS behind the back of `os.environ`.
+    environment = dict(os.environ)
     with subprocess.Popen(
         [*NARYA, "--home", home, *args], stdout=terminal, stderr=subprocess.DEVNULL, env=environment
     ):

@@ -5,15 +5,15 @@ from contextlib import ExitStack
 import pytest
 
 from tests.gateway.agents import MODERN, bridged
-from tests.interop.reference import everything_over_http, free_port, node_server, stdio_servers
-from tests.support import background_host, ready_host, run_narya, text_of, wait_until
+from tests.interop.reference import everything_over_http, node_server, stdio_servers
+from tests.support import background_host, ready_host, reserved_port, run_narya, text_of, wait_until
 
 
 def test_each_connects_answers_a_call_and_returns_when_killed(home, scratch):
     folder = scratch / "work"
     with (
-        everything_over_http("streamableHttp", free_port()) as over_http,
-        everything_over_http("sse", free_port()) as over_sse,
+        everything_over_http("streamableHttp", reserved_port()) as over_http,
+        everything_over_http("sse", reserved_port()) as over_sse,
         background_host(
             home, stdio_servers(folder) | {"everything-http": over_http, "everything-sse": over_sse}
         ) as client,
@@ -43,7 +43,7 @@ def test_each_connects_answers_a_call_and_returns_when_killed(home, scratch):
 
 @pytest.mark.parametrize("mode", ["streamableHttp", "sse"])
 def test_a_remote_server_that_restarts_gets_a_new_session(home, mode):
-    port = free_port()
+    port = reserved_port()
     with ExitStack() as first:
         entry = first.enter_context(everything_over_http(mode, port))
         with background_host(home, {"everything": entry}) as client:

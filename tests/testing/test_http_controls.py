@@ -7,6 +7,7 @@ from http.client import HTTPConnection
 import pytest
 
 from narya.testing import http_sample_server
+from tests.support import PATIENCE, reserved_port
 
 INITIALIZE = {"protocolVersion": "2025-11-25", "capabilities": {}}
 
@@ -25,7 +26,7 @@ def open_session(server):
 
 
 def test_controls_change_a_running_sample():
-    with http_sample_server() as server:
+    with http_sample_server(port=reserved_port()) as server:
         session = open_session(server)
         server.answer_with(429, {"Retry-After": "7"})
         refused = post(server, "ping", {}, session)
@@ -88,5 +89,7 @@ def test_a_sample_ends_when_its_parent_is_killed(action):
         "    os.kill(os.getpid(), 9)"
     )
     # The sample shares its parent's stderr, so that pipe ends only when both have gone.
-    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=30)
+    # In our session, a frozen one would be no orphan to the kernel if a container's first process adopted it.
+    command = [sys.executable, "-c", script]
+    ended = subprocess.run(command, capture_output=True, timeout=PATIENCE, start_new_session=True)
     assert (ended.returncode, ended.stderr) == (-9, b"")
