@@ -5,14 +5,20 @@ from datetime import timedelta
 import pytest
 from flask import request
 
-from narya.errors import NaryaError, Problem
+from narya.errors import NaryaError
 from narya.toolservers import traffic
 from tests.signin.loopback import consent, query_of
-from tests.signin.person import asked, browse, echo, sign_in, signed_in_host
+from tests.signin.person import (
+    SUM,
+    asked,
+    browse,
+    echo,
+    sign_in,
+    signed_in_host,
+    sum_is_refused_naming_the_sign_in,
+)
 from tests.signin.provider import running_provider
 from tests.support import reaches, ready_host, text_of
-
-SUM = ("tracker", "add", {"a": 1, "b": 2})
 
 
 def posted():
@@ -46,13 +52,7 @@ async def test_a_guarded_call_fails_naming_the_sign_in_and_a_refusal_pauses_aski
     monkeypatch.setattr(traffic, "WAIT_FOR_SIGN_IN", 0.5)
     guard_only_calls(tracker)
     async with ready_host({"tracker": tracker.entry}) as host:
-        for _ in range(2):
-            with pytest.raises(NaryaError) as refusal:
-                await host.client.call(*SUM)
-            waiting = await asked(host)
-        assert refusal.value.problem is Problem.SIGN_IN_NEEDED
-        assert "needs a sign-in for this call" in refusal.value.message
-        assert waiting.url in refusal.value.message
+        waiting = await sum_is_refused_naming_the_sign_in(host, "needs a sign-in for this call")
         await browse(consent(waiting.url, "deny"))
         with pytest.raises(NaryaError, match=r"needs a sign-in.*was refused"):
             await host.client.call(*SUM)

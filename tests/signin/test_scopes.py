@@ -1,12 +1,18 @@
 import pytest
 
-from narya.errors import NaryaError, Problem
+from narya.errors import NaryaError
 from narya.toolservers import traffic
 from tests.signin.loopback import consent, query_of
-from tests.signin.person import asked, browse, echo, sign_in, signed_in_host
+from tests.signin.person import (
+    SUM,
+    asked,
+    browse,
+    echo,
+    sign_in,
+    signed_in_host,
+    sum_is_refused_naming_the_sign_in,
+)
 from tests.support import ready_host, text_of
-
-SUM = ("tracker", "add", {"a": 1, "b": 2})
 
 
 async def test_a_call_that_demands_more_scope_runs_once_it_is_granted(any_tracker):
@@ -26,13 +32,7 @@ async def test_the_call_waits_briefly_and_then_fails_naming_the_sign_in(tracker,
     monkeypatch.setattr(traffic, "WAIT_FOR_SIGN_IN", 0.5)
     tracker.scope_of_tool["add"] = "write"
     async with signed_in_host(tracker.entry) as host:
-        for _ in range(2):
-            with pytest.raises(NaryaError) as refusal:
-                await host.client.call(*SUM)
-            waiting = await asked(host)
-        assert refusal.value.problem is Problem.SIGN_IN_NEEDED
-        assert "needs more scope" in refusal.value.message
-        assert waiting.url in refusal.value.message
+        await sum_is_refused_naming_the_sign_in(host, "needs more scope")
         await sign_in(host)
         assert text_of(await host.client.call(*SUM)) == "3"
 

@@ -11,7 +11,16 @@ from tests.gateway.agents import bridged
 from tests.signin.loopback import consent, query_of
 from tests.signin.person import asked, browse, echo, redirect_port, sign_in, signed_in_host
 from tests.signin.protected import protected_server
-from tests.support import eventually, reaches, ready_host, text_of
+from tests.support import eventually, reaches, ready_host, reserved_port, text_of
+
+
+@pytest.fixture
+def _port_stays_free(monkeypatch):
+    """No other test is given the host's redirect port between one host and the next."""
+    listen = trio.open_tcp_listeners
+    monkeypatch.setattr(
+        trio, "open_tcp_listeners", lambda port, host: listen(port or reserved_port(), host=host)
+    )
 
 
 def listening_on(port):
@@ -65,6 +74,7 @@ async def test_an_ignored_sign_in_is_asked_ever_less_often_and_opens_no_browser(
     assert not (scratch / "opened").exists()
 
 
+@pytest.mark.usefixtures("_port_stays_free")
 async def test_the_sign_in_after_an_abandoned_one_works_with_an_exact_redirect(provider, tracker, home):
     async with ready_host({"tracker": tracker.entry | {"sign_in_window": 0.5}}, home=home) as host:
         abandoned = await asked(host)
@@ -75,6 +85,7 @@ async def test_the_sign_in_after_an_abandoned_one_works_with_an_exact_redirect(p
     assert len(provider.clients) == 1
 
 
+@pytest.mark.usefixtures("_port_stays_free")
 async def test_a_sign_in_works_when_another_program_has_taken_the_port(tracker, home):
     async with ready_host({"tracker": tracker.entry}, home=home) as host:
         port = redirect_port((await asked(host)).url)
