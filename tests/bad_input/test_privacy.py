@@ -40,7 +40,9 @@ def test_children_inherit_no_descriptor_even_if_the_host_did(home, scratch, comm
     report = (
         "import os, sys; "
         "open_ones = [n for n in range(3, 1024) if os.path.exists(f'/dev/fd/{n}')]; "
-        "sys.exit(f'inherited {open_ones}')"
+        "print('inherited', open_ones, file=sys.stderr); "
+        # It stays, so that no child comes or goes while they are looked at.
+        "sys.stdin.read()"
     )
     write_config(home, {"s": sample_server(), "report": {"command": sys.executable, "args": ["-c", report]}})
     with (
@@ -50,12 +52,10 @@ def test_children_inherit_no_descriptor_even_if_the_host_did(home, scratch, comm
         try:
             wait_until(lambda: run_narya(home, "status", "s", "--wait").returncode == 0)
             client = narya.Client(home)
-            assert "inherited []" in wait_until(lambda: client.tool_server("report").last_error)
+            assert [line.text for line in wait_until(lambda: client.logs("report").items)] == ["inherited []"]
             children = psutil.Process(client.host().pid).children()
-            held = [
-                each.path for child in children if child.status() != "zombie" for each in child.open_files()
-            ]
+            held = [each.path for child in children for each in child.open_files()]
         finally:
             stop_host(Home(home))
-    assert len(children) >= 2
+    assert len(children) >= 3
     assert [path for path in held if path.startswith(str(scratch))] == []

@@ -5,7 +5,10 @@ import subprocess
 from narya.testing import sample_server
 from tests.support import background_host, in_terminal, run_narya
 
-SERVERS = {"good": sample_server(), "missing": {"command": "no-such-program-with-quite-a-long-name"}}
+SERVERS = {
+    "good": sample_server(revisions=["2026-07-28"]),
+    "missing": {"command": "no-such-program-with-quite-a-long-name"},
+}
 
 
 def test_status_gives_each_reason_beside_its_server(home):

@@ -101,13 +101,18 @@ def test_logs_follows_stderr_across_a_full_file_and_needs_no_host(home, scratch)
 
 
 def test_watch_follows_events_and_sweeps_once(home, scratch):
-    journal = scratch / "journal"
-    servers = {"quiet": sample_server(journal=journal, revisions=["2025-11-25"]), "victim": sample_server()}
+    journal, held = scratch / "journal", scratch / "held"
+    # It stays down until that has been shown, since changes that come close together are drawn as one.
+    victim = {"command": "sh", "args": ["-c", '[ ! -e "$0" ] && exec "$@"', str(held), *SAMPLE]}
+    servers = {"quiet": sample_server(journal=journal, revisions=["2025-11-25"]), "victim": victim}
     with background_host(home, servers, host={"ping_interval": 600}) as client:
         pings = len(received(journal, "ping"))
         with following(home, scratch, "status", "--watch") as shown:
             wait_until(lambda: "2 connected" in shown())
+            held.touch()
             os.kill(client.tool_server("victim").pid, signal.SIGKILL)
+            wait_until(lambda: "SIGKILL" in shown())
+            held.unlink()
             wait_until(lambda: re.search(r"victim +down.*SIGKILL.*2 connected", shown(), re.DOTALL))
         assert len(received(journal, "ping")) == pings + 1
 

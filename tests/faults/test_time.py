@@ -45,6 +45,8 @@ def test_a_minutes_pause_of_the_host_alone_or_with_its_servers_restarts_none(scr
             return [client.tool_server(name).pid for client in clients.values() for name in servers]
 
         before = pids()
+        # An attempt to start "missing" is a child for an instant.
+        paused = [process for process in paused if process.is_running()]
         calls = {client: client.submit_call("s", "sleep", {"seconds": 3}).id for client in clients.values()}
         try:
             for process in paused:

@@ -102,7 +102,9 @@ async def test_a_burst_of_changes_gives_at_most_ten_notices_a_second():
 async def busy(scratch):
     """A host, and a function that makes its server busy until the function that it returns is called."""
     journal = scratch / "journal"
-    async with ready_host({"s": sample_server(journal=str(journal)) | {"ping_timeout": 0.5}}) as host:
+    # With no probe in the background, which a loaded machine could make an idle server miss.
+    timing = {"ping_timeout": 0.5, "ping_interval": 600}
+    async with ready_host({"s": sample_server(journal=str(journal)) | timing}) as host:
         pid = (await reaches(host, "s", "connected")).pid
 
         async def occupy(agent):

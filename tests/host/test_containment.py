@@ -18,7 +18,7 @@ from narya.permissions import Permissions
 from narya.store import records
 from narya.store.credentials import Credentials
 from narya.tasks import Tasks
-from narya.testing import sample_server
+from narya.testing import http_sample_server, sample_server
 from narya.toolservers.history import History
 from narya.toolservers.reaper import Reaper
 from narya.toolservers.reloading import Reloader
@@ -105,11 +105,14 @@ async def test_an_error_in_handling_a_reply_or_progress_fails_only_that_call(pla
 
 async def test_an_error_in_sending_a_call_that_waited_fails_only_that_call(plant):
     plant(Call, "_prepare")
-    async with narya.open_host(None, {"servers": {"s": sample_server(start_delay=0.5)}}) as host:
-        calls = [await host.client.submit_call("s", "mirror") for _ in range(2)]
-        first, second = [await host.client.tool_call(call.id, wait=30) for call in calls]
-        assert (first.error.code, second.status) == ("NRY-1000", "succeeded")
-        assert await is_logged(host, "_prepare")
+    with http_sample_server() as late:
+        late.freeze()
+        async with narya.open_host(None, {"servers": {"s": late.entry}}) as host:
+            calls = [await host.client.submit_call("s", "mirror") for _ in range(2)]
+            late.thaw()
+            first, second = [await host.client.tool_call(call.id, wait=30) for call in calls]
+            assert (first.error.code, second.status) == ("NRY-1000", "succeeded")
+            assert await is_logged(host, "_prepare")
 
 
 async def test_an_error_in_telling_one_agent_of_an_update_keeps_it_from_no_other(plant):

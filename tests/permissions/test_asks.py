@@ -185,7 +185,7 @@ async def test_a_call_that_cannot_be_shown_as_it_would_run_is_refused(servers, j
 
 
 async def test_a_reload_neither_skips_a_new_ask_nor_moves_an_approval_to_another_server(home, journal):
-    slow = sample_server(journal=journal, start_delay=1)
+    slow = sample_server(journal=journal, start_delay=600)
     write_config(home, {"s": slow})
     async with narya.open_host(home) as host:
         client = host.client
