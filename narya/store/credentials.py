@@ -21,6 +21,7 @@ class Credentials:
     def __init__(self, store: Store, values: dict[_Key, tuple[str, float]]) -> None:
         self._store, self._values = store, values
         self._unsaved: set[_Key] = set()
+        self._unerased: set[str] = set()
         self._refused = trio.Event()
 
     @classmethod
@@ -34,7 +35,7 @@ class Credentials:
 
     def holds_any(self, server: str) -> bool:
         """In memory, or still in the store."""
-        return any(name == server for name, _ in (*self._values, *self._unsaved))
+        return server in self._unerased or any(name == server for name, _ in (*self._values, *self._unsaved))
 
     async def set(self, server: str, key: str, value: str | None, lifetime: float | None = None) -> None:
         if value is None:
@@ -52,8 +53,10 @@ class Credentials:
         for key in [key for key in self._values if key[0] == server]:
             del self._values[key]
             self._unsaved.add(key)
+        self._unerased.add(server)
         await self._save()
         await self._store.erase_log()
+        self._unerased.discard(server)
 
     async def keep_saved(self) -> None:
         try:

@@ -12,7 +12,7 @@ from heapq import merge
 from itertools import islice
 from typing import Any, NamedTuple
 
-from narya.wire.codec import Raw, encode
+from narya.wire.codec import Raw, checked_object, encode
 
 # What a row takes on disk beyond its data, with its indexes.
 _OVERHEAD = 130
@@ -40,21 +40,22 @@ def last_id(db: sqlite3.Connection) -> int:
 
 def append(db: sqlite3.Connection, records: Sequence[NewRecord]) -> int:
     """Returns the last id."""
-    newest = db.execute("SELECT latest, position FROM records ORDER BY id DESC LIMIT 1").fetchall()
-    latest, position = newest[0] if newest else (0, 0)
+    newest = db.execute("SELECT id, latest, position FROM records ORDER BY id DESC LIMIT 1").fetchall()
+    row_id, latest, position = newest[0] if newest else (0, 0, 0)
     rows = []
     for milliseconds, kind, server, data in records:
         text = encode(data)
         latest, position = max(latest, milliseconds), position + len(text) + _OVERHEAD
-        rows.append((milliseconds, latest, position, kind, server, Raw(text)))
+        row_id += 1
+        rows.append((row_id, milliseconds, latest, position, kind, server, Raw(text)))
     # One statement, because each one that is run takes the interpreter's lock from the event loop.
-    columns = ", ".join(f"json_extract(value, '$[{index}]')" for index in range(6))
+    columns = ", ".join(f"json_extract(value, '$[{index}]')" for index in range(7))
     db.execute(
-        "INSERT INTO records (time, latest, position, type, server, data) "
+        "INSERT INTO records (id, time, latest, position, type, server, data) "
         f"SELECT {columns} FROM json_each(?)",
         (encode(rows).decode(),),
     )
-    return last_id(db)
+    return int(row_id)
 
 
 def newest_first(
@@ -113,7 +114,8 @@ def _select(
     query += f" ORDER BY id {'DESC' if descending else 'ASC'} LIMIT :limit"
     values = {"start": ids.start, "stop": ids.stop, "since": since, "server": server, "limit": limit}
     pages = [db.execute(query, {**values, "type": kind}).fetchall() for kind in types or [""]]
-    return [Row(*row) for row in islice(merge(*pages, reverse=descending), limit)]
+    rows = islice(merge(*pages, reverse=descending), limit)
+    return [Row(row_id, time, kind, checked_object(data)) for row_id, time, kind, data in rows]
 
 
 def _ids(db: sqlite3.Connection) -> range:

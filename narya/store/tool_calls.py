@@ -5,6 +5,7 @@ import time
 
 from narya.model import CallStatus
 from narya.store.database import Store
+from narya.wire.codec import checked_object
 
 KEEP_SECONDS = 24 * 3600
 KEEP_BYTES = 256 * 1024 * 1024
@@ -15,9 +16,14 @@ def save_call(db: sqlite3.Connection, call_id: str, status: CallStatus, outcome:
 
 
 async def load_call(store: Store, call_id: str) -> tuple[CallStatus, bytes | None] | None:
-    query = "SELECT status, outcome FROM tool_calls WHERE id = ?"
-    rows = await store.read(lambda db: db.execute(query, (call_id,)).fetchall())
-    return (CallStatus(rows[0][0]), rows[0][1]) if rows else None
+    def load(db: sqlite3.Connection) -> tuple[CallStatus, bytes | None] | None:
+        query = "SELECT status, outcome FROM tool_calls WHERE id = ?"
+        rows = db.execute(query, (call_id,)).fetchall()
+        return next(
+            ((CallStatus(status), outcome and checked_object(outcome)) for status, outcome in rows), None
+        )
+
+    return await store.read(load)
 
 
 async def drop_old_calls(store: Store) -> None:

@@ -9,7 +9,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
-from types import UnionType
+from types import NoneType
 from typing import Any, TypeAlias
 
 import msgspec
@@ -117,7 +117,7 @@ def decode_messages(line: bytes, *, allow_nan: bool = True) -> Sequence[Message]
         with _refusing():
             envelopes = lenient.envelopes(line)
         if not 0 < len(envelopes) <= limits.BATCH:
-            raise MalformedError(f"a batch has 1 to {limits.BATCH:,} messages") from None
+            raise MalformedError(f"a JSON-RPC batch has 1 to {limits.BATCH:,} messages") from None
         messages = list(map(_as_message, envelopes))
         check_nesting(line, messages[0] if len(messages) == 1 else None)
         if not allow_nan:
@@ -146,6 +146,13 @@ def check_nesting(text: bytes, message: Message | None = None) -> None:
         steps, levels = outer, levels + 1
     if levels + max(accumulate(memoryview(steps).cast("b")), default=0) > limits.NESTING:
         raise TooDeepError(message)
+
+
+def checked_object(text: bytes) -> bytes:
+    """The same text, if it is a JSON object. Raises `MalformedError`, or `UnicodeDecodeError`."""
+    text.decode()
+    decode_fields(text)
+    return text
 
 
 def check_numbers(text: bytes, messages: Sequence[Message] = ()) -> None:
@@ -204,15 +211,15 @@ def _as_message(envelope: lenient.Envelope) -> Message:
     error = decode(envelope.error)
     return Message(
         envelope.jsonrpc,
-        id=_scalar(envelope.id, int | str | None),
-        method=_scalar(envelope.method, str | None),
+        id=_scalar(envelope.id, int, str),
+        method=_scalar(envelope.method, str),
         params=decode_fields(envelope.params) if is_object(envelope.params) else None,
         result=envelope.result,
         error=error if isinstance(error, dict | None) else {"message": str(error)},
     )
 
 
-def _scalar(text: Raw, kind: UnionType) -> Any:
-    if memoryview(text)[0] in b"[{" or not isinstance(value := decode(text), kind):
+def _scalar(text: Raw, *kinds: type) -> Any:
+    if memoryview(text)[0] in b"[{" or not isinstance(value := decode(text), (*kinds, NoneType)):
         raise MalformedError(_NOT_A_MESSAGE)
     return value

@@ -44,7 +44,7 @@ def envelopes(text: bytes) -> list[Envelope]:
 def members(text: bytes) -> list[tuple[Raw, Raw]] | None:
     """An object's keys and values. None if the text is JSON of another kind."""
     legal = _with_stand_ins(text, _NUMBERS | _SURROGATES)
-    if memoryview(_validate(legal))[:1] != b"{":
+    if memoryview(_validate(legal))[0] != ord("{"):
         return None
     # As an array, or its keys would be decoded with the stand-ins in them.
     items = _cut(text, legal.translate(_OBJECTS_AS_ARRAYS), _decode_items)

@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -5,7 +6,7 @@ import pytest
 
 from narya import NaryaError
 from narya.model import CallStatus
-from narya.store import tool_calls
+from narya.store import records, tool_calls
 from narya.store.credentials import Credentials
 from narya.store.database import open_store
 from narya.store.migrations import MIGRATIONS
@@ -76,7 +77,7 @@ async def test_outcomes_are_dropped_by_age_and_by_size(path, monkeypatch):
         await save(store, "old", CallStatus.CANCELLED)
         await store.write(lambda db: db.execute("UPDATE tool_calls SET updated_at = 0").close())
         for name in "abc":
-            await save(store, name, CallStatus.SUCCEEDED, b"x" * 10)
+            await save(store, name, CallStatus.SUCCEEDED, b'{"a":"xx"}')
         await tool_calls.drop_old_calls(store)
         assert [name for name in ("old", *"abc") if await tool_calls.load_call(store, name)] == ["b", "c"]
 
@@ -92,6 +93,85 @@ async def test_forgetting_a_token_fails_for_as_long_as_a_reader_keeps_it_on_disk
         other.execute("SELECT * FROM credentials").fetchall()
         with pytest.raises(NaryaError, match="could not be erased"):
             await credentials.forget("s")
+        assert credentials.holds_any("s")
         other.rollback()
         await credentials.forget("s")
         assert not is_on_disk()
+        assert not credentials.holds_any("s")
+
+
+def as_a_crash_leaves_it(path, script):
+    """A store whose last change is only in its write-ahead log. Returns a way to read both files."""
+    with open_store(draft := path.with_name("draft")), closing(sqlite3.connect(draft)) as database:
+        database.executescript(script)
+        for ending in ("", "-wal"):
+            shutil.copy(f"{draft}{ending}", f"{path}{ending}")
+    return lambda: (path.read_bytes(), path.with_name("narya.db-wal").read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("PRAGMA user_version = 1000", "Upgrade Narya"),
+        ("PRAGMA application_id = 1", "another program's"),
+        ("PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = 'CREATE nonsense'", "damaged"),
+    ],
+)
+def test_the_log_that_a_crash_left_is_not_copied_into_a_store_that_is_refused(path, script, words):
+    contents = as_a_crash_leaves_it(path, script)
+    before = contents()
+    with pytest.raises(NaryaError, match=words), open_store(path):
+        pass
+    assert contents() == before
+
+
+@pytest.mark.parametrize("garbled", ["CAST(x'7b2261223a22ff227d' AS TEXT)", """'{"a":'""", "'7'"])
+@pytest.mark.parametrize("table", ["records", "tool_calls"])
+async def test_a_garbled_record_or_outcome_is_named_as_damage_and_nothing_more_is_written(
+    path, table, garbled
+):
+    contents = as_a_crash_leaves_it(
+        path,
+        f"INSERT INTO records VALUES (1, 0, 0, 0, 'host.started', NULL, {garbled});"
+        f"INSERT INTO tool_calls VALUES ('id', 0, 'succeeded', CAST({garbled} AS BLOB))",
+    )
+    before = contents()
+    with open_store(path) as store:
+        with pytest.raises(NaryaError, match="is damaged"):
+            await (
+                store.read(lambda db: records.following(db, (), 0, 10))
+                if table == "records"
+                else tool_calls.load_call(store, "id")
+            )
+        with pytest.raises(NaryaError, match="is damaged"):
+            await save(store, "next", CallStatus.PENDING)
+        with pytest.raises(NaryaError):
+            await store.erase_log()
+    assert contents() == before
+
+
+@pytest.mark.parametrize("writes_again", [True, False])
+async def test_a_store_that_is_swapped_under_its_host_is_whole_and_so_is_the_new_one(path, writes_again):
+    async def calls_in(path):
+        with open_store(path) as store:
+            return await store.read(lambda db: db.execute("SELECT id FROM tool_calls").fetchall())
+
+    with open_store(backup := path.with_name("backup")) as store:
+        await save(store, "in the backup", CallStatus.PENDING)
+    with open_store(path) as store:
+        await save(store, "acknowledged", CallStatus.PENDING)
+        moved = path.rename(path.with_name("moved"))
+        backup.rename(path)
+        if writes_again:
+            with pytest.raises(NaryaError, match="deleted or replaced") as caught:
+                await save(store, "refused", CallStatus.PENDING)
+            assert caught.value.code == "NRY-0012"
+    assert await calls_in(moved) == [("acknowledged",)]
+    assert await calls_in(path) == [("in the backup",)]
+
+
+async def test_a_store_opens_at_a_path_with_characters_that_are_special_in_a_uri(scratch):
+    with open_store(scratch / "a?b#c%41 é.db") as store:
+        await save(store, "id", CallStatus.PENDING)
+        assert await tool_calls.load_call(store, "id") == (CallStatus.PENDING, None)
+    assert [path.name for path in scratch.glob("a*")] == ["a?b#c%41 é.db"]
