@@ -3,6 +3,8 @@
 SERVERS = 1_024
 TOOLS_PER_SERVER = 10_000
 MESSAGE_BYTES = 64 * 1024 * 1024
+# Four KiB for each server. TOML is read in Python, at about a MiB a second.
+CONFIG_BYTES = 4 * 1024 * 1024
 NESTING = 200
 BATCH = 10_000
 CALLS_IN_FLIGHT = 1_024

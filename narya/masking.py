@@ -51,6 +51,10 @@ class Secrets:
         self._values |= _spellings(value)
         self._longest_first = None
 
+    def add_all(self, others: "Secrets") -> None:
+        self._values |= others._values
+        self._longest_first = None
+
     def add_token(self, token: str) -> None:
         """Learn a secret that will be replaced. Only the latest are kept."""
         for spelling in _spellings(token):

@@ -26,7 +26,7 @@ async def reload_config(services: Services, request: ReloadConfig) -> Accepted:
     if request.settle:
         await services.reloader.reload_when_saved()
     else:
-        services.reloader.reload()
+        await services.reloader.reload()
     return Accepted(id="config")
 
 

@@ -20,7 +20,7 @@ from narya.cli.options import command, current_home
 from narya.cli.output import Styled, note, print_table, say
 from narya.config.defaults import command_for_the_host
 from narya.config.editing import ConfigFile, editing
-from narya.config.loading import read_variables, unreadable
+from narya.config.loading import parse_variables, read_text, unreadable
 from narya.environment import common_environment
 from narya.errors import NaryaError
 from narya.home import Home
@@ -50,7 +50,7 @@ def import_servers(files: tuple[str, ...], dry_run: bool) -> None:
 
     home = current_home()
     host_environment = login_environment(os.environ)[0]
-    known = host_environment | read_variables(home.variables)[0]
+    known = host_environment | parse_variables(read_text(home.variables))[0]
     with nullcontext(ConfigFile(home)) if dry_run else editing(home) as config:
         plan = Plan(config.servers, declared, known)
         _apply(plan, config, host_environment.get("PATH"))

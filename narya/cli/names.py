@@ -13,10 +13,10 @@ from narya.home import Home
 
 def declared_servers(home: Home) -> dict[str, Any]:
     """The entries as written, or none if the config cannot be read."""
-    from narya.config.loading import read_toml
+    from narya.config.loading import parse_toml, read_text
 
     with suppress(NaryaError):
-        if isinstance(servers := read_toml(home.config).get("servers"), dict):
+        if isinstance(servers := parse_toml(read_text(home.config), home.config).get("servers"), dict):
             return servers
     return {}
 

@@ -18,7 +18,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable, Item, Table
 
 from narya import limits
-from narya.config.loading import HALF_SAVED_WAIT, is_disabled, read_text, read_toml, unreadable
+from narya.config.loading import HALF_SAVED_WAIT, is_disabled, parse_toml, read_text, unreadable
 from narya.errors import NaryaError, Problem
 from narya.home import Home, replace_private
 
@@ -29,8 +29,8 @@ _POLL = 0.1
 class ConfigFile:
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._declared = read_toml(home.config)
         self._source = read_text(home.config)
+        self._declared = parse_toml(self._source, home.config)
         self._document = tomlkit.parse(self._source)
         if not isinstance(self._declared.setdefault("servers", {}), dict):
             raise unreadable(home.config, '"servers" is not a table')
@@ -90,9 +90,13 @@ class ConfigFile:
         old = path.read_bytes() if path.exists() else b""
         # Never empty, which is how a file looks in the middle of a save.
         content = (source or "\n").replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
+        content = BOM_UTF8 + content if old.startswith(BOM_UTF8) else content
+        if len(content) > limits.CONFIG_BYTES:
+            cause = f"that would pass its limit of {limits.CONFIG_BYTES >> 20} MiB, so nothing was written"
+            raise unreadable(path, cause)
         try:
             # Through a link, since many people keep the real file with their dotfiles.
-            replace_private(path.resolve(), (BOM_UTF8 if old.startswith(BOM_UTF8) else b"") + content)
+            replace_private(path.resolve(), content)
         except OSError as error:
             raise NaryaError(Problem.BAD_CONFIG, f"{path} cannot be written: {error.strerror}.") from error
 

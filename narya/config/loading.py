@@ -35,6 +35,9 @@ _ENDLESS_KEY = re.compile(
     re.MULTILINE,
 )
 
+# Room for one about each server. All of them are logged, and sent to every agent's bridge.
+_MOST_DIAGNOSTICS = 2 * limits.SERVERS
+
 _SECTIONS = {
     "host": TIMING_READERS,
     "catalogue": {"budget": whole_number(SMALLEST_BUDGET)},
@@ -46,9 +49,10 @@ def load_config(
     home: Home, environment: Mapping[str, str], secrets: Secrets, declared: Mapping[str, Any] | None = None
 ) -> Config:
     """Read config.toml, unless `declared` stands in for it. Only what cannot be parsed is fatal."""
+    sources = read_sources(home, declared)
     if declared is None:
-        declared = read_toml(home.config)
-    saved, diagnostics = read_variables(home.variables)
+        declared = parse_toml(sources[0], home.config)
+    saved, diagnostics = parse_variables(sources[1])
     variables = Variables(saved, environment, secrets)
 
     sections, mistakes = read_table(declared, dict.fromkeys([*_SECTIONS, "servers"], subtable))
@@ -70,11 +74,14 @@ def load_config(
         for server in servers
         if isinstance(server.target, Unusable)
     ]
+    if unlisted := diagnostics[_MOST_DIAGNOSTICS:]:
+        diagnostics[_MOST_DIAGNOSTICS:] = [f"config: {len(unlisted):,} more mistakes are not listed"]
     return Config(
         servers={server.name: server for server in sorted(servers, key=lambda server: server.name)},
         budget=settings["catalogue"].get("budget", DEFAULT_BUDGET),
         retention=Retention(**settings["records"]),
         diagnostics=tuple(diagnostics),
+        sources=sources,
     )
 
 
@@ -82,14 +89,19 @@ def is_disabled(entry: Any) -> bool:
     return isinstance(entry, Mapping) and entry.get("enabled") is False
 
 
-def read_text(path: Path) -> str:
+def read_sources(home: Home, declared: Mapping[str, Any] | None) -> tuple[str, str]:
+    """The texts of config.toml and .env."""
+    return read_text(home.config) if declared is None else "", read_text(home.variables)
+
+
+def read_text(path: Path, most_bytes: int = limits.CONFIG_BYTES) -> str:
     """A text file that people edit, which is empty if it does not exist."""
     try:
         # Not by its size, which a pipe or a device does not have.
         with path.open("rb") as file:
-            content = file.read(limits.MESSAGE_BYTES + 1)
-        if len(content) > limits.MESSAGE_BYTES:
-            raise unreadable(path, f"it is over the limit of {limits.MESSAGE_BYTES >> 20} MiB")
+            content = file.read(most_bytes + 1)
+        if len(content) > most_bytes:
+            raise unreadable(path, f"it is over the limit of {most_bytes >> 20} MiB")
         return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except FileNotFoundError:
         return ""
@@ -102,10 +114,6 @@ def read_text(path: Path) -> str:
 
 def unreadable(path: Path, cause: str) -> NaryaError:
     return NaryaError(Problem.BAD_CONFIG, f"{path}: {cause}")
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    return parse_toml(read_text(path), path)
 
 
 def parse_toml(source: str, path: Path) -> dict[str, Any]:
@@ -133,13 +141,13 @@ def _is_too_deep(document: dict[str, Any]) -> bool:
     return bool(level)
 
 
-def read_variables(path: Path) -> tuple[dict[str, str], list[str]]:
+def parse_variables(source: str) -> tuple[dict[str, str], list[str]]:
     values, diagnostics = {}, []
-    for binding in parse_stream(io.StringIO(read_text(path))):
+    for binding in parse_stream(io.StringIO(source)):
         if binding.key and binding.value is not None:
             values[binding.key] = binding.value
         elif binding.key or binding.error:
             text = binding.original.string
             line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
-            diagnostics.append(f"{path.name}: line {line} is not NAME=value; it is ignored")
+            diagnostics.append(f".env: line {line} is not NAME=value; it is ignored")
     return values, diagnostics

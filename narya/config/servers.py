@@ -16,6 +16,7 @@ from narya.masking import Secrets
 TIMING_READERS: dict[str, Reader] = dict.fromkeys(fields_dict(Timing), seconds)
 
 _NAME_LENGTH = 128
+_MOST_MISTAKES = 20
 
 
 def read_server(name: str, entry: Any, host: Mapping[str, float], variables: Variables) -> ServerConfig:
@@ -26,7 +27,7 @@ def read_server(name: str, entry: Any, host: Mapping[str, float], variables: Var
             raise ValueError("expected a table with a command or a url")
         values, mistakes = read_table(entry, _readers(variables))
         if mistakes:
-            raise ValueError("; ".join(mistakes))
+            raise ValueError("; ".join(mistakes[:_MOST_MISTAKES]))
         target = _target(values)
     except ValueError as error:
         return ServerConfig(name=name, target=Unusable(str(error)))

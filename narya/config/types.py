@@ -101,3 +101,5 @@ class Config:
     budget: int
     retention: Retention
     diagnostics: tuple[str, ...]
+    # The texts of config.toml and .env that it was made from.
+    sources: tuple[str, str] = field(eq=False, repr=False)

@@ -12,7 +12,7 @@ from narya.toolservers.reloading import Reloader
 from narya.version import VERSION, other_version
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, NotANumberError, TooDeepError, decode, decode_messages, encode
-from narya.wire.lines import SOCKET_BUFFER, LineSplitter, LineTooLongError, reuse_large_buffers
+from narya.wire.lines import SOCKET_BUFFER, LineSplitter, LineTooLongError
 from narya.wire.pipes import Writer, read_chunks
 
 # An agent that has stopped reading is cut off, and its bridge then fails its calls.
@@ -20,7 +20,6 @@ _LONGEST_BACKLOG = 256 * 1024 * 1024
 
 
 async def serve_bridge(gateway: Gateway, reloader: Reloader, stream: trio.SocketStream) -> None:
-    reuse_large_buffers()
     await _Connection(gateway, reloader, stream).run()
 
 

@@ -15,12 +15,12 @@ from narya.calls.path import CallPath
 from narya.calls.submissions import Submissions
 from narya.catalogue.registry import Registry
 from narya.claim import Claim
-from narya.config.loading import load_config
 from narya.config.types import Config, Remote
 from narya.events import EventLog
 from narya.gateway.bridge_socket import serve_bridge
 from narya.gateway.gateway import Gateway
-from narya.host.sockets import Listener, stay_reachable
+from narya.host.sockets import Listener
+from narya.host.upkeep import keep_home
 from narya.late_imports import load
 from narya.logs import open_host_log
 from narya.masking import Secrets
@@ -32,7 +32,7 @@ from narya.tasks import Tasks, ungrouped
 from narya.toolservers.fleet import Fleet
 from narya.toolservers.history import History
 from narya.toolservers.reaper import open_reaper
-from narya.toolservers.reloading import Reloader, stamps_of
+from narya.toolservers.reloading import Reloader, read_config, stamps_of
 from narya.toolservers.signin.redirects import Redirects
 from narya.toolservers.surroundings import Surroundings
 from narya.version import VERSION
@@ -51,7 +51,7 @@ async def open_claimed_host(
     home = claim.home
     started_at, environment, secrets = trio.current_time(), dict(os.environ), Secrets()
     stamps = stamps_of(home)
-    config = load_config(home, environment, secrets, declared)
+    config = await read_config(home, environment, secrets, declared)
     log = open_host_log(home, secrets, stderr_level)
     _raise_descriptor_limit()
     if not _may_start_before_api(config):
@@ -119,7 +119,7 @@ async def open_claimed_host(
             )
             for task in (events.keep_saved, credentials.keep_saved, submissions.keep_saved, reloader.follow):
                 tasks.keep_running(task)
-            nursery.start_soon(stay_reachable, claim, (bridges, clients), log)
+            nursery.start_soon(keep_home, claim, (bridges, clients), log)
             bridges.serve(partial(serve_bridge, gateway, reloader), tasks)
             try:
                 api = (await load(_API_MODULE)).api_server(services, gateway)

@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 
 import trio
@@ -10,6 +11,10 @@ from narya.claim import Claim
 from narya.host.assembly import open_claimed_host
 from narya.host.memory import keep_heap_trimmed
 from narya.tasks import contained, ungrouped
+from narya.wire.lines import reuse_large_buffers
+
+# One that still reads a long config would otherwise delay each system call of the stop by 5 ms.
+_TURN_OF_AN_ABANDONED_THREAD = 0.0001
 
 
 def run_until_signalled(
@@ -23,6 +28,7 @@ def run_until_signalled(
     """Serve until SIGTERM or SIGINT. SIGHUP reloads the config. `was_stopped` tells of an earlier signal."""
     # Libraries log requests that may hold secrets. What matters of their failures reaches `lastError`.
     logging.getLogger().addHandler(logging.NullHandler())
+    reuse_large_buffers()
 
     async def serve(hangups: AsyncIterator[int]) -> None:
         async with open_claimed_host(
@@ -46,6 +52,7 @@ def run_until_signalled(
                 nursery.start_soon(serve, hangups)
                 nursery.start_soon(keep_heap_trimmed)
                 await anext(stops)
+                sys.setswitchinterval(_TURN_OF_AN_ABANDONED_THREAD)
                 nursery.cancel_scope.cancel()
 
     trio.run(main)

@@ -3,20 +3,18 @@
 import os
 import socket
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from logging import Logger
 from pathlib import Path
 
 import trio
 
-from narya.claim import Claim
 from narya.errors import NaryaError, Problem
 from narya.home import is_still_at
 from narya.tasks import Tasks, contained
 
 _BACKLOG = 1024
-_LOOK_EVERY = 1
 
 Handler = Callable[[trio.SocketStream], Awaitable[None]]
 
@@ -69,19 +67,6 @@ class Listener:
             if is_still_at(self._path, self._file):
                 self._path.unlink()
         self._listener.socket.close()
-
-
-async def stay_reachable(claim: Claim, listeners: Sequence[Listener], log: Logger) -> None:
-    """Raises NRY-1102 once the claim is lost, since another host may then take the home."""
-    while True:
-        await trio.sleep(_LOOK_EVERY)
-        if not claim.is_held:
-            message = f"{claim.home.lock} was deleted or replaced, so this host stopped. Run: narya start"
-            log.error("%s", message)
-            raise NaryaError(Problem.BAD_HOME, message)
-        for listener in listeners:
-            with contained(log, "restoring a socket"):
-                listener.restore(log)
 
 
 def _bind(path: Path) -> tuple[trio.SocketListener, os.stat_result]:

@@ -7,7 +7,7 @@ from typing import Any
 import pyjson5
 
 from narya import limits
-from narya.config.loading import parse_toml, read_text, read_toml, unreadable
+from narya.config.loading import parse_toml, read_text, unreadable
 from narya.wire.codec import MalformedError, check_nesting, decode
 
 Document = dict[str, Any]
@@ -30,7 +30,8 @@ _CAUSES = {
 
 def read_document(path: Path) -> Document:
     """An agent's own file, which is empty if it does not exist."""
-    return read_toml(path) if path.suffix == ".toml" else _json(read_text(path), path)
+    text = read_text(path, limits.MESSAGE_BYTES)
+    return parse_toml(text, path) if path.suffix == ".toml" else _json(text, path)
 
 
 def read_snippet(text: str, path: Path) -> Document:

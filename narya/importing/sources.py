@@ -68,7 +68,7 @@ def named(file: str) -> Source:
             if path.parts[-len(parts) :] == parts:
                 return Source(dialect, path, read_document(path), path.parents[len(parts) - 1].resolve())
     alike = [dialect for dialect, own in _user_files() if own.name == path.name]
-    return _loose(read_text(path), path, alike[0] if len(set(alike)) == 1 else None)
+    return _loose(read_text(path, limits.MESSAGE_BYTES), path, alike[0] if len(set(alike)) == 1 else None)
 
 
 def pasted(content: bytes) -> Source:

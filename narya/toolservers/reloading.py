@@ -1,16 +1,18 @@
 """Following config.toml and .env as they change."""
 
+import stat
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import trio
 
-from narya.config.loading import HALF_SAVED_WAIT, load_config, read_text
+from narya.config.loading import HALF_SAVED_WAIT, load_config, read_sources
 from narya.config.types import Config
 from narya.errors import NaryaError
 from narya.events import EventLog
 from narya.home import Home
+from narya.masking import Secrets
 from narya.model import EventType
 from narya.text import one_line
 from narya.toolservers.fleet import Fleet
@@ -39,7 +41,7 @@ class Reloader:
         self.error: str | None = None
         self._host, self._fleet, self._events, self._declared = host, fleet, events, declared
         self._stamps, self._lasting, self._config = list(stamps), lasting_diagnostics, config
-        self._texts_in_force = _texts_of(host.home)
+        self._reloading = trio.Lock()
 
     @property
     def diagnostics(self) -> list[str]:
@@ -53,44 +55,58 @@ class Reloader:
         while True:
             await trio.sleep(_POLL)
             if await self._settle(_POLL):
-                self.reload()
+                await self.reload()
 
     async def reload_when_saved(self) -> None:
         """At once, unless a file looks half-saved."""
         await self._settle(0)
-        self.reload()
+        await self.reload()
 
     async def _settle(self, quiet: float) -> bool:
         """Wait until the files have been still for `quiet` seconds. False if they have been read already."""
         seen, still = stamps_of(self._host.home), 0.0
-        while seen != self._stamps and still < (HALF_SAVED_WAIT if self._looks_half_saved() else quiet):
+        while seen != self._stamps and still < (HALF_SAVED_WAIT if await self._looks_half_saved() else quiet):
             await trio.sleep(_POLL)
             now = stamps_of(self._host.home)
             seen, still = now, still + _POLL if now == seen else 0
         return seen != self._stamps
 
-    def _looks_half_saved(self) -> bool:
+    async def _looks_half_saved(self) -> bool:
         """Editors empty or remove a file and then write it. Its start alone is valid, but lacks rules."""
-        texts = zip(self._texts_in_force, _texts_of(self._host.home), strict=True)
-        return any(old != new and old.startswith(new) for old, new in texts)
+        try:
+            sources = await trio.to_thread.run_sync(
+                read_sources, self._host.home, self._declared, abandon_on_cancel=True
+            )
+        except NaryaError:
+            return any(self._config.sources)
+        pairs = zip(self._config.sources, sources, strict=True)
+        return any(old != new and old.startswith(new) for old, new in pairs)
 
-    def reload(self) -> None:
+    async def reload(self) -> None:
         """A config that cannot be read leaves the running one in force."""
         host = self._host
-        self._stamps, texts = stamps_of(host.home), _texts_of(host.home)
-        try:
-            config = load_config(host.home, host.environment, host.secrets, self._declared)
-        except NaryaError as error:
-            self.error = (
-                one_line(host.secrets.mask(error.message.rstrip(".")), _ERROR_LENGTH) + _STILL_IN_FORCE
-            )
-            host.log.error("%s", self.error)
-            self._events.record(EventType.CONFIG_REJECTED, {"reason": self.error})
+        async with self._reloading:
+            stamps = stamps_of(host.home)
+            try:
+                config = await read_config(host.home, host.environment, host.secrets, self._declared)
+            except NaryaError as error:
+                self._stamps = stamps
+                self._reject(error)
+            else:
+                self._stamps = stamps
+                self._apply(config)
+
+    def _reject(self, error: NaryaError) -> None:
+        self.error = one_line(self._host.secrets.mask(error.message.rstrip(".")), _ERROR_LENGTH)
+        self.error += _STILL_IN_FORCE
+        self._host.log.error("%s", self.error)
+        self._events.record(EventType.CONFIG_REJECTED, {"reason": self.error})
+
+    def _apply(self, config: Config) -> None:
+        before, log, is_news = self._config.servers, self._host.log, config != self._config or self.error
+        self._config, self.error = config, None
+        if not is_news:
             return
-        self._texts_in_force = texts
-        if config == self._config and self.error is None:
-            return
-        before, self._config, self.error = self._config.servers, config, None
         changes = {
             "added": [name for name in config.servers if name not in before],
             "removed": [name for name in before if name not in config.servers],
@@ -99,13 +115,26 @@ class Reloader:
             ],
         }
         told = "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names)
-        host.log.info("The config was reloaded: %s.", told or "no server changed")
+        log.info("The config was reloaded: %s.", told or "no server changed")
         for line in config.diagnostics:
-            host.log.warning("%s", line)
+            log.warning("%s", line)
         self._events.record(EventType.CONFIG_RELOADED, changes)
         self._fleet.reconfigure(config.servers)
         for listener in self.listeners:
             listener(config)
+
+
+async def read_config(
+    home: Home, environment: Mapping[str, str], secrets: Secrets, declared: Mapping[str, Any] | None
+) -> Config:
+    """In a thread, so that a long file, or a pipe that nobody writes to, holds up no call and no stop."""
+    found = Secrets()
+    try:
+        return await trio.to_thread.run_sync(
+            load_config, home, environment, found, declared, abandon_on_cancel=True
+        )
+    finally:
+        secrets.add_all(found)
 
 
 def stamps_of(home: Home) -> list[_Stamp]:
@@ -117,11 +146,7 @@ def _stamp(path: Path) -> _Stamp:
         status = path.stat()
     except OSError:
         return None
+    if not stat.S_ISREG(status.st_mode):
+        # A password manager may serve .env as a pipe, whose times move each time that it is read.
+        return 0, status.st_ino, 0, 0
     return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _texts_of(home: Home) -> list[str]:
-    try:
-        return [read_text(home.config), read_text(home.variables)]
-    except NaryaError:
-        return ["", ""]

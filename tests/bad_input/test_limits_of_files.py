@@ -12,11 +12,11 @@ from tests.support import wait_until
 MANY = range(1025)
 TOML = {
     "servers": ("1,024", "".join(f'[{{root}}.s{n}]\ncommand = "false"\n' for n in MANY)),
-    "size": ("64 MiB", "#" * ((64 << 20) + 1)),
+    "size": ("4 MiB", "#" * ((64 << 20) + 1)),
     "201 levels": ("200 levels", "a = " + "[" * 200 + "]" * 200),
     "endless lists": ("200 levels", "a = " + "[" * 1_000_000),
     "endless key": ("200 levels", "a." * 1_000_000 + "a = 1"),
-    "endless header": ("200 levels", "[" + '"a" . ' * 1_000_000 + "a]"),
+    "endless header": ("200 levels", "[" + '"a" . ' * 500_000 + "a]"),
     "endless inline key": ("200 levels", "a = {" + "a." * 1_000_000 + "a = 1}"),
 }
 JSON = {
@@ -31,7 +31,7 @@ JSON = {
 def test_a_config_past_a_limit_stops_the_start_and_an_import(home, scratch, case):
     limit, text = TOML[case]
     (scratch / "theirs.toml").write_text(text.replace("{root}", "mcp_servers"))
-    assert limit in refusal_by(home, "import", scratch / "theirs.toml")
+    assert limit.replace("4 MiB", "64 MiB") in refusal_by(home, "import", scratch / "theirs.toml")
     (home / "config.toml").write_text(text.replace("{root}", "servers"))
     assert limit in refusal_by(home, "start")
 
@@ -76,3 +76,16 @@ def test_the_server_after_1024_is_not_added(home):
     (home / "more.json").write_text('{"more": {"command": "true"}}')
     assert "1,024" in refusal_by(home, "import", home / "more.json")
     assert (home / "config.toml").read_text() == full
+
+
+def test_an_edit_does_not_take_a_config_past_4_mib(home, scratch):
+    (scratch / "big.json").write_text(json.dumps({"big": {"command": "true", "args": ["x" * (4 << 20)]}}))
+    assert "4 MiB" in refusal_by(home, "import", scratch / "big.json")
+    assert not (home / "config.toml").exists()
+
+
+def test_a_config_full_of_mistakes_starts_and_counts_those_that_it_does_not_list(home):
+    with capped_host(home, {"s": sample_server()}) as client:
+        (home / ".env").write_text("no value\n" * 100_000)
+        client.reload_config()
+        assert "97,952 more mistakes" in (home / "logs/host.log").read_text()

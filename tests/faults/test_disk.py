@@ -1,7 +1,8 @@
-"""A disk with no room, which a limit on the size of files stands in for."""
+"""A disk that is read-only, or has no room. A limit on the size of files stands in for a full one."""
 
 import resource
 import sqlite3
+import subprocess
 from contextlib import closing
 from functools import partial
 
@@ -10,7 +11,7 @@ import pytest
 import narya
 from narya.testing import sample_server
 from tests.gateway.agents import bridged
-from tests.support import run_narya, text_of, wait_until, write_config
+from tests.support import NARYA, run_narya, text_of, wait_until, write_config
 
 UNLIMITED = resource.RLIM_INFINITY
 
@@ -56,6 +57,22 @@ async def test_a_host_serves_agents_on_a_full_disk_and_saves_their_records_later
     assert [record.data["tool"] for record in client.all_records(type="tool-call")] == ["echo"]
     with closing(sqlite3.connect(home / "narya.db")) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+@pytest.mark.parametrize("command", [["start"], ["serve"], ["add", "more", "--", "true"], ["remove", "a"]])
+def test_a_read_only_file_system_is_named(home, command):
+    write_config(home, {"a": sample_server()})
+    # The mount exists only in this command's own namespace.
+    script = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"'
+    refused = subprocess.run(
+        ["unshare", "--map-root-user", "--mount", "sh", "-c", script, home, *NARYA, "--home", home, *command],
+        capture_output=True,
+        text=True,
+        timeout=30,
+    )
+    assert refused.returncode == 1
+    assert f"Cannot write in Narya's home {home}: Read-only file system" in refused.stderr
+    assert "Traceback" not in refused.stderr
 
 
 def test_a_store_from_a_newer_release_stops_the_start_and_is_left_as_it_is(home):

@@ -99,6 +99,28 @@ def test_sigterm_does_not_wait_for_a_reload_that_waits_for_an_editor(home, serve
     assert host.returncode == 0
 
 
+@pytest.mark.parametrize("moment", ["start", "reload"])
+@pytest.mark.parametrize("slow", ["config.toml", ".env", "pipe"])
+def test_sigterm_does_not_wait_for_a_config_that_is_slow_to_read(home, serve, slow, moment):
+    write_config(home, {"a": sample_server()})
+    if moment == "reload":
+        host = serve()
+        wait_until(lambda: run_narya(home, "status", "--wait", "--check").returncode == 0)
+    if slow == "pipe":
+        os.mkfifo(home / ".env")
+    else:
+        (home / "draft").write_text("".join(f"k{number}=1\n" for number in range(400_000)))
+        (home / "draft").replace(home / slow)
+    if moment == "reload":
+        host.send_signal(signal.SIGHUP)
+        assert narya.Client(home).call("a", "add", {"a": 1, "b": 2})["content"][0]["text"] == "3"
+    else:
+        host = serve()
+        spin_until((home / "host.json").exists)
+    time.sleep(1)
+    assert_stops_cleanly(host, home)
+
+
 async def test_sigterm_ends_a_host_with_stalled_readers_stubborn_children_and_a_locked_store(home, serve):
     write_config(home, STUBBORN | {"frozen": sample_server()})
     host, place, client = serve(), Home(home), narya.Client(home)

@@ -1,5 +1,6 @@
 """A home that changes under its host."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -9,7 +10,7 @@ import trio
 
 import narya
 from narya.client.lifecycle import is_listening
-from narya.host import sockets
+from narya.host import upkeep
 from narya.testing import sample_server
 from tests.gateway.agents import bridged
 from tests.records.reading import data_of
@@ -21,7 +22,7 @@ PAGE = 4096
 
 @pytest.fixture(autouse=True)
 def _quick_looks(monkeypatch):
-    monkeypatch.setattr(sockets, "_LOOK_EVERY", 0.02)
+    monkeypatch.setattr(upkeep, "_LOOK_EVERY", 0.02)
 
 
 async def test_deleted_sockets_are_made_again_and_open_connections_go_on():
@@ -43,7 +44,7 @@ async def test_a_socket_that_cannot_be_made_is_reported_once_and_made_when_it_ca
         host.home.socket.unlink()
         host.home.socket.mkdir()
         await eventually(lambda: "Cannot listen" in host.home.host_log.read_text())
-        await trio.sleep(5 * sockets._LOOK_EVERY)
+        await trio.sleep(5 * upkeep._LOOK_EVERY)
         host.home.socket.rmdir()
         await eventually(lambda: is_listening(host.home))
         assert host.home.host_log.read_text().count("Cannot listen") == 1
@@ -75,6 +76,37 @@ async def test_a_host_that_loses_its_lock_stops_and_leaves_its_successor_alone(h
         assert {path: path.stat().st_ino for path in home.iterdir()} == files
         assert [server.name for server in await host.client.tool_servers()] == ["new"]
         assert await data_of(host, "host.started")
+
+
+async def test_deleted_log_folders_are_made_again():
+    async with ready_host({"s": sample_server()}) as host:
+        host.home.logs.rename(host.home.path / "gone")
+        await eventually(host.home.server_logs.is_dir)
+        await host.client.call("s", "stderr", {"text": "later\n"})
+
+        async def lines():
+            return [line.text for line in (await host.client.logs("s")).items]
+
+        assert "later" in await eventually(lines)
+        assert host.home.logs.stat().st_mode & 0o777 == 0o700
+
+
+async def test_a_deleted_store_is_named_and_agents_calls_go_on():
+    async with ready_host({"s": sample_server()}) as host, bridged(host) as agent:
+        host.home.store.unlink()
+        with pytest.raises(narya.NaryaError, match=r"narya\.db was deleted or replaced") as caught:
+            await host.client.submit_call("s", "mirror")
+        assert caught.value.code == "NRY-0012"
+        assert text_of(await agent.call("s__echo", {"text": "x"})) == "x"
+
+
+async def test_the_files_of_an_idle_host_never_look_abandoned(monkeypatch):
+    monkeypatch.setattr(upkeep, "_TOUCH_EVERY", 0.05)
+    async with ready_host({}) as host:
+        paths = (host.home.lock, host.home.registration, host.home.store)
+        for path in paths:
+            os.utime(path, (0, 0))
+        await eventually(lambda: all(path.stat().st_mtime for path in paths))
 
 
 async def test_submissions_to_a_store_that_is_already_refusing_share_one_wait():

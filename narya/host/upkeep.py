@@ -1,0 +1,49 @@
+"""Keeping a running host's home in order, while people and cleaners delete from it."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from logging import Logger
+
+import trio
+
+from narya.claim import Claim
+from narya.errors import NaryaError, Problem
+from narya.home import Home
+from narya.host.sockets import Listener
+from narya.tasks import contained
+
+_LOOK_EVERY = 1
+_TOUCH_EVERY = 3600
+
+
+async def keep_home(claim: Claim, listeners: Sequence[Listener], log: Logger) -> None:
+    """Raises NRY-1102 once the claim is lost, since another host may then take the home."""
+    home, touched_at = claim.home, trio.current_time()
+    while True:
+        await trio.sleep(_LOOK_EVERY)
+        if not claim.is_held:
+            message = f"{home.lock} was deleted or replaced, so this host stopped. Run: narya start"
+            log.error("%s", message)
+            raise NaryaError(Problem.BAD_HOME, message)
+        with contained(log, "keeping the home"):
+            _restore_log_folders(home)
+            for listener in listeners:
+                listener.restore(log)
+            if trio.current_time() - touched_at > _TOUCH_EVERY:
+                touched_at = trio.current_time()
+                _touch(home)
+
+
+def _restore_log_folders(home: Home) -> None:
+    with suppress(OSError):
+        if not home.server_logs.is_dir():
+            home.logs.mkdir(mode=0o700, exist_ok=True)
+            home.server_logs.mkdir(mode=0o700)
+
+
+def _touch(home: Home) -> None:
+    """Cleaners of temporary folders delete what has gone untouched for days."""
+    for path in (home.lock, home.registration, *home.path.glob(f"{home.store.name}*")):
+        with suppress(OSError):
+            os.utime(path)
