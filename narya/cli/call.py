@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Mapping
 from shlex import quote
-from typing import Any
+from typing import Any, cast
 
 import click
 
@@ -21,7 +21,7 @@ from narya.errors import NaryaError, Problem
 from narya.limits import MESSAGE_BYTES, MESSAGE_TOO_LARGE, WAIT_FOR_CONNECTION
 from narya.operations import LONGEST_WAIT, GetToolCall, ListPermissions, ListTools, SubmitToolCall
 from narya.text import printable
-from narya.wire.codec import MalformedError, decode, decode_fields
+from narya.wire.codec import MalformedError, Raw, decode, decode_fields, encode
 from narya.wire.protocol import as_object
 
 _POLL = 0.2
@@ -48,7 +48,7 @@ def call(server: str, tool: str, pairs: tuple[str, ...], given_json: str | None,
     given, arguments = split_pairs(pairs), _read_json(given_json)
     link = Link(start=True)
     schema = _schema(link, server, tool)
-    if given and schema:
+    if given:
         arguments = typed_arguments(given, schema)
     call_id = link.get(SubmitToolCall(server, tool, arguments))["id"]
     with link.client.cancelling(call_id), waiting(f"Calling {tool}"):
@@ -72,17 +72,18 @@ def _read_json(text: str | None) -> dict[str, Any] | None:
     if len(source) > MESSAGE_BYTES:
         raise click.BadParameter(MESSAGE_TOO_LARGE, param_hint="--args")
     try:
-        return decode_fields(source)
+        # Undecoded, so that no number is rounded on its way.
+        return cast(dict[str, Any], Raw(encode(decode_fields(source))))
     except MalformedError as error:
         raise click.BadParameter(str(error), param_hint="--args") from None
 
 
-def _schema(link: Link, server: str, tool: str) -> Mapping[str, Any] | None:
-    """None if the server is connected and lacks the tool. A server that may soon be back is waited for."""
+def _schema(link: Link, server: str, tool: str) -> Mapping[str, Any]:
+    """Empty if the server is connected and lacks the tool. A server that may soon be back is waited for."""
     deadline, status = time.monotonic() + WAIT_FOR_CONNECTION, None
     while not (items := link.get(ListTools(server=server, name=tool))["items"]):
         if status == "connected":
-            return None
+            return {}
         _, (health,) = read_health(link, server, settle=True)
         status = health["status"]
         if "signInUrl" in health:

@@ -17,7 +17,7 @@ from narya.model import CallStatus, JsonObject, Page, ToolCall
 from narya.operations import Operation
 from narya.text import camel_case
 from narya.version import VERSION, other_version
-from narya.wire.codec import MalformedError, decode, encode
+from narya.wire.codec import MalformedError, Raw, decode, encode
 from narya.wire.lines import LineSplitter
 
 if TYPE_CHECKING:
@@ -123,10 +123,16 @@ def as_http(operation: Operation[Any]) -> tuple[str, str, bytes | None]:
         elif value is not None:
             others[camel_case(name)] = value.isoformat() if isinstance(value, datetime) else value
     if operation.http_method == "POST":
-        # The codec would turn a caller's NaN into null, where the host should refuse it.
-        body = json.dumps(others, ensure_ascii=False, default=lambda value: decode(encode(value)))
-        return "POST", target, body.encode(errors="backslashreplace")
+        return "POST", target, encode({name: _as_json(value) for name, value in others.items()})
     return "GET", f"{target}?{urlencode(others, errors='replace')}" if others else target, None
+
+
+def _as_json(value: Any) -> Raw:
+    if isinstance(value, Raw):
+        return value
+    # The codec would turn a caller's NaN into null, where the host should refuse it.
+    text = json.dumps(value, ensure_ascii=False, default=lambda other: decode(encode(other)))
+    return Raw(text.encode(errors="backslashreplace"))
 
 
 def next_page(operation: Any, cursor: str | None) -> Any:
