@@ -87,7 +87,9 @@ class Connection:
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
         self.observer: Observer | None = None
-        self.on_message: Callable[[Message, Receiver | None], None] | None = None
+        self.on_message: Callable[[Message, Receiver | None], None] = self.pass_on
+        # Whether notices may have been missed before it did. Only an older HTTP server has such a stream.
+        self.on_stream_opened: Callable[[bool], None] = lambda _: None
         self.revision: str | None = None
         self.fault: Fault | None = None
         self.closed = trio.Event()
@@ -138,6 +140,15 @@ class Connection:
             answer.on_fault(fault)
         return answer
 
+    async def request(self, method: str, params: Mapping[str, Any]) -> Message:
+        """Raises `Fault`. If the wait is cancelled, so is the request."""
+        answer = self.ask(method, params)
+        try:
+            return await answer.get()
+        finally:
+            if self._pending.pop(answer.request_id, None):
+                self.cancel(answer.request_id, "nobody waits for it any more")
+
     def post(self, message: bytes) -> None:
         """Send a notification or a reply. If the server is gone, there is nobody left to tell."""
         if not self.fault:
@@ -168,8 +179,13 @@ class Connection:
                 receiver.on_progress(params)
         elif message.id is not None and message.method == "ping":
             self.post(protocol.result_reply(message.id, {}))
-        elif self.on_message:
+        else:
             self.on_message(message, self._pending.get(related_id))
+
+    def pass_on(self, message: Message, related: Receiver | None) -> None:
+        """Give a server's request or notification to the observer, if there is one yet."""
+        if self.observer:
+            self.observer.on_message(message, related)
         elif message.id is not None:
             self.decline(message, "the connection is not ready")
 

@@ -127,4 +127,5 @@ def _most_telling(failures: list[Fault]) -> Fault:
     """When a fallback fails too, the first cause is usually the real one, unless it reached the server."""
     last = failures[-1]
     was_reached = isinstance(last, Exited | Rejected | Throttled | AuthorizationNeeded)
-    return last if was_reached or "tools/list" in last.cause else failures[0]
+    got_further = "tools/list" in last.cause or "an endpoint" in last.cause
+    return last if was_reached or got_further else failures[0]

@@ -1,7 +1,7 @@
 """Streamable HTTP and HTTP+SSE, on the SDK's transports. Only a host with a remote server imports this."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from math import inf
 from typing import Any, Literal
@@ -30,17 +30,28 @@ from narya.toolservers.http_client import (
     network_fault,
     status_fault,
 )
+from narya.toolservers.http_notices import NoticeStream
 from narya.toolservers.http_replies import RequestFailedError, unwrap
 from narya.toolservers.signin.authorizer import Authorizer
 from narya.toolservers.tools import Tool
 from narya.wire import protocol
-from narya.wire.codec import MalformedError, Message, decode, decode_fields, decode_messages
+from narya.wire.codec import (
+    MalformedError,
+    Message,
+    TooDeepError,
+    decode,
+    decode_fields,
+    decode_messages,
+    on_one_line,
+)
 
 # With no handler, the SDK's tracebacks for faults that we report ourselves would go to stderr.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 _CLOSE_WAIT = 1
 _DELIVERY_WAIT = 300
+_INITIALIZED = "notifications/initialized"
+_STAND_IN = Outgoing(b"", None, detach=lambda _: None)
 
 
 class HttpTransport:
@@ -53,6 +64,7 @@ class HttpTransport:
         self._remote, self._log, self._authorizer = remote, log, authorizer
         self._outbox, self._unsent = trio.open_memory_channel[bytes](inf)
         self._mirrored: dict[str, dict[tuple[str, ...], str]] = {}
+        self._session: dict[str, str] = {}
 
     def send(self, message: bytes) -> None:
         self._outbox.send_nowait(message)
@@ -74,16 +86,12 @@ class HttpTransport:
         client = ServerClient(self._remote.headers, self._authorizer, is_sse=self.kind == "sse")
         try:
             async with self._open(client) as (incoming, outgoing), trio.open_nursery() as nursery:
-                nursery.start_soon(
-                    self._post_all,
-                    outgoing,
-                    lambda request: nursery.start_soon(self._post_aside, client, request),
-                )
+                nursery.start_soon(self._post_all, client, outgoing, nursery)
                 async for item in incoming:
                     if isinstance(item, httpx2.RequestError | RequestFailedError):
                         raise item
-                    if isinstance(item, SessionMessage):
-                        posted = incoming.last_context and incoming.last_context.get(OUTGOING)
+                    posted = incoming.last_context and incoming.last_context.get(OUTGOING)
+                    if isinstance(item, SessionMessage) and posted is not _STAND_IN:
                         self._deliver(item, posted.request_id if posted else None)
                 connection.close(Fault("the server closed the event stream"))
                 nursery.cancel_scope.cancel()
@@ -99,13 +107,7 @@ class HttpTransport:
             async with sse_client(url, httpx_client_factory=factory, max_sse_event_size=None) as streams:
                 yield streams
             return
-        session = {}
-
-        async def note_session(response: httpx2.Response) -> None:
-            if "mcp-session-id" in response.headers:
-                session["mcp-session-id"] = response.headers["mcp-session-id"]
-
-        client.event_hooks["response"].append(note_session)
+        client.event_hooks["response"].append(self._note_session)
         async with client:
             try:
                 async with streamable_http_client(
@@ -117,41 +119,63 @@ class HttpTransport:
                 ) as streams:
                     yield streams
             finally:
-                if session:
-                    await self._end_session(client, session)
+                if self._session:
+                    await self._end_session(client)
 
-    async def _end_session(self, client: ServerClient, session: dict[str, str]) -> None:
+    async def _note_session(self, response: httpx2.Response) -> None:
+        posted = OUTGOING.get(None)
+        if posted and posted.method == "initialize" and "mcp-session-id" in response.headers:
+            self._session = {"mcp-session-id": response.headers["mcp-session-id"]}
+
+    @property
+    def _session_headers(self) -> dict[str, str]:
+        return {**self._session, inbound.MCP_PROTOCOL_VERSION_HEADER: self._connection.revision or ""}
+
+    async def _end_session(self, client: ServerClient) -> None:
         """The SDK would do this too, but would wait 5 s on a silent server."""
-        headers = {**session, inbound.MCP_PROTOCOL_VERSION_HEADER: self._connection.revision or ""}
         with trio.move_on_after(_CLOSE_WAIT, shield=True):
             try:
-                await client.delete(self._remote.url, headers=headers)
+                await client.delete(self._remote.url, headers=self._session_headers)
             except Exception as error:
                 self._log.write(f"[narya] could not end the session: {as_fault(error).cause}\n")
 
-    async def _post_all(self, outgoing: Any, detach: Callable[[httpx2.Request], None]) -> None:
+    async def _post_all(self, client: ServerClient, outgoing: Any, nursery: trio.Nursery) -> None:
+        def detach(request: httpx2.Request) -> None:
+            nursery.start_soon(self._post_aside, client, outgoing, request)
+
         async for body in self._unsent:
             (message,) = decode_messages(body)
             request_id = message.id if message.method else None
             # The SDK posts nothing more until a notification or an answer is accepted. One is worth that.
-            is_aside = request_id is None and message.method != "notifications/initialized"
-            OUTGOING.set(Outgoing(body, request_id, detach if is_aside else None))
+            is_aside = request_id is None and message.method != _INITIALIZED
+            OUTGOING.set(Outgoing(body, request_id, message.method, detach if is_aside else None))
             metadata = ClientMessageMetadata(headers=self._headers(message))
             await outgoing.send(SessionMessage(_envelope(message), metadata))
+            if message.method == _INITIALIZED and self.kind == "http":
+                notices = NoticeStream(self._connection.on_stream_opened, self._on_notice, self._log.write)
+                nursery.start_soon(notices.follow, client, self._remote.url, self._session_headers)
 
-    async def _post_aside(self, client: ServerClient, request: httpx2.Request) -> None:
-        OUTGOING.set(Outgoing(request.content, None))
-        sent: Any = {"content": request.content, "headers": request.headers, "extensions": request.extensions}
-        cause = f"no reply within {_DELIVERY_WAIT} s"
-        with trio.move_on_after(_DELIVERY_WAIT):
-            try:
-                async with stream_within_origin(client, "POST", str(request.url), **sent) as response:
-                    response.raise_for_status()
-                return
-            except Exception as error:
-                cause = as_fault(error).cause
-        what = decode_messages(request.content)[0].method or "an answer"
-        self._log.write(f"[narya] could not deliver {what}: {cause}\n")
+    def _on_notice(self, text: str) -> None:
+        try:
+            messages = decode_messages(on_one_line(text.encode()))
+        except TooDeepError as error:
+            self._connection.close(Fault(str(error)))
+        except MalformedError:
+            pass
+        else:
+            for message in messages:
+                self._connection.receive(message)
+
+    async def _post_aside(self, client: ServerClient, outgoing: Any, request: httpx2.Request) -> None:
+        (message,) = decode_messages(request.content)
+        if cause := await _try_to_post(client, request):
+            self._log.write(f"[narya] could not deliver {message.method or 'an answer'}: {cause}\n")
+        if message.method == "notifications/cancelled" and message.params and self.kind == "http":
+            # An older server need never end a cancelled request's POST, and the SDK ends it only when its id
+            # is used again. So it is, by a request that is never posted.
+            OUTGOING.set(_STAND_IN)
+            again = JSONRPCRequest(jsonrpc="2.0", id=decode(message.params["requestId"]), method="ping")
+            await outgoing.send(SessionMessage(again))
 
     def _headers(self, message: Message) -> dict[str, str]:
         params = message.params or {}
@@ -199,6 +223,20 @@ class HttpTransport:
             self._connection.receive(message, related_id)
 
 
+async def _try_to_post(client: ServerClient, request: httpx2.Request) -> str | None:
+    """The cause, if it fails."""
+    OUTGOING.set(Outgoing(request.content, None))
+    sent: Any = {"content": request.content, "headers": request.headers, "extensions": request.extensions}
+    with trio.move_on_after(_DELIVERY_WAIT):
+        try:
+            async with stream_within_origin(client, "POST", str(request.url), **sent) as response:
+                response.raise_for_status()
+        except Exception as error:
+            return as_fault(error).cause
+        return None
+    return f"no reply within {_DELIVERY_WAIT} s"
+
+
 def _envelope(message: Message) -> JSONRPCMessage:
     """As much of a message as the SDK acts on."""
     if message.method is None:
@@ -207,6 +245,9 @@ def _envelope(message: Message) -> JSONRPCMessage:
         return JSONRPCResponse(jsonrpc="2.0", id=message.id, result={})
     if message.id is not None:
         return JSONRPCRequest(jsonrpc="2.0", id=message.id, method=message.method)
+    if message.method == _INITIALIZED:
+        # By its own name, it would have the SDK open a second stream of notices.
+        return JSONRPCNotification(jsonrpc="2.0", method="narya/initialized")
     params = {key: decode(value) for key, value in (message.params or {}).items()}
     return JSONRPCNotification(jsonrpc="2.0", method=message.method, params=params)
 

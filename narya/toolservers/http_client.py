@@ -19,13 +19,7 @@ from mcp.client.oauth import OAuthError
 
 from narya.text import one_line
 from narya.toolservers.faults import Fault, NotRun, Rejected, StaleSession, Throttled
-from narya.toolservers.http_replies import (
-    RequestFailedError,
-    bound_unless_success,
-    come_back_later,
-    for_the_sdk,
-    wrap_reply,
-)
+from narya.toolservers.http_replies import RequestFailedError, bound_unless_success, for_the_sdk, wrap_reply
 from narya.version import VERSION
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, RequestId, decode
@@ -33,8 +27,6 @@ from narya.wire.codec import MalformedError, RequestId, decode
 if TYPE_CHECKING:
     from narya.toolservers.signin.authorizer import Authorizer
 
-# 409 is from a server that has not yet noticed the cut. 501 is for good.
-_PASSING_REFUSALS = {408, 409, 429, *range(500, 600)} - {501}
 _DEFAULT_RETRY_AFTER = 30
 _LONGEST_RETRY_AFTER = 3600
 _CONNECT_TIMEOUT = 30
@@ -52,6 +44,7 @@ _NO_SUCH_SESSION = re.compile(
 class Outgoing:
     body: bytes
     request_id: RequestId | None
+    method: str | None = None
     detach: Callable[[httpx2.Request], None] | None = None
     """Takes the POST over, so that the SDK does not wait for it."""
 
@@ -94,15 +87,12 @@ class ServerClient(httpx2.AsyncClient):
         if is_post and (detach := OUTGOING.get().detach):
             detach(request)
             return httpx2.Response(202, request=request)
-        # The SDK gives up an older server's stream of notices for good after two errors, so it is shown none.
-        is_standalone = request.method == "GET" and not self._is_sse and OUTGOING.get().request_id is None
+        # The stream of notices does not pass through the SDK.
+        is_notices = request.method == "GET" and not self._is_sse and OUTGOING.get().request_id is None
         try:
             response = await super().send(request, stream=True, **kwargs)
-            if is_standalone and response.status_code in _PASSING_REFUSALS:
-                await response.aclose()
-                return come_back_later(request)
-            if not response.has_redirect_location:
-                response = for_the_sdk(response, is_sse_transport=self._is_sse, is_standalone=is_standalone)
+            if not (is_notices or response.has_redirect_location):
+                response = for_the_sdk(response, is_sse_transport=self._is_sse)
             if not is_streamed or (is_post and response.is_error):
                 try:
                     await response.aread()
@@ -112,8 +102,6 @@ class ServerClient(httpx2.AsyncClient):
             assert self._authorizer
             raise RequestFailedError(await self._authorizer.fault(error)) from None
         except httpx2.RequestError as error:
-            if is_standalone:
-                return come_back_later(request)
             if not is_post:
                 raise
             raise RequestFailedError(network_fault(error)) from None

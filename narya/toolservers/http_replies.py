@@ -16,8 +16,6 @@ from narya.wire import protocol
 from narya.wire.codec import MalformedError, TooDeepError, decode_messages, on_one_line
 
 _WRAPPER = "narya/wrapped"
-_AFTER_A_CUT = b"retry: 1000\ndata:\n\n"
-_AFTER_A_FAILURE = b"retry: 5000\ndata:\n\n"
 
 
 class RequestFailedError(PerRequestError):
@@ -38,9 +36,7 @@ async def bound_unless_success(response: httpx2.Response) -> None:
         response.headers.pop("content-encoding", None)
 
 
-def for_the_sdk(
-    response: httpx2.Response, *, is_sse_transport: bool = False, is_standalone: bool = False
-) -> httpx2.Response:
+def for_the_sdk(response: httpx2.Response, *, is_sse_transport: bool = False) -> httpx2.Response:
     """The same response, bounded in size once decompressed, and with its messages wrapped."""
     outdated = ("content-encoding", "content-length")
     return httpx2.Response(
@@ -48,16 +44,10 @@ def for_the_sdk(
         headers=[
             (name, value) for name, value in response.headers.raw if name.decode().lower() not in outdated
         ],
-        stream=_Body(response, is_sse_transport, is_standalone),
+        stream=_Body(response, is_sse_transport),
         request=response.request,
         extensions=response.extensions,
     )
-
-
-def come_back_later(request: httpx2.Request) -> httpx2.Response:
-    """An event stream that ends well, so that the SDK opens another after a pause."""
-    headers = {"content-type": "text/event-stream"}
-    return httpx2.Response(200, headers=headers, content=_AFTER_A_FAILURE, request=request)
 
 
 def unwrap(received: JSONRPCMessage) -> bytes | None:
@@ -90,8 +80,9 @@ def _wrap(text: str, *, only_reply: bool = False) -> bytes:
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, response: httpx2.Response, is_sse_transport: bool, is_standalone: bool) -> None:
-        self._response, self._awaits_endpoint, self._is_standalone = response, is_sse_transport, is_standalone
+    def __init__(self, response: httpx2.Response, is_sse_transport: bool) -> None:
+        self._response = response
+        self._awaits_endpoint = is_sse_transport and response.request.method == "GET"
         self._owes_reply = response.request.method == "POST" and not is_sse_transport
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -104,32 +95,42 @@ class _Body(httpx2.AsyncByteStream):
                 raise RequestFailedError(Fault("the server's answer holds no reply"))
             yield reply
         else:
-            url, cause = response.request.url, limits.MESSAGE_TOO_LARGE
+            # Until an HTTP+SSE stream has named its endpoint, the SDK hangs on all but an `SSEError`.
             try:
                 async for event in httpx2.EventSource(response, max_event_size=limits.MESSAGE_BYTES):
                     if self._awaits_endpoint and event.event == "endpoint":
-                        if url.join(event.data).netloc != url.netloc:
-                            cause = "the server named an endpoint on another origin, which is not followed"
-                            break
+                        _check_endpoint(response.request.url, event.data)
                         self._awaits_endpoint = False
-                    yield _rewritten(event)
-                else:
+                    if not self._awaits_endpoint:
+                        yield _rewritten(event)
+                if not self._awaits_endpoint:
                     return
+                cause = "the event stream ended before it named an endpoint"
+            except Fault as fault:
+                cause = fault.cause
             except httpx2.SSEError:
-                pass
-            except httpx2.TransportError:
-                if not self._is_standalone:
+                cause = limits.MESSAGE_TOO_LARGE
+            except httpx2.RequestError as error:
+                if not self._awaits_endpoint:
                     raise
-                yield _AFTER_A_CUT
-                return
-            # After any other error, the SDK resumes a POST's stream, and hangs on an HTTP+SSE stream that has
-            # no endpoint yet. It hides this one on any other GET.
+                how = str(error) or type(error).__name__
+                cause = f"the event stream broke before it named an endpoint: {how}"
+            # After any other error, the SDK resumes a POST's stream. It hides this one on any other GET.
             if response.request.method == "POST" or self._awaits_endpoint:
                 raise httpx2.SSEError(cause)
             raise RequestFailedError(Fault(cause))
 
     async def aclose(self) -> None:
         await self._response.aclose()
+
+
+def _check_endpoint(url: httpx2.URL, named: str) -> None:
+    try:
+        endpoint = url.join(named)
+    except (httpx2.InvalidURL, ValueError):
+        raise Fault("the server named an endpoint that is no URL") from None
+    if (endpoint.scheme, endpoint.netloc) != (url.scheme, url.netloc):
+        raise Fault("the server named an endpoint on another origin, which is not followed")
 
 
 async def _whole(response: httpx2.Response) -> bytes:

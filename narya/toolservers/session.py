@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import trio
 
 from narya.toolservers.connection import Answer, Connection, Receiver
 from narya.toolservers.faults import Fault
+from narya.toolservers.gaps import Gaps
 from narya.toolservers.handshake import Profile
 from narya.toolservers.listening import Listening
 from narya.toolservers.tools import Tool, list_tools
@@ -60,6 +60,10 @@ class Session:
         """Raises `Fault`."""
         if not self.connection.is_modern:
             self._first_ping = self.connection.ask("ping", {})
+            if self.connection.transport.kind == "http":
+                gaps = Gaps(self.connection, self.profile, self.changes, self.on_lists_changed)
+                self.connection.on_stream_opened = gaps.on_stream_opened
+                self._nursery.start_soon(gaps.run)
         elif changing := [kind for kind in LISTS if self.profile.offers(kind, "listChanged")]:
             self.listening.open(
                 {f"{kind}ListChanged": True for kind in changing},
@@ -89,12 +93,8 @@ class Session:
         elif message.method == "roots/list" and self.roots:
             connection.post(protocol.result_reply(message.id, self.roots))
             self._roots_given.set()
-        elif message.id is None and connection.is_modern and self.listening.take(message):
-            pass
-        elif connection.observer:
-            connection.observer.on_message(message, related)
-        elif message.id is not None:
-            connection.decline(message, "the connection is not ready")
+        elif not (message.id is None and connection.is_modern and self.listening.take(message)):
+            connection.pass_on(message, related)
 
     def on_lists_changed(self, *kinds: str) -> None:
         self.changes.update(kinds)
@@ -119,9 +119,6 @@ class Session:
             await trio.sleep(pause)
 
     async def _list_tools(self) -> None:
-        async def ask(method: str, params: Mapping[str, Any]) -> Message:
-            return await self.connection.ask(method, params).get()
-
-        tools = self.connection.transport.admit(await list_tools(ask, self._log))
+        tools = self.connection.transport.admit(await list_tools(self.connection.request, self._log))
         if tools != self.tools:
             self.tools = tools

@@ -13,8 +13,9 @@ from narya import limits
 from narya.toolservers import http_client
 from narya.toolservers.connection import Connection
 from narya.toolservers.faults import Fault
+from narya.toolservers.handshake import Profile
 from narya.toolservers.http import HttpTransport
-from narya.toolservers.http_replies import RequestFailedError, for_the_sdk
+from narya.toolservers.session import Session
 from narya.wire import protocol
 
 URL = "http://127.0.0.1/mcp"
@@ -40,7 +41,7 @@ def older_server(monkeypatch):
         async def serve(request):
             body = json.loads(request.content) if request.content else {"method": request.method}
             if handler := handlers.get(body.get("method", "answer")):
-                return await handler(body)
+                return await handler(body | {"headers": request.headers})
             if "id" not in body:
                 return httpx2.Response(202 if request.content else 405)
             reply = {"jsonrpc": "2.0", "id": body["id"], "result": {}}
@@ -103,12 +104,72 @@ async def test_the_stream_of_notices_is_reopened_at_a_steady_pace(
     assert [later - earlier for earlier, later in pairwise(opened)] == [pause] * 5
 
 
-async def test_an_oversized_notice_is_not_taken_for_a_cut(monkeypatch):
-    monkeypatch.setattr(limits, "MESSAGE_BYTES", 10)
-    response = events(b"data: %b\n\n" % NOTICE)
-    response.request = httpx2.Request("GET", URL)
-    with pytest.raises(RequestFailedError, match="64 MiB"):
-        await for_the_sdk(response, is_standalone=True).aread()
+async def test_an_oversized_notice_is_not_asked_for_again(older_server, autojump_clock, monkeypatch):
+    monkeypatch.setattr(limits, "MESSAGE_BYTES", 100)
+    resumed_from = []
+
+    async def get(request):
+        resumed_from.append(request["headers"].get("last-event-id"))
+        assert request["headers"]["mcp-session-id"] == "s"
+        if len(resumed_from) > 2:
+            return httpx2.Response(503)
+        return events(b"id: 1\ndata:\n\n" if len(resumed_from) == 1 else b"data: %b\n\n" % (b"x" * 101))
+
+    async with older_server({"GET": get}) as (_, log):
+        await trio.sleep(3)
+    assert resumed_from == [None, "1", None]
+    assert log == [
+        f"[narya] lost the stream of notices, and will open it again: {limits.MESSAGE_TOO_LARGE}\n"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("answers", "times"),
+    [
+        ([httpx2.Response(405)], [0]),
+        ([httpx2.Response(404)], [0]),
+        ([httpx2.Response(200, text="A page.")], [0]),
+        ([httpx2.Response(429, headers={"retry-after": "90"})], [0, 90, 180]),
+        ([events(b"")], [0, 1, 3, 7, 15, 31, 63, 123, 183]),
+        ([events(b"retry: 70000\n\n")], [0, 70, 140]),
+        ([events(b"data:\n\n"), httpx2.Response(404)], [0, 1, 2, 4, 8, 16, 32, 64, 124, 184]),
+    ],
+    ids=["405", "404", "no stream", "429", "empty", "retry", "404 later"],
+)
+async def test_a_server_is_not_hammered_for_a_stream_of_notices(older_server, autojump_clock, answers, times):
+    asked = []
+
+    async def get(_):
+        answer = answers[min(len(asked), len(answers) - 1)]
+        asked.append(trio.current_time())
+        return httpx2.Response(answer.status_code, headers=answer.headers, content=answer.content)
+
+    async with older_server({"GET": get}):
+        await trio.sleep(200)
+    assert asked == times
+
+
+async def test_a_stream_that_closes_often_has_the_lists_read_every_30_seconds(older_server, autojump_clock):
+    listed = []
+
+    async def get(_):
+        return events(cut_after(6))
+
+    async def prompts(body):
+        listed.append(trio.current_time())
+        return httpx2.Response(200, json={"jsonrpc": "2.0", "id": body["id"], "result": {"prompts": []}})
+
+    profile = Profile("2025-11-25", {"prompts": {"listChanged": True}}, None, {})
+    async with (
+        older_server({"GET": get, "prompts/list": prompts}) as (connection, _),
+        trio.open_nursery() as nursery,
+    ):
+        session = Session(connection, profile, None, print, nursery)
+        await session.start()
+        await trio.sleep(100)
+        nursery.cancel_scope.cancel()
+    assert listed == [0, 7, 37, 67, 97]
+    assert session.changes["prompts"] == 0
 
 
 async def test_a_slow_notification_or_answer_holds_up_nothing_and_is_delivered(older_server, autojump_clock):

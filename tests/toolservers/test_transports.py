@@ -201,12 +201,15 @@ async def test_a_rejected_header_is_down_with_the_401(transport):
 
 
 async def test_an_unreachable_server_is_down_with_the_cause():
-    with http_sample_server() as dead, http_sample_server() as alive:
-        dead.kill()
-        async with ready_host({"dead": dead.entry, "mistyped": {"url": f"{alive.url}x"}}) as host:
+    with socket.socket() as deaf, http_sample_server() as alive:
+        # Bound, so that no other test's server can take the port.
+        deaf.bind(("127.0.0.1", 0))
+        dead = f"127.0.0.1:{deaf.getsockname()[1]}"
+        servers = {"dead": {"url": f"http://{dead}/mcp"}, "mistyped": {"url": f"{alive.url}x"}}
+        async with ready_host(servers) as host:
             errors = [each.last_error for each in await host.client.tool_servers()]
     assert errors == [
-        f"connect: cannot reach 127.0.0.1:{dead.port}: connection refused",
+        f"connect: cannot reach {dead}: connection refused",
         "connect: HTTP 404 Not Found",
     ]
 
