@@ -3,13 +3,13 @@
 import stat
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 
 from narya.config.loading import HALF_SAVED_WAIT, load_config, read_sources
 from narya.config.types import Config
-from narya.errors import NaryaError
+from narya.errors import NaryaError, Problem
 from narya.events import EventLog
 from narya.home import Home
 from narya.masking import Secrets
@@ -18,7 +18,10 @@ from narya.text import one_line
 from narya.toolservers.fleet import Fleet
 from narya.toolservers.surroundings import Surroundings
 
+T = TypeVar("T")
+
 _POLL = 0.5
+_READ_SECONDS = 30
 _ERROR_LENGTH = 1000
 _STILL_IN_FORCE = ". The config from before that edit stays in force."
 
@@ -74,9 +77,7 @@ class Reloader:
     async def _looks_half_saved(self) -> bool:
         """Editors empty or remove a file and then write it. Its start alone is valid, but lacks rules."""
         try:
-            sources = await trio.to_thread.run_sync(
-                read_sources, self._host.home, self._declared, abandon_on_cancel=True
-            )
+            sources = await _in_a_thread(read_sources, self._host.home, self._declared)
         except NaryaError:
             return any(self._config.sources)
         pairs = zip(self._config.sources, sources, strict=True)
@@ -127,14 +128,19 @@ class Reloader:
 async def read_config(
     home: Home, environment: Mapping[str, str], secrets: Secrets, declared: Mapping[str, Any] | None
 ) -> Config:
-    """In a thread, so that a long file, or a pipe that nobody writes to, holds up no call and no stop."""
-    found = Secrets()
+    found = Secrets()  # The host's own are not for two threads.
     try:
-        return await trio.to_thread.run_sync(
-            load_config, home, environment, found, declared, abandon_on_cancel=True
-        )
+        return await _in_a_thread(load_config, home, environment, found, declared)
     finally:
         secrets.add_all(found)
+
+
+async def _in_a_thread(read: Callable[..., T], home: Home, *args: object) -> T:
+    """So that a long file, or a pipe that nobody writes to, holds up no call and no stop."""
+    with trio.move_on_after(_READ_SECONDS):
+        return await trio.to_thread.run_sync(read, home, *args, abandon_on_cancel=True)
+    message = f"{home.config} and .env were not read within {_READ_SECONDS} s. A pipe there needs a writer."
+    raise NaryaError(Problem.BAD_CONFIG, message)
 
 
 def stamps_of(home: Home) -> list[_Stamp]:
