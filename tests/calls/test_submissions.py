@@ -61,7 +61,7 @@ async def test_a_result_with_is_error_has_succeeded():
     ],
 )
 async def test_a_failure_names_its_cause(tool, arguments, code, words):
-    async with ready_host({"s": sample_server()}) as host:
+    async with ready_host({"s": sample_server(revisions=["2026-07-28"])}) as host:
         with pytest.raises(NaryaError, match=words) as caught:
             await host.client.call("s", tool, arguments)
     assert caught.value.code == code

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import time
@@ -57,6 +58,8 @@ async def test_eight_silent_servers_cost_one_ceiling_on_every_sweep():
             for remote in remotes:
                 remote.freeze()
             for _ in range(3):
+                # Now, since in the sweep a collection of all that pytest holds would take most of the margin.
+                gc.collect()
                 began = time.monotonic()
                 health = {each.name: each for each in await host.client.tool_servers()}
                 assert time.monotonic() - began <= 1.25

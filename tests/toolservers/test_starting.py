@@ -102,8 +102,10 @@ async def test_a_server_that_keeps_dying_is_restarted_ever_more_slowly(scratch):
 
 
 def starts(journal):
+    # A server that was slow to answer is opened with `initialize` the next time.
+    openings = received(journal, "server/discover") + received(journal, "initialize")
     first_seen = {}
-    for entry in received(journal, "server/discover"):
+    for entry in sorted(openings, key=lambda entry: entry["time"]):
         first_seen.setdefault(entry["pid"], entry["time"])
     return list(first_seen.values())
 
