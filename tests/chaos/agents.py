@@ -15,9 +15,9 @@ _TOOLS = ["echo"] * 16 + ["sleep"] * 3 + ["big"]
 _AT_ONCE = 6
 
 
-async def keep_calling(world, random, front, make_call, until):
+async def keep_calling(world, random, front, make_call, until, directory=None):
     """`make_call` takes a call, and the seconds after which to abandon it, or None."""
-    room = trio.Semaphore(_AT_ONCE)
+    room, scoped = trio.Semaphore(_AT_ONCE), world.run_in_agents_directories
 
     async def one(call, patience):
         with trio.move_on_after(ANSWER_WITHIN):
@@ -27,7 +27,10 @@ async def keep_calling(world, random, front, make_call, until):
     async with trio.open_nursery() as nursery:
         while world.goes_on and trio.current_time() < until:
             await room.acquire()
-            call = world.ledger.new_call(front, random.choice(world.names), random.choice(_TOOLS))
+            if directory and scoped and random.random() < 0.1:
+                call = world.ledger.new_call_from(front, random.choice(scoped), directory)
+            else:
+                call = world.ledger.new_call(front, random.choice(world.names), random.choice(_TOOLS))
             nursery.start_soon(one, call, random.choice([0, 0.01, 0.3]) if random.random() < 0.1 else None)
             await trio.sleep(random.uniform(0, 0.15))
 
@@ -59,11 +62,12 @@ async def api_agent(world, random):
 
 async def bridge_agent(era, world, random):
     while world.goes_on:
-        async with bridged(world.home, era=era) as agent:
-            await _use_bridge(world, random, agent)
+        directory = random.choice(world.directories)
+        async with bridged(world.home, era=era, cwd=directory) as agent:
+            await _use_bridge(world, random, agent, directory)
 
 
-async def _use_bridge(world, random, agent):
+async def _use_bridge(world, random, agent, directory):
     ledger, sent, writing = world.ledger, {}, trio.Lock()
 
     async def make_call(call, patience):
@@ -99,7 +103,7 @@ async def _use_bridge(world, random, agent):
     async with trio.open_nursery() as nursery:
         nursery.start_soon(read)
         with trio.move_on_at(until if hangs_up else float("inf")) as hang_up:
-            await keep_calling(world, random, f"bridge {agent.era}", make_call, until + hangs_up)
+            await keep_calling(world, random, f"bridge {agent.era}", make_call, until + hangs_up, directory)
         nursery.cancel_scope.cancel()
     if hang_up.cancelled_caught:
         ledger.faults["kill a bridge"] += 1
@@ -109,36 +113,78 @@ async def _use_bridge(world, random, agent):
 
 async def http_agent(era, world, random):
     ledger, requests = world.ledger, RawAgent(None, era, {})
-    headers = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": era}
 
     async def make_call(call, patience):
         request = requests.request("tools/call", call.params, request_id=call.token)
         named = {"Mcp-Method": "tools/call", "Mcp-Name": call.params["name"]}
         with trio.move_on_after(float("inf") if patience is None else patience):
             response = await http.post("/v1/mcp", json=request, headers=headers | named, timeout=None)
-            for reply in _replies_in(response):
-                ledger.check(reply["id"] == call.token, f"{call} got the reply to {reply['id']}")
-                ledger.answered(call, reply)
+            _take_replies(ledger, call, response)
             return
         ledger.faults["hang up on an HTTP call"] += 1
         call.abandoned = True
 
     while world.goes_on:
         async with on_socket(world.home / "narya.sock") as http:
-            if era == OLDER:
-                headers.pop("Mcp-Session-Id", None)
-                client = {"name": "chaos", "version": "1"}
-                hello = {"protocolVersion": era, "capabilities": {}, "clientInfo": client}
-                opened = await http.post(
-                    "/v1/mcp", json=requests.request("initialize", hello), headers=headers
-                )
-                headers["Mcp-Session-Id"] = opened.headers["Mcp-Session-Id"]
-                ready = {"jsonrpc": "2.0", "method": "notifications/initialized"}
-                await http.post("/v1/mcp", json=ready, headers=headers)
+            headers = await _open_session(http) if era == OLDER else _headers(era)
             until = trio.current_time() + random.uniform(3, 20)
             await keep_calling(world, random, f"http {era}", make_call, until)
-            if era == OLDER:
+            if era == OLDER and not world.is_calm and random.random() < 0.5:
+                _abandon(world, headers)
+            elif era == OLDER:
                 (await http.delete("/v1/mcp", headers=headers)).raise_for_status()
+
+
+async def deserter(world, random):
+    """Opens a session and its stream, starts a call, and goes without a word."""
+    requests = RawAgent(None, OLDER, {})
+    while world.goes_on and not world.is_calm:
+        async with on_socket(world.home / "narya.sock") as http:
+            headers = await _open_session(http)
+            call = world.ledger.new_call("deserter", random.choice(world.names), "sleep")
+            call.abandoned = True
+            with trio.move_on_after(random.choice([0, 0.01, 0.3, 1])):
+                async with http.stream("GET", "/v1/mcp", headers=headers):
+                    request = requests.request("tools/call", call.params, request_id=call.token)
+                    response = await http.post("/v1/mcp", json=request, headers=headers)
+                    _take_replies(world.ledger, call, response)
+        _abandon(world, headers)
+        await trio.sleep(0.5)
+
+
+async def check_that_abandoned_sessions_ended(world):
+    ping = RawAgent(None, OLDER, {}).request("ping")
+    async with on_socket(world.home / "narya.sock") as http:
+        for headers in world.abandoned_sessions:
+            status = (await http.post("/v1/mcp", json=ping, headers=headers)).status_code
+            world.ledger.check(status == 404, f"an abandoned session still answers, with {status}")
+
+
+def _headers(era):
+    return {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": era}
+
+
+async def _open_session(http):
+    """Returns the headers of a request in it."""
+    hello = {"protocolVersion": OLDER, "capabilities": {}, "clientInfo": {"name": "chaos", "version": "1"}}
+    request = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello}
+    opened = await http.post("/v1/mcp", json=request, headers=_headers(OLDER))
+    headers = _headers(OLDER) | {"Mcp-Session-Id": opened.headers["Mcp-Session-Id"]}
+    await http.post(
+        "/v1/mcp", json={"jsonrpc": "2.0", "method": "notifications/initialized"}, headers=headers
+    )
+    return headers
+
+
+def _abandon(world, headers):
+    world.ledger.faults["abandon an HTTP session"] += 1
+    world.abandoned_sessions.append(headers)
+
+
+def _take_replies(ledger, call, response):
+    for reply in _replies_in(response):
+        ledger.check(reply["id"] == call.token, f"{call} got the reply to {reply['id']}")
+        ledger.answered(call, reply)
 
 
 def _replies_in(response):

@@ -9,7 +9,7 @@ import psutil
 import trio
 from attrs import frozen
 
-from tests.support import PATIENCE
+from tests.support import PATIENCE, wait_until
 
 MIB = 1024 * 1024
 # Caches fill, above all pydantic's of 16,384 strings, and a flood leaves the heap in pieces.
@@ -54,9 +54,15 @@ async def read_line(host):
 
 
 def descriptors_of(process):
-    named = Counter(file.path for file in process.open_files())
-    named.update(f"connection to {each.raddr}" for each in process.net_connections("tcp"))
-    return named + Counter({"other descriptors": process.num_fds() - named.total()})
+    """It is stopped meanwhile, since a connection that closed between two counts would falsify the rest."""
+    process.suspend()
+    try:
+        wait_until(lambda: process.status() == psutil.STATUS_STOPPED)
+        named = Counter(file.path for file in process.open_files())
+        named.update(f"connection to {each.raddr}" for each in process.net_connections("tcp"))
+        return named + Counter({"other descriptors": process.num_fds() - named.total()})
+    finally:
+        process.resume()
 
 
 async def take_census(host):

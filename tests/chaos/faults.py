@@ -14,7 +14,7 @@ class Fault:
 
     def __init__(self, world, host, name, seconds):
         self.world, self.host, self.name, self.seconds = world, host, name, seconds
-        self.remote = world.remotes.get(name)
+        self.remote, self.guard = world.remotes.get(name), world.guards.get(name)
 
     async def lasts(self):
         await trio.sleep_until(min(trio.current_time() + self.seconds, self.world.ends_at))
@@ -119,14 +119,30 @@ async def answer_429(fault):
     await answer_503(fault, 429)
 
 
+async def revoke_access_tokens(fault):
+    await trio.to_thread.run_sync(fault.guard.revoke)
+
+
+async def revoke_the_sign_in(fault):
+    await trio.to_thread.run_sync(lambda: fault.guard.revoke(refresh_tokens=True))
+
+
+async def take_the_provider_down(fault):
+    fault.guard.provider.is_down = True
+    await fault.lasts()
+    fault.guard.provider.is_down = False
+
+
 _ON_ANY = [kill, kill, freeze, freeze, flood_with_calls, restart, remove, add, change, misconfigure]
 _ON_LOCAL = [flood_stderr, flood_one_line, crash]
 _ON_REMOTE = [forget_sessions, answer_503, answer_429]
+_ON_GUARDED = [revoke_access_tokens, take_the_provider_down]
 
 
 async def harm_servers(world, host):
     random, busy = world.random_for("faults"), set()
     local = [name for name in world.names if name not in world.remotes]
+    signed_in = [name for name, guard in world.guards.items() if guard.needs_a_person]
 
     async def inflict(harm, fault):
         world.ledger.faults[harm.__name__.replace("_", " ")] += 1
@@ -138,6 +154,7 @@ async def harm_servers(world, host):
             # Dealt like cards, so that a short run has every kind too.
             deck = [(harm, world.names) for harm in _ON_ANY] + [(harm, local) for harm in _ON_LOCAL]
             deck += [(harm, list(world.remotes)) for harm in _ON_REMOTE if world.remotes]
+            deck += [(harm, list(world.guards)) for harm in _ON_GUARDED] + [(revoke_the_sign_in, signed_in)]
             for harm, names in random.sample(deck, len(deck)):
                 # The longest outlasts both a call's timeout and the silence that brings a restart.
                 order, seconds = random.sample(names, len(names)), random.choice([0.3, 1.5, 3, 5, 15])

@@ -5,11 +5,15 @@ import json
 import logging
 import signal
 import sys
+from unittest.mock import patch
 
 import trio
 
 from narya.home import Home
 from narya.host.background import run_host
+
+# In place of 30 minutes, so that the host ends the abandoned sessions itself, before the last census.
+_IDLE_SESSION_SECONDS = 20
 
 
 def names_below(task):
@@ -29,6 +33,7 @@ async def answer_signals():
 
 
 if __name__ == "__main__":
+    patch("narya.gateway.http._IDLE_SESSION_SECONDS", _IDLE_SESSION_SECONDS).start()
     run_host(
         Home(sys.argv[1]),
         lambda environment, _: (dict(environment), []),

@@ -31,6 +31,14 @@ class Call:
         return f"{self.token} ({self.tool} on {self.server})"
 
 
+def _entries_of(journal):
+    """SIGKILL can cut an entry short. A server writes it before it acts, so that message did not run."""
+    with journal.open() as lines:
+        for line in lines:
+            if line.endswith("\n"):
+                yield json.loads(line[line.rindex('{"pid":') :])
+
+
 class Ledger:
     def __init__(self):
         self.calls, self.problems = [], []
@@ -54,6 +62,12 @@ class Ledger:
         self.calls.append(Call(token, server, tool, arguments | {"token": token}, expected))
         return self.calls[-1]
 
+    def new_call_from(self, front, server, directory):
+        """A call whose right answer is the directory that its caller works in."""
+        call = self.new_call(front, server, "about")
+        call.expected = str(directory)
+        return call
+
     def answered(self, call, reply):
         """`reply` has a `result` or an `error`, as in JSON-RPC."""
         self.check(call.outcome is None, f"{call} was answered twice")
@@ -62,7 +76,10 @@ class Ledger:
             self.check(not re.search("NRY-1000|Internal error", said), f"{call} got {said:.300}")
             call.outcome = "not run" if _NOT_RUN.search(said) else "error"
         else:
-            text = reply["result"]["content"][0]["text"]
+            result = reply["result"]
+            text = (
+                result["structuredContent"]["cwd"] if call.tool == "about" else result["content"][0]["text"]
+            )
             self.check(text == call.expected, f"{call} got an answer that is not its own: {text:.80}")
             call.outcome = "result"
         # A long run would otherwise keep gigabytes.
@@ -72,10 +89,9 @@ class Ledger:
         """Compare what the callers heard with what the servers ran."""
         runs = Counter()
         for journal in journals:
-            with journal.open() as lines:
-                for entry in map(json.loads, lines):
-                    if entry["message"].get("method") == "tools/call" and "refused" not in entry:
-                        runs[entry["message"]["params"]["arguments"]["token"], journal.stem] += 1
+            for entry in _entries_of(journal):
+                if entry["message"].get("method") == "tools/call" and "refused" not in entry:
+                    runs[entry["message"]["params"]["arguments"]["token"], journal.stem] += 1
         for call in self.calls:
             ran = runs.pop((call.token, call.server), 0)
             self.check(call.outcome or call.abandoned, f"{call} was never answered")

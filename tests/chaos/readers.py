@@ -10,13 +10,17 @@ from narya.operations import ListToolServers
 from tests.chaos.ledger import ANSWER_WITHIN
 
 _REQUIRED = {"name", "status", "since", "tools", "attempts", "calls", "catalogueBytes"}
+_OPTIONAL = {"pingMs", "lastError"}
+_SIGN_IN = {"signInUrl", "signInExpiresAt"}
 
 
-def broken_invariants(entry):
-    """No server here signs in, so that status and its two fields never belong."""
+def broken_invariants(entry, may_wait_for_a_person):
+    """Only a server that a person signs in to may have that status, and only that status its two fields."""
+    waits = may_wait_for_a_person and entry["status"] == "waiting-for-sign-in"
+    required = _REQUIRED | _SIGN_IN if waits else _REQUIRED
     invariants = {
-        "it has the contract's fields": _REQUIRED <= entry.keys() <= _REQUIRED | {"pingMs", "lastError"},
-        "its status is known": entry["status"] in ("connecting", "connected", "down"),
+        "it has the contract's fields": required <= entry.keys() <= required | _OPTIONAL,
+        "its status is known": waits or entry["status"] in ("connecting", "connected", "down"),
         "no field is null": None not in entry.values(),
         "no number is negative": all(value >= 0 for value in entry.values() if isinstance(value, int)),
         "`since` is past": datetime.fromisoformat(entry["since"]) <= datetime.now(UTC),
@@ -38,7 +42,8 @@ async def sweep(world):
     world.ledger.check(names == sorted(set(names)), f"a sweep is not in name order: {names}")
     for entry in entries:
         world.ledger.readings[f"{entry['status']} entries"] += 1
-        broken = broken_invariants(entry)
+        guard = world.guards.get(entry["name"])
+        broken = broken_invariants(entry, guard and guard.needs_a_person)
         world.ledger.check(not broken, f"a health entry breaks {broken}: {entry}")
     return entries
 
