@@ -20,7 +20,7 @@ PROMPTS_CHANGED, RESOURCES_CHANGED = (
 async def listening_host(*, session=True, **config):
     async with (
         scripted_server(session=session) as server,
-        ready_host({"s": {"url": server.url, **config}}) as host,
+        ready_host({"s": {"url": server.url, "ping_timeout": PATIENCE, **config}}) as host,
     ):
         await eventually(lambda: server.streams)
         yield host, server

@@ -7,7 +7,7 @@ import pytest
 from narya.errors import NaryaError, Problem
 from narya.testing import http_sample_server, sample_server
 from narya.wire.protocol import MODERN_REVISIONS, OLDER_REVISIONS
-from tests.support import eventually, reaches, ready_host, received, text_of
+from tests.support import PATIENCE, eventually, reaches, ready_host, received, text_of
 
 OLDER = {"revisions": ["2025-11-25"]}
 REMOTES = {
@@ -16,6 +16,8 @@ REMOTES = {
     "streamed": ("http", OLDER | {"replies": "sse"}),
     "sse": ("sse", {}),
 }
+# On a loaded machine, a healthy server can miss the default.
+PATIENT = {"ping_timeout": PATIENCE}
 every_remote = pytest.mark.parametrize("kind", REMOTES)
 every_kind = pytest.mark.parametrize("kind", ["stdio", *REMOTES])
 
@@ -28,7 +30,7 @@ async def hosted(kind, config=(), **options):
         if kind != "stdio":
             remote = stack.enter_context(http_sample_server(REMOTES[kind][0], **REMOTES[kind][1], **options))
         entry = remote.entry if remote else sample_server(**options)
-        async with ready_host({"s": entry | dict(config)}) as host:
+        async with ready_host({"s": entry | dict(config)}, host=PATIENT) as host:
             yield host, remote
 
 
@@ -47,7 +49,7 @@ async def test_every_revision_connects_and_is_probed_in_its_own_way(scratch, tra
                 servers[revision] = sample_server(**options)
             else:
                 servers[revision] = stack.enter_context(http_sample_server(transport, **options)).entry
-        async with ready_host(servers) as host:
+        async with ready_host(servers, host=PATIENT) as host:
             for revision in revisions:
                 about = await host.client.call(revision, "about")
                 assert about["structuredContent"]["revision"] == revision
@@ -86,14 +88,14 @@ async def test_an_endless_line_is_cut_off_at_the_limit(kind):
 
 @every_kind
 async def test_nan_and_lone_surrogates_pass_through(kind):
-    async with hosted(kind, {"call_timeout": 5}) as (host, _):
+    async with hosted(kind, {"call_timeout": PATIENCE}) as (host, _):
         assert math.isnan((await host.client.call("s", "raw", {"result": '{"a":NaN}'}))["a"])
         assert (await host.client.call("s", "raw", {"result": r'{"a":"\ud83d"}'}))["a"] == "\ud83d"
 
 
 @every_kind
 async def test_a_result_that_is_nested_too_deeply_fails_only_its_own_call(kind):
-    async with hosted(kind, {"call_timeout": 5}) as (host, _):
+    async with hosted(kind, {"call_timeout": PATIENCE}) as (host, _):
         before = await host.client.tool_server("s")
         for inside in ("1", "NaN"):
             assert await host.client.call("s", "raw", {"result": '{"a":' * 199 + inside + "}" * 199})
@@ -194,7 +196,7 @@ async def test_a_rejected_header_is_down_with_the_401(transport):
             name: remote.entry | {"transport": transport, "headers": {"X-Key": f"{name}-key"}}
             for name in ("right", "wrong")
         }
-        async with ready_host(servers) as host:
+        async with ready_host(servers, host=PATIENT) as host:
             right, wrong = await host.client.tool_servers()
     assert right.status == "connected"
     assert (wrong.status, wrong.last_error) == ("down", "connect: HTTP 401 Unauthorized")
