@@ -46,6 +46,11 @@ class EventLog:
     async def load(cls, store: Store, retention: Retention, log: Logger) -> "EventLog":
         return cls(store, retention, log, await store.read(records.last_id))
 
+    @property
+    def refusal(self) -> str | None:
+        """Why records are not being saved."""
+        return self._refusal[1] if self._refusal else None
+
     def retain(self, retention: Retention) -> None:
         if retention != self.retention:
             self.retention, self._tidy_at = retention, -inf

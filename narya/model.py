@@ -140,6 +140,7 @@ class ConfigState:
     path: str = described("The file.")
     diagnostics: list[str] = described("Like the handshake's, but as of the last reload.")
     error: str | None = optional("Why the file as it is now cannot be read, and so is not in force.")
+    store_error: str | None = optional("Why the store takes no writes now.")
 
 
 @frozen(kw_only=True)

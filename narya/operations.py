@@ -107,7 +107,7 @@ class RestartToolServer(Operation[Accepted]):
 @route("GET /v1/config", "host")
 @frozen
 class GetConfig(Operation[ConfigState]):
-    """Report what is wrong with the config now."""
+    """Report what is wrong with the config, or with the store, now."""
 
 
 @route("POST /v1/config/reload", "host", status=202)

@@ -16,9 +16,12 @@ from narya.operations import GetConfig, ListLogLines, ReloadConfig, RestartToolS
 
 @handles(GetConfig)
 async def get_config(services: Services, _: GetConfig) -> ConfigState:
-    reloader = services.reloader
-    path = str(services.host.home.config)
-    return ConfigState(path=path, diagnostics=bounded(reloader.diagnostics), error=reloader.error)
+    return ConfigState(
+        path=str(services.host.home.config),
+        diagnostics=bounded(services.reloader.diagnostics),
+        error=services.reloader.error,
+        store_error=services.events.refusal,
+    )
 
 
 @handles(ReloadConfig)
@@ -51,7 +54,7 @@ async def list_log_lines(services: Services, request: ListLogLines) -> Page[LogL
 def _newest_first(path: Path) -> Iterator[tuple[tuple[int, int], str]]:
     """A line's key is its file's inode and its number, which hold when the file is moved aside."""
     for file in (path, Path(f"{path}.1")):
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, NotADirectoryError):
             inode, lines = file.stat().st_ino, file.read_bytes().splitlines()
             for number in reversed(range(len(lines))):
                 yield (inode, number), lines[number].decode(errors="replace")

@@ -47,8 +47,9 @@ class Link:
         config = self.get(GetConfig())
         for line in config["diagnostics"]:
             note(line)
-        if "error" in config:
-            note(config["error"], "red")
+        for key in ("error", "storeError"):
+            if key in config:
+                note(config[key], "red")
         for sign_in in self.host["signIns"]:
             if (name := sign_in["server"]) != quiet_about:
                 login = f"narya login {quote(name)}"

@@ -48,7 +48,7 @@ def logs(name: str | None, follow: bool, lines: int) -> None:
 def _follow(path: Path) -> Iterator[bytes]:
     """All that has been added at each step, through each time that the file is moved aside."""
     while True:
-        with suppress(FileNotFoundError), path.open("rb") as file:
+        with suppress(FileNotFoundError, NotADirectoryError), path.open("rb") as file:
             is_current = True
             while is_current:
                 is_current = path.exists() and os.path.samestat(os.fstat(file.fileno()), path.stat())

@@ -90,6 +90,8 @@ class _Connection:
             for each in named
             if not self._agent.caller.may_use(each.config)
         ]
+        if refusal := self._gateway.path.events.refusal:
+            notes.append(refusal)
         if greeting["version"] != VERSION:
             notes.append(other_version(VERSION, greeting["version"]))
         self._send(encode({"notes": notes}))

@@ -20,14 +20,14 @@ from narya.events import EventLog
 from narya.gateway.bridge_socket import serve_bridge
 from narya.gateway.gateway import Gateway
 from narya.host.sockets import Listener
-from narya.host.upkeep import keep_home
+from narya.host.upkeep import keep_home, keep_store
 from narya.late_imports import load
 from narya.logs import open_host_log
 from narya.masking import Secrets
 from narya.model import EventType
 from narya.permissions import Permissions
 from narya.store.credentials import Credentials
-from narya.store.database import open_store
+from narya.store.opening import open_store
 from narya.tasks import Tasks, ungrouped
 from narya.toolservers.fleet import Fleet
 from narya.toolservers.history import History
@@ -119,6 +119,7 @@ async def open_claimed_host(
             )
             for task in (events.keep_saved, credentials.keep_saved, submissions.keep_saved, reloader.follow):
                 tasks.keep_running(task)
+            tasks.keep_running(partial(keep_store, store, events))
             nursery.start_soon(keep_home, claim, (bridges, clients), log)
             bridges.serve(partial(serve_bridge, gateway, reloader), tasks)
             try:

@@ -1,6 +1,7 @@
 """Keeping a running host's home in order, while people and cleaners delete from it."""
 
 import os
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from logging import Logger
@@ -9,17 +10,20 @@ import trio
 
 from narya.claim import Claim
 from narya.errors import NaryaError, Problem
+from narya.events import EventLog
 from narya.home import Home
 from narya.host.sockets import Listener
+from narya.store.database import Store
 from narya.tasks import contained
 
 _LOOK_EVERY = 1
-_TOUCH_EVERY = 3600
+_TIDY_EVERY = 3600
+_LOG_SECONDS = 30 * 24 * 3600
 
 
 async def keep_home(claim: Claim, listeners: Sequence[Listener], log: Logger) -> None:
     """Raises NRY-1102 once the claim is lost, since another host may then take the home."""
-    home, touched_at = claim.home, trio.current_time()
+    home, tidied_at = claim.home, trio.current_time()
     while True:
         await trio.sleep(_LOOK_EVERY)
         if not claim.is_held:
@@ -30,9 +34,19 @@ async def keep_home(claim: Claim, listeners: Sequence[Listener], log: Logger) ->
             _restore_log_folders(home)
             for listener in listeners:
                 listener.restore(log)
-            if trio.current_time() - touched_at > _TOUCH_EVERY:
-                touched_at = trio.current_time()
+            if trio.current_time() - tidied_at > _TIDY_EVERY:
+                tidied_at = trio.current_time()
                 _touch(home)
+                _drop_old_logs(home)
+
+
+async def keep_store(store: Store, events: EventLog) -> None:
+    while True:
+        await trio.sleep(_LOOK_EVERY)
+        try:
+            await store.look_after()
+        except NaryaError as error:
+            events.on_refused(error)
 
 
 def _restore_log_folders(home: Home) -> None:
@@ -47,3 +61,11 @@ def _touch(home: Home) -> None:
     for path in (home.lock, home.registration, *home.path.glob(f"{home.store.name}*")):
         with suppress(OSError):
             os.utime(path)
+
+
+def _drop_old_logs(home: Home) -> None:
+    """Or every server that was ever declared would keep its own."""
+    for path in (*home.server_logs.glob("*.log"), *home.server_logs.glob("*.log.1")):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _LOG_SECONDS:
+                path.unlink()

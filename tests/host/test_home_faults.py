@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -15,7 +16,7 @@ from narya.testing import sample_server
 from tests.gateway.agents import bridged
 from tests.records.reading import data_of
 from tests.store.locking import refusing_writes
-from tests.support import eventually, is_running, ready_host, text_of
+from tests.support import eventually, is_running, ready_host, run_narya, text_of
 
 PAGE = 4096
 
@@ -94,6 +95,9 @@ async def test_deleted_log_folders_are_made_again():
 async def test_a_deleted_store_is_named_and_agents_calls_go_on():
     async with ready_host({"s": sample_server()}) as host, bridged(host) as agent:
         host.home.store.unlink()
+        await eventually(lambda: "was deleted" in host.home.host_log.read_text())
+        status = await trio.to_thread.run_sync(run_narya, host.home.path, "status")
+        assert "narya.db was deleted or replaced" in status.stderr
         with pytest.raises(narya.NaryaError, match=r"narya\.db was deleted or replaced") as caught:
             await host.client.submit_call("s", "mirror")
         assert caught.value.code == "NRY-0012"
@@ -101,12 +105,23 @@ async def test_a_deleted_store_is_named_and_agents_calls_go_on():
 
 
 async def test_the_files_of_an_idle_host_never_look_abandoned(monkeypatch):
-    monkeypatch.setattr(upkeep, "_TOUCH_EVERY", 0.05)
+    monkeypatch.setattr(upkeep, "_TIDY_EVERY", 0.05)
     async with ready_host({}) as host:
         paths = (host.home.lock, host.home.registration, host.home.store)
         for path in paths:
             os.utime(path, (0, 0))
         await eventually(lambda: all(path.stat().st_mtime for path in paths))
+
+
+async def test_the_log_of_a_server_is_dropped_after_30_days_with_no_line(monkeypatch):
+    monkeypatch.setattr(upkeep, "_TIDY_EVERY", 0.05)
+    async with ready_host({}) as host:
+        kept, dropped = (host.home.server_logs / f"{days}.log" for days in (29, 31))
+        for path in (kept, dropped):
+            path.touch()
+            os.utime(path, (0, time.time() - int(path.stem) * 86_400))
+        await eventually(lambda: not dropped.exists())
+        assert kept.exists()
 
 
 async def test_submissions_to_a_store_that_is_already_refusing_share_one_wait():

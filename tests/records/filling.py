@@ -6,7 +6,7 @@ from contextlib import closing
 
 from narya.home import Home
 from narya.store import records
-from narya.store.database import open_store
+from narya.store.opening import open_store
 from narya.store.records import NewRecord
 
 

@@ -8,8 +8,9 @@ from narya import NaryaError
 from narya.model import CallStatus
 from narya.store import records, tool_calls
 from narya.store.credentials import Credentials
-from narya.store.database import open_store
+from narya.store.database import log_of
 from narya.store.migrations import MIGRATIONS
+from narya.store.opening import open_store
 
 
 @pytest.fixture
@@ -152,10 +153,6 @@ async def test_a_garbled_record_or_outcome_is_named_as_damage_and_nothing_more_i
 
 @pytest.mark.parametrize("writes_again", [True, False])
 async def test_a_store_that_is_swapped_under_its_host_is_whole_and_so_is_the_new_one(path, writes_again):
-    async def calls_in(path):
-        with open_store(path) as store:
-            return await store.read(lambda db: db.execute("SELECT id FROM tool_calls").fetchall())
-
     with open_store(backup := path.with_name("backup")) as store:
         await save(store, "in the backup", CallStatus.PENDING)
     with open_store(path) as store:
@@ -175,3 +172,51 @@ async def test_a_store_opens_at_a_path_with_characters_that_are_special_in_a_uri
         await save(store, "id", CallStatus.PENDING)
         assert await tool_calls.load_call(store, "id") == (CallStatus.PENDING, None)
     assert [path.name for path in scratch.glob("a*")] == ["a?b#c%41 é.db"]
+
+
+async def calls_in(path):
+    with open_store(path) as store:
+        return await store.read(lambda db: db.execute("SELECT id FROM tool_calls").fetchall())
+
+
+async def test_once_writes_pause_the_file_alone_is_the_whole_store(path):
+    with open_store(path) as store:
+        await save(store, "first", CallStatus.PENDING)
+        await store.look_after()
+        assert log_of(path).stat().st_size
+        await store.look_after()
+        assert not log_of(path).stat().st_size
+        assert await calls_in(shutil.copy(path, path.with_name("copy"))) == [("first",)]
+
+
+async def test_a_deleted_log_is_noticed_and_nothing_in_it_is_lost(path):
+    with open_store(path) as store:
+        await save(store, "acknowledged", CallStatus.PENDING)
+        log_of(path).unlink()
+        with pytest.raises(NaryaError, match=r"narya\.db-wal was deleted"):
+            await store.look_after()
+        assert await calls_in(shutil.copy(path, path.with_name("copy"))) == [("acknowledged",)]
+
+
+async def test_a_log_that_a_reader_holds_is_kept_from_the_file_in_the_stores_place(path):
+    with open_store(backup := path.with_name("backup")) as store:
+        await save(store, "in the backup", CallStatus.PENDING)
+    with open_store(path) as store, closing(sqlite3.connect(path)) as other:
+        await save(store, "before", CallStatus.PENDING)
+        other.execute("BEGIN").execute("SELECT * FROM tool_calls").fetchall()
+        await save(store, "after", CallStatus.PENDING)
+        backup.rename(path)
+        with pytest.raises(NaryaError, match="deleted or replaced"):
+            await store.look_after()
+    assert await calls_in(path) == [("in the backup",)]
+    assert path.with_name("narya.db-wal.old").stat().st_size
+
+
+def test_a_log_whose_store_is_gone_is_not_discarded(path):
+    contents = as_a_crash_leaves_it(path, "INSERT INTO call_counts VALUES ('git', 7)")
+    before = contents()
+    moved = path.rename(path.with_name("moved"))
+    with pytest.raises(NaryaError, match="its -wal file is not"), open_store(path):
+        pass
+    moved.rename(path)
+    assert contents() == before
