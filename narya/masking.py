@@ -19,7 +19,7 @@ _SECRET_NAME = re.compile(
 )
 _URL_PASSWORD = re.compile(r"://([^/\s:@]*):([^/\s]+)@")
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
-_ASSIGNMENT = re.compile(r"([\w-]+)(?:=|: )([^&\n]+)")
+_ASSIGNMENT = re.compile(r"(?<![\w-])([\w-]++)(?:=|: )([^&\n]+)")
 # Masking anything shorter would garble ordinary words and numbers.
 _SHORTEST = 6
 # Tokens rotate for as long as the host runs, and the old ones stop mattering.

@@ -8,6 +8,7 @@ from typing import Any, Literal, cast
 
 import trio
 
+from narya import limits
 from narya.errors import NaryaError, Problem
 from narya.events import EventLog
 from narya.model import EventType, JsonObject, Permission
@@ -34,6 +35,8 @@ def arguments_to_show(params: Mapping[str, Any]) -> Raw:
         return Raw(b"{}")
     if not is_object(arguments):
         raise ValueError("its arguments are not an object")
+    if len(arguments) > limits.ASKED_ARGUMENT_BYTES:
+        raise ValueError(f"its arguments are over the limit of {limits.ASKED_ARGUMENT_BYTES >> 20} MiB")
     json.loads(bytes(arguments), object_pairs_hook=check_keys)
     return arguments
 

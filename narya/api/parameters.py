@@ -60,4 +60,7 @@ def _convert(value: str | Raw, expected: Any) -> Any:
         return msgspec.convert(value, present, strict=False)
     if expected == _CARRIED and codec.is_object(value):
         return Raw(codec.on_one_line(bytes(value)))
+    if not codec.is_scalar(value):
+        # No parameter takes one, and an empty one gets the same message.
+        return msgspec.convert({} if codec.is_object(value) else [], expected)
     return msgspec.convert(codec.decode(value), expected)

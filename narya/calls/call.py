@@ -216,7 +216,16 @@ class Call:
                 self.recipient.on_error(error)
         elif not is_object(result):
             self._fail(Problem.SERVER_ERROR, "answered with a result that is not a JSON object")
-        elif (fields := decode_fields(result)).get("resultType") == _INPUT_REQUIRED and self.is_modern:
+        else:
+            self._on_result(result)
+
+    def _on_result(self, result: Raw) -> None:
+        try:
+            fields = decode_fields(result)
+        except MalformedError as cause:
+            self._fail(Problem.SERVER_ERROR, f"answered with a result that cannot be used: {cause}")
+            return
+        if fields.get("resultType") == _INPUT_REQUIRED and self.is_modern:
             self._begin_round(fields)
         elif self._end("tool-error" if fields.get("isError") == _TRUE else "succeeded", size=len(result)):
             self.recipient.on_result(fields if self.is_modern else result)

@@ -1,11 +1,14 @@
 """From the files in a home, or a mapping of the same shape, to a `Config`."""
 
 import io
+import os
 import re
+import time
 import tomllib
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
+from selectors import EVENT_READ, PollSelector
 from typing import Any
 
 from dotenv.parser import parse_stream
@@ -29,6 +32,8 @@ from narya.masking import Secrets
 HALF_SAVED_WAIT = 3
 """The seconds for which a file that looks cut short may be in the middle of a save."""
 
+_PIPE_SECONDS = 30
+
 # tomllib needs time and memory by the square of a key's length, so that is checked first.
 _ENDLESS_KEY = re.compile(
     rf"""(?:^|[\[{{,])(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){{{limits.NESTING}}}""",
@@ -49,10 +54,11 @@ def load_config(
     home: Home, environment: Mapping[str, str], secrets: Secrets, declared: Mapping[str, Any] | None = None
 ) -> Config:
     """Read config.toml, unless `declared` stands in for it. Only what cannot be parsed is fatal."""
-    sources = read_sources(home, declared)
+    sources = {home.variables: read_text(home.variables)}
     if declared is None:
-        declared = parse_toml(sources[0], home.config)
-    saved, diagnostics = parse_variables(sources[1])
+        sources[home.config] = read_text(home.config)
+        declared = parse_toml(sources[home.config], home.config)
+    saved, diagnostics = parse_variables(sources[home.variables])
     variables = Variables(saved, environment, secrets)
 
     sections, mistakes = read_table(declared, dict.fromkeys([*_SECTIONS, "servers"], subtable))
@@ -89,17 +95,10 @@ def is_disabled(entry: Any) -> bool:
     return isinstance(entry, Mapping) and entry.get("enabled") is False
 
 
-def read_sources(home: Home, declared: Mapping[str, Any] | None) -> tuple[str, str]:
-    """The texts of config.toml and .env."""
-    return read_text(home.config) if declared is None else "", read_text(home.variables)
-
-
 def read_text(path: Path, most_bytes: int = limits.CONFIG_BYTES) -> str:
     """A text file that people edit, which is empty if it does not exist."""
     try:
-        # Not by its size, which a pipe or a device does not have.
-        with path.open("rb") as file:
-            content = file.read(most_bytes + 1)
+        content = (_read_pipe if path.is_fifo() else _read_file)(path, most_bytes + 1)
         if len(content) > most_bytes:
             raise unreadable(path, f"it is over the limit of {most_bytes >> 20} MiB")
         return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
@@ -110,6 +109,24 @@ def read_text(path: Path, most_bytes: int = limits.CONFIG_BYTES) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise unreadable(path, f"line {line} is not UTF-8; save the file as UTF-8") from error
+
+
+def _read_file(path: Path, most_bytes: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(most_bytes)
+
+
+def _read_pipe(path: Path, most_bytes: int) -> bytes:
+    """A password manager may serve .env so. A plain read would wait for ever once it has quit."""
+    content, deadline = bytearray(), time.monotonic() + _PIPE_SECONDS
+    with io.FileIO(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as pipe, PollSelector() as selector:
+        selector.register(pipe, EVENT_READ)
+        while selector.select(deadline - time.monotonic()):
+            chunk = pipe.read(most_bytes - len(content))  # None if another reader was quicker.
+            content += chunk or b""
+            if chunk == b"" or len(content) == most_bytes:
+                return bytes(content)
+    raise unreadable(path, f"it is a pipe, and nothing finished writing to it within {_PIPE_SECONDS} s")
 
 
 def unreadable(path: Path, cause: str) -> NaryaError:

@@ -101,5 +101,5 @@ class Config:
     budget: int
     retention: Retention
     diagnostics: tuple[str, ...]
-    # The texts of config.toml and .env that it was made from.
-    sources: tuple[str, str] = field(eq=False, repr=False)
+    # The text of each file that it was made from.
+    sources: Mapping[Path, str] = field(eq=False, repr=False)

@@ -1,7 +1,7 @@
 """One connected agent. Its request ids, progress tokens and questions are its own, and reach no other."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any
@@ -61,9 +61,9 @@ class Agent:
         elif message.id is not None:
             self._on_request(message.id, message.method, message.params or {}, send)
         elif message.method == "notifications/cancelled" and "requestId" in (params := message.params or {}):
-            request_id = decode(params["requestId"])
-            if isinstance(request_id, int | str):
-                self.cancel(request_id)
+            with suppress(MalformedError):
+                if isinstance(request_id := decode(params["requestId"]), int | str):
+                    self.cancel(request_id)
 
     def cancel(self, request_id: RequestId) -> None:
         if exchange := self._exchanges.get(request_id):

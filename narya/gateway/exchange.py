@@ -10,7 +10,7 @@ from narya.gateway import eras
 from narya.gateway.eras import ProtocolError
 from narya.toolservers.supervisor import Supervisor
 from narya.wire import protocol
-from narya.wire.codec import Fields, Raw, RequestId, decode
+from narya.wire.codec import Fields, Raw, RequestId, decode, is_scalar
 
 if TYPE_CHECKING:
     from narya.gateway.agent import Agent
@@ -40,7 +40,8 @@ class Exchange(Recipient):
         self.is_indirect = False
 
     def text(self, name: str) -> str:
-        value = decode(self.params[name]) if name in self.params else None
+        given = self.params.get(name)
+        value = decode(given) if given and is_scalar(given) else None
         if not isinstance(value, str):
             raise ProtocolError(protocol.INVALID_PARAMS, f'{self.method} needs "{name}", as a string')
         return value

@@ -14,7 +14,7 @@ import trio
 from narya.model import TransportKind
 from narya.toolservers.faults import Fault, NotRun
 from narya.wire import protocol
-from narya.wire.codec import Fields, Message, decode
+from narya.wire.codec import Fields, MalformedError, Message, decode
 
 if TYPE_CHECKING:
     from narya.toolservers.tools import Tool
@@ -172,7 +172,15 @@ class Connection:
                 self.observer.on_alive()
             if receiver := self._pending.pop(_as_ours(message.id), None):
                 receiver.on_reply(message)
-        elif message.method == "notifications/progress":
+            return
+        try:
+            self._on_notice_or_request(message, related_id)
+        except MalformedError as error:
+            if message.id is not None:
+                self.decline(message, str(error))
+
+    def _on_notice_or_request(self, message: Message, related_id: Any) -> None:
+        if message.method == "notifications/progress":
             params = message.params or {}
             token = decode(params["progressToken"]) if "progressToken" in params else None
             if receiver := self._pending.get(_as_ours(token)):

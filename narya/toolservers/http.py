@@ -17,6 +17,7 @@ from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp_types import JSONRPCError, JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, JSONRPCResponse
 
+from narya import limits
 from narya.config.types import Remote
 from narya.errors import first_cause
 from narya.logs import LogFile
@@ -65,8 +66,14 @@ class HttpTransport:
         self._outbox, self._unsent = trio.open_memory_channel[bytes](inf)
         self._mirrored: dict[str, dict[tuple[str, ...], str]] = {}
         self._session: dict[str, str] = {}
+        self._unsent_replies = 0
 
     def send(self, message: bytes) -> None:
+        if protocol.is_reply(message):
+            self._unsent_replies += _weight(message)
+            if self._unsent_replies > limits.MESSAGE_BYTES:
+                self._connection.close(Fault(limits.REPLIES_UNREAD))
+                return
         self._outbox.send_nowait(message)
 
     def admit(self, tools: Mapping[str, Tool]) -> Mapping[str, Tool]:
@@ -170,6 +177,8 @@ class HttpTransport:
         (message,) = decode_messages(request.content)
         if cause := await _try_to_post(client, request):
             self._log.write(f"[narya] could not deliver {message.method or 'an answer'}: {cause}\n")
+        if message.method is None:
+            self._unsent_replies -= _weight(request.content)
         if message.method == "notifications/cancelled" and message.params and self.kind == "http":
             # An older server need never end a cancelled request's POST, and the SDK ends it only when its id
             # is used again. So it is, by a request that is never posted.
@@ -235,6 +244,11 @@ async def _try_to_post(client: ServerClient, request: httpx2.Request) -> str | N
             return as_fault(error).cause
         return None
     return f"no reply within {_DELIVERY_WAIT} s"
+
+
+def _weight(reply: bytes) -> int:
+    """Each has a task and a connection until it is accepted, so only a thousand may wait."""
+    return max(len(reply), limits.MESSAGE_BYTES // 1000)
 
 
 def _envelope(message: Message) -> JSONRPCMessage:

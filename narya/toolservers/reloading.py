@@ -2,14 +2,15 @@
 
 import stat
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import trio
 
-from narya.config.loading import HALF_SAVED_WAIT, load_config, read_sources
+from narya.config.loading import HALF_SAVED_WAIT, load_config, read_text
 from narya.config.types import Config
-from narya.errors import NaryaError, Problem
+from narya.errors import NaryaError
 from narya.events import EventLog
 from narya.home import Home
 from narya.masking import Secrets
@@ -18,10 +19,7 @@ from narya.text import one_line
 from narya.toolservers.fleet import Fleet
 from narya.toolservers.surroundings import Surroundings
 
-T = TypeVar("T")
-
 _POLL = 0.5
-_READ_SECONDS = 30
 _ERROR_LENGTH = 1000
 _STILL_IN_FORCE = ". The config from before that edit stays in force."
 
@@ -68,20 +66,15 @@ class Reloader:
     async def _settle(self, quiet: float) -> bool:
         """Wait until the files have been still for `quiet` seconds. False if they have been read already."""
         seen, still = stamps_of(self._host.home), 0.0
-        while seen != self._stamps and still < (HALF_SAVED_WAIT if await self._looks_half_saved() else quiet):
+        while seen != self._stamps and still < (HALF_SAVED_WAIT if self._looks_half_saved() else quiet):
             await trio.sleep(_POLL)
             now = stamps_of(self._host.home)
             seen, still = now, still + _POLL if now == seen else 0
         return seen != self._stamps
 
-    async def _looks_half_saved(self) -> bool:
+    def _looks_half_saved(self) -> bool:
         """Editors empty or remove a file and then write it. Its start alone is valid, but lacks rules."""
-        try:
-            sources = await _in_a_thread(read_sources, self._host.home, self._declared)
-        except NaryaError:
-            return any(self._config.sources)
-        pairs = zip(self._config.sources, sources, strict=True)
-        return any(old != new and old.startswith(new) for old, new in pairs)
+        return any(_is_cut_short(path, text) for path, text in self._config.sources.items())
 
     async def reload(self) -> None:
         """A config that cannot be read leaves the running one in force."""
@@ -128,19 +121,22 @@ class Reloader:
 async def read_config(
     home: Home, environment: Mapping[str, str], secrets: Secrets, declared: Mapping[str, Any] | None
 ) -> Config:
+    """In a thread, so that a long file, or a pipe that nobody writes to, holds up no call and no stop."""
     found = Secrets()  # The host's own are not for two threads.
+    read = partial(load_config, home, environment, found, declared)
     try:
-        return await _in_a_thread(load_config, home, environment, found, declared)
+        # With a limiter of its own, since abandoned reads must not use up the threads of others.
+        return await trio.to_thread.run_sync(read, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1))
     finally:
         secrets.add_all(found)
 
 
-async def _in_a_thread(read: Callable[..., T], home: Home, *args: object) -> T:
-    """So that a long file, or a pipe that nobody writes to, holds up no call and no stop."""
-    with trio.move_on_after(_READ_SECONDS):
-        return await trio.to_thread.run_sync(read, home, *args, abandon_on_cancel=True)
-    message = f"{home.config} and .env were not read within {_READ_SECONDS} s. A pipe there needs a writer."
-    raise NaryaError(Problem.BAD_CONFIG, message)
+def _is_cut_short(path: Path, before: str) -> bool:
+    try:
+        now = before if path.is_fifo() else read_text(path)
+    except (NaryaError, OSError):
+        now = ""
+    return now != before and before.startswith(now)
 
 
 def stamps_of(home: Home) -> list[_Stamp]:

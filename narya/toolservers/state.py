@@ -71,6 +71,7 @@ class Machine:
     quiet_until: float = -inf
 
     _delays: int = 0
+    _rejections: int = 0
     _connected_at: float = 0
     _heard_at: float = 0
     _missed_at: float = 0
@@ -115,19 +116,21 @@ class Machine:
     def attempt_failed(self, now: float, reason: str, *, rejected: bool = False, wait: float = 0) -> None:
         self.attempts += 1
         if rejected:
-            delay = self._next_delay(FIRST_DELAY_IF_REJECTED, LONGEST_DELAY_IF_REJECTED)
+            # Counted apart, or one 401 from a server that is coming back up would cost 15 minutes.
+            delay = self._backoff(FIRST_DELAY_IF_REJECTED, LONGEST_DELAY_IF_REJECTED, self._rejections)
+            self._rejections += 1
         else:
-            delay = self._next_delay(FIRST_DELAY, LONGEST_DELAY)
+            delay = self._next_delay()
         self._rest(now + max(delay, wait), reason)
 
     def lost(self, now: float, reason: str) -> None:
         """An open connection ended, by either side's doing."""
         up_until = self._heard_at if self.phase is Phase.SILENT and not self._beyond_recovery else now
         if up_until - self._connected_at >= STABLE_AFTER:
-            self._delays = 0
+            self._delays = self._rejections = 0
             open_at = now
         else:
-            open_at = now + self._next_delay(FIRST_DELAY, LONGEST_DELAY)
+            open_at = now + self._next_delay()
         self._rest(max(open_at, self.quiet_until), reason)
 
     def sign_in_needed(self) -> None:
@@ -143,7 +146,8 @@ class Machine:
     def start_over(self) -> None:
         """Somebody asked for a new first attempt."""
         self.phase, self.status, self.last_error = Phase.RESTING, Status.CONNECTING, None
-        self.open_at, self._delays, self._probe_deadline = -inf, 0, None
+        self.open_at, self._probe_deadline = -inf, None
+        self._delays = self._rejections = 0
 
     def probe_sent(self, now: float) -> None:
         self._probe_deadline = now + self.ping_timeout
@@ -201,7 +205,10 @@ class Machine:
         self.phase, self.status, self.last_error = Phase.RESTING, Status.DOWN, reason
         self.open_at, self._probe_deadline = until, None
 
-    def _next_delay(self, first: float, longest: float) -> float:
-        delay: float = min(first * 2**self._delays, longest)
-        self._delays = min(self._delays + 1, _MOST_DOUBLINGS)
+    def _next_delay(self) -> float:
+        self._delays += 1
+        return self._backoff(FIRST_DELAY, LONGEST_DELAY, self._delays - 1)
+
+    def _backoff(self, first: float, longest: float, doublings: int) -> float:
+        delay: float = min(first * 2 ** min(doublings, _MOST_DOUBLINGS), longest)
         return delay * (1 - _JITTER * self.random())

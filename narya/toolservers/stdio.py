@@ -8,6 +8,7 @@ from typing import Any
 
 import trio
 
+from narya import limits
 from narya.config.types import Command
 from narya.logs import LogFile
 from narya.model import TransportKind
@@ -17,6 +18,7 @@ from narya.toolservers.faults import Exited, Fault, NotRun
 from narya.toolservers.process import describe_exit, open_server_process
 from narya.toolservers.surroundings import Surroundings
 from narya.toolservers.tools import Tool
+from narya.wire import protocol
 from narya.wire.codec import MalformedError, TooDeepError, decode_messages
 from narya.wire.lines import LineSplitter, LineTooLongError
 from narya.wire.pipes import Writer, read_chunks
@@ -27,7 +29,7 @@ _EXIT_WAIT = 1
 _LOG_LINE_BYTES = 64 * 1024
 # What runtimes and launchers print after the line that says what went wrong.
 _TRAILER = re.compile(
-    r"Node\.js v\d|\s+at |\s*[\]}]?\s*$|\s+\w+: |npm (error|ERR!) A complete log|npm notice"
+    r"Node\.js v\d|\s++at |\s*+[\]}]?\s*$|\s++\w++: |npm (error|ERR!) A complete log|npm notice"
 )
 
 
@@ -39,6 +41,7 @@ class StdioTransport:
         self._command, self._host, self._log = command, host, log
         self._writer: Writer | None = None
         self._unsent: list[bytes] = []
+        self._unread_replies = 0
         self._stdout = LineSplitter()
         self._stderr = b""
         self._last_lines: deque[str] = deque(maxlen=40)
@@ -47,6 +50,12 @@ class StdioTransport:
         if self._writer is None:
             self._unsent.append(message)
             return
+        # A server that asks and never reads could queue replies without end. Calls have their own limits.
+        if self._writer.backlog and protocol.is_reply(message):
+            self._unread_replies = min(self._unread_replies, self._writer.backlog) + len(message)
+            if self._unread_replies > limits.MESSAGE_BYTES:
+                self._connection.close(Fault(limits.REPLIES_UNREAD))
+                return
         try:
             self._writer.write_line(message)
         except ConnectionError:
@@ -106,26 +115,33 @@ class StdioTransport:
             return
         noise = []
         for line in lines:
-            try:
-                messages = decode_messages(line)
-            except TooDeepError as error:
-                if error.message and error.message.method is None:
-                    connection.fail(error.message.id, Fault(str(error)))
-                else:
-                    connection.close(Fault(str(error)))
-            except MalformedError:
-                self._receive_glued_reply(line)
-                if line.strip():
-                    noise.append(b"[stdout] " + line[:_LOG_LINE_BYTES] + b"\n")
-            else:
-                for message in messages:
-                    connection.receive(message)
+            if not (b"{" in line and self._receive(line)) and line.strip():
+                noise.append(b"[stdout] " + line[:_LOG_LINE_BYTES] + b"\n")
         self._record(b"".join(noise))
+
+    def _receive(self, line: bytes) -> bool:
+        """False if the line is not JSON-RPC."""
+        connection = self._connection
+        try:
+            messages = decode_messages(line)
+        except TooDeepError as error:
+            if error.message and error.message.method is None:
+                connection.fail(error.message.id, Fault(str(error)))
+            else:
+                connection.close(Fault(str(error)))
+        except MalformedError:
+            self._receive_glued_reply(line)
+            return False
+        else:
+            for message in messages:
+                connection.receive(message)
+        return True
 
     def _receive_glued_reply(self, line: bytes) -> None:
         """Text that was printed with no newline ends up in front of the next reply."""
+        start = line.find(b'{"')
         with suppress(MalformedError):
-            for message in decode_messages(line[max(line.find(b'{"'), 0) :]):
+            for message in decode_messages(line[start:]) if start > 0 else ():
                 if message.method is None:
                     self._connection.receive(message)
 

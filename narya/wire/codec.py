@@ -58,10 +58,14 @@ class Message(msgspec.Struct, omit_defaults=True, gc=False):
     error: dict[str, Any] | None = None
 
 
+class _AsItArrives(Message, gc=False):
+    error: Fields | None = None
+
+
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 _decode_fields = msgspec.json.Decoder(Fields).decode
-_decode_message = msgspec.json.Decoder(Message).decode
+_decode_message = msgspec.json.Decoder(_AsItArrives).decode
 
 _NOT_A_MESSAGE = "not a JSON-RPC message"
 _FEW = 16
@@ -99,11 +103,15 @@ def decode_fields(text: bytes | Raw) -> Fields:
         return _decode_fields(text)
     except (msgspec.DecodeError, UnicodeDecodeError):
         with _refusing():
-            members = lenient.members(bytes(text).removeprefix(BOM_UTF8))
+            members = lenient.members(bytes(text).removeprefix(BOM_UTF8), limits.ODD_MEMBERS + 1)
     except RecursionError:
         raise TooDeepError from None
     if members is None:
         raise MalformedError("expected a JSON object")
+    if len(members) > limits.ODD_MEMBERS:
+        raise MalformedError(
+            f"an object with NaN or a lone surrogate has over {limits.ODD_MEMBERS:,} members"
+        )
     return {decode(key): value for key, value in members}
 
 
@@ -127,6 +135,8 @@ def decode_messages(line: bytes, *, allow_nan: bool = True) -> Sequence[Message]
         raise TooDeepError from None
     if len(line) > 2 * limits.NESTING:
         check_nesting(line, message)
+    if message.error:
+        message.error = _decode_error(message.error)
     return (message,)
 
 
@@ -170,6 +180,11 @@ def is_object(value: Raw) -> bool:
     return bytes(memoryview(value)[:1]) == b"{"
 
 
+def is_scalar(value: bytes | Raw) -> bool:
+    """If so, decoding it takes little more memory than its text does."""
+    return memoryview(value)[0] not in b"[{"
+
+
 def _as_valid_utf8(line: bytes) -> bytes:
     """`Raw` would pass invalid UTF-8 on, and the reader at the other end would drop the whole message."""
     try:
@@ -208,18 +223,29 @@ def _refusing() -> Iterator[None]:
 
 
 def _as_message(envelope: lenient.Envelope) -> Message:
-    error = decode(envelope.error)
+    error = None
+    if is_object(envelope.error):
+        error = _decode_error(decode_fields(envelope.error))
+    elif (told := _decode_error({"message": envelope.error}))["message"] is not None:
+        error = {"message": str(told["message"])}
     return Message(
         envelope.jsonrpc,
         id=_scalar(envelope.id, int, str),
         method=_scalar(envelope.method, str),
         params=decode_fields(envelope.params) if is_object(envelope.params) else None,
         result=envelope.result,
-        error=error if isinstance(error, dict | None) else {"message": str(error)},
+        error=error,
     )
 
 
+def _decode_error(fields: Fields) -> dict[str, Any]:
+    if sum(map(len, fields.values())) <= limits.ERROR_DATA_BYTES:
+        return {key: decode(value) for key, value in fields.items()}
+    kept = {key: decode(fields[key]) for key in ("code", "message") if is_scalar(fields.get(key, b"{}"))}
+    return {"message": "", **kept, "data": f"Left out, since it is over {limits.ERROR_DATA_BYTES >> 20} MiB."}
+
+
 def _scalar(text: Raw, *kinds: type) -> Any:
-    if memoryview(text)[0] in b"[{" or not isinstance(value := decode(text), (*kinds, NoneType)):
+    if not is_scalar(text) or type(value := decode(text)) not in (*kinds, NoneType):
         raise MalformedError(_NOT_A_MESSAGE)
     return value

@@ -7,7 +7,9 @@ Each function raises `msgspec.DecodeError` for text that is wrong in any other w
 """
 
 from collections.abc import Callable
-from typing import TypeVar
+from functools import cache
+from itertools import takewhile
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw
@@ -31,7 +33,6 @@ class Envelope(msgspec.Struct, gc=False):
 
 
 _validate = msgspec.json.Decoder(Raw).decode
-_decode_items = msgspec.json.Decoder(list[Raw]).decode
 _decode_envelopes = msgspec.json.Decoder(Envelope | list[Envelope]).decode
 
 
@@ -41,13 +42,14 @@ def envelopes(text: bytes) -> list[Envelope]:
     return found if isinstance(found, list) else [found]
 
 
-def members(text: bytes) -> list[tuple[Raw, Raw]] | None:
-    """An object's keys and values. None if the text is JSON of another kind."""
+def members(text: bytes, most: int) -> list[tuple[Raw, Raw]] | None:
+    """An object's first keys and values. None if the text is JSON of another kind."""
     legal = _with_stand_ins(text, _NUMBERS | _SURROGATES)
     if memoryview(_validate(legal))[0] != ord("{"):
         return None
     # As an array, or its keys would be decoded with the stand-ins in them.
-    items = _cut(text, legal.translate(_OBJECTS_AS_ARRAYS), _decode_items)
+    first = _cut(text, legal.translate(_OBJECTS_AS_ARRAYS), _decoder_of_first(2 * most))
+    items = list(takewhile(bool, msgspec.structs.astuple(first)))
     return list(zip(items[::2], items[1::2], strict=True))
 
 
@@ -60,6 +62,13 @@ def has_nan(text: bytes) -> bool:
     except msgspec.DecodeError:
         return True
     return False
+
+
+@cache
+def _decoder_of_first(items: int) -> Callable[[bytearray], Any]:
+    """Unlike a list, a struct passes over the rest of an array without taking memory for it."""
+    fields = [(f"item{number}", Raw, Raw()) for number in range(items)]
+    return msgspec.json.Decoder(msgspec.defstruct("First", fields, array_like=True, gc=False)).decode
 
 
 def _with_stand_ins(text: bytes, stand_ins: dict[bytes, bytes]) -> bytes:

@@ -14,22 +14,31 @@ from narya.wire.lines import READ_BYTES
 # Lines that follow each other this closely are queued, and so cost the reader one wake-up between them.
 _BURST_GAP = 30e-6
 _PARTS_IN_A_WRITE = 1024
+# A flood of short lines is read in chunks that take about this long, so that it starves no other task.
+_TURN = 0.002
+_FEWEST_BYTES = 512
 
 
 async def read_chunks(descriptor: int, on_chunk: Callable[[bytes], None]) -> None:
     """Hand on what arrives, until the end of the file."""
     os.set_blocking(descriptor, False)
+    size = READ_BYTES
     while True:
         await trio.lowlevel.wait_readable(descriptor)
         try:
-            chunk = os.read(descriptor, READ_BYTES)
+            chunk = os.read(descriptor, size)
         except BlockingIOError:
             continue
         except ConnectionError:
             return
         if not chunk:
             return
+        began = perf_counter()
         on_chunk(chunk)
+        if (taken := perf_counter() - began) > _TURN:
+            size = max(int(len(chunk) * _TURN / taken), _FEWEST_BYTES)
+        elif size < READ_BYTES:
+            size = READ_BYTES if taken < _TURN / 100 else min(size * 2, READ_BYTES)
 
 
 class Writer:

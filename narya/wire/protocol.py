@@ -6,6 +6,7 @@ each request names its revision and capabilities in `_meta`.
 These are not taken from the SDK, because importing any of it costs more than all the rest of a start.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,6 +39,8 @@ HEADER_MISMATCH = -32020
 MISSING_CAPABILITY = -32021
 UNSUPPORTED_REVISION = -32022
 
+_REQUEST = re.compile(rb'\{"jsonrpc":"2.0","id":(?:\d+|"[\w-]+"),"method"')
+
 
 def list_changed(kind: str) -> str:
     return f"notifications/{kind}/list_changed"
@@ -54,6 +57,11 @@ def notification(method: str, params: Mapping[str, Any]) -> bytes:
 def is_notification(message: bytes) -> bool:
     """Of a message that was made here."""
     return message.startswith(b'{"jsonrpc":"2.0","method"')
+
+
+def is_reply(message: bytes) -> bool:
+    """Of a message that was made here."""
+    return not (is_notification(message) or _REQUEST.match(message))
 
 
 def result_reply(request_id: RequestId | None, result: Any) -> bytes:

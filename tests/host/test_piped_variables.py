@@ -2,12 +2,12 @@
 
 import os
 import subprocess
-from contextlib import suppress
 
 import pytest
 import trio
 
 import narya
+from narya.config import loading
 from narya.testing import sample_server
 from narya.toolservers import reloading
 from tests.support import ready_host
@@ -34,12 +34,10 @@ async def test_a_pipe_with_no_writer_is_named_and_blocks_no_later_reload(home, m
         (home / ".env").unlink()
         (home / ".env").symlink_to(pipe)
         with monkeypatch.context() as impatient:
-            impatient.setattr(reloading, "_READ_SECONDS", 0.1)
+            impatient.setattr(loading, "_PIPE_SECONDS", 0.1)
             await host.client.reload_config()
-        assert "needs a writer" in (await host.client.config()).error
+        assert "it is a pipe" in (await host.client.config()).error
         (home / ".env").unlink()
         (home / ".env").write_text("COLOUR=blue\n")
         await host.client.reload_config()
         assert (await host.client.call("s", "about"))["structuredContent"]["env"]["COLOUR"] == "blue"
-    with suppress(OSError):  # Lets the abandoned thread end.
-        os.close(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK))

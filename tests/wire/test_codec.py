@@ -71,7 +71,17 @@ def test_a_batch_gives_each_of_its_messages():
 
 @pytest.mark.parametrize(
     "line",
-    [b"", b"INFO ready", b"[]", b"[1]", b"42", b'{"level":"info"}', b'{"jsonrpc":"2.0","id":[]}', b"\xff"],
+    [
+        b"",
+        b"INFO ready",
+        b"[]",
+        b"[1]",
+        b"42",
+        b'{"level":"info"}',
+        b'{"jsonrpc":"2.0","id":[]}',
+        b'{"jsonrpc":"2.0","id":true}',
+        b"\xff",
+    ],
 )
 def test_what_is_not_a_message_is_malformed(line):
     with pytest.raises(MalformedError):
@@ -194,3 +204,25 @@ def test_a_batch_has_at_most_10_000_messages():
     assert len(codec.decode_messages(b"[%b]" % b",".join([reply(b"1")] * 10_000))) == 10_000
     with pytest.raises(MalformedError, match="10,000"):
         codec.decode_messages(b"[%b]" % b",".join([reply(b"1")] * 10_001))
+
+
+def test_an_odd_object_has_at_most_1000_members_and_the_rest_take_no_memory():
+    assert len(codec.decode_fields(json.dumps(dict.fromkeys(range(1000), math.nan)).encode())) == 1000
+    text = b'{%b"":NaN}' % (b'"":0,' * 1_000_000)
+    tracemalloc.start()
+    try:
+        with pytest.raises(MalformedError, match="1,000 members"):
+            codec.decode_fields(text)
+        assert tracemalloc.get_traced_memory()[1] < 7 * len(text)
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("last", ["0", "NaN"])
+def test_the_data_of_an_error_is_left_out_past_1_mib(last):
+    def error_with(items):
+        error = f'{{"code":7,"message":"no","data":[{"0," * items}{last}]}}'
+        return codec.decode_messages(b'{"jsonrpc":"2.0","id":1,"error":%b}' % error.encode())[0].error
+
+    assert len(error_with(500_000)["data"]) == 500_001
+    assert error_with(600_000) == {"code": 7, "message": "no", "data": "Left out, since it is over 1 MiB."}
