@@ -16,10 +16,10 @@ from narya.testing import sample_server
 from tests.support import ready_host, run_narya, wait_until, write_config
 
 BARE = "/usr/bin:/bin"
-# The account's shell is bash here, whatever it is for whoever runs the tests.
+# The account's shell is bash here, even if whoever runs the tests has another shell, or no account.
 WITH_BASH = (
-    "import os, pwd; user = pwd.getpwuid(os.getuid());"
-    f"pwd.getpwuid = lambda _: pwd.struct_passwd([*user[:6], {shutil.which('bash')!r}]);"
+    "import os, pwd; user = ['ada', '', os.getuid(), os.getgid(), '', os.environ['HOME']];"
+    f"pwd.getpwuid = lambda _: pwd.struct_passwd([*user, {shutil.which('bash')!r}]);"
     "import narya.__main__"
 )
 
