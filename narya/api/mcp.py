@@ -6,6 +6,7 @@ from typing import Any
 import trio
 
 from narya import limits
+from narya.gateway.bypass import Bypass
 from narya.gateway.gateway import Gateway
 from narya.late_imports import load
 from narya.tasks import contained
@@ -42,19 +43,20 @@ class McpRoutes:
             await _refuse(send, 413, f"Refused: {limits.MESSAGE_TOO_LARGE}")
             return
         try:
-            decode_messages(body)
+            messages = decode_messages(body)
         except TooDeepError as error:
             await _refuse(send, 400, f"Refused: {error}", error.request_id)
             return
         except MalformedError:
-            pass  # The SDK says what is wrong, and knows which requests need no body.
-        unread = [{"type": "http.request", "body": body}]
+            messages = ()  # The SDK says what is wrong, and knows which requests need no body.
+        bypass = Bypass(scope, body, send)
+        unread = [{"type": "http.request", "body": bypass.body_for_the_sdk(messages)}]
 
         async def receive_again() -> Any:
             return unread.pop() if unread else await receive()
 
         front = self._fronts.get(server) or await self._start(server)
-        await front.manager.handle_request(scope, receive_again, send)
+        await front.manager.handle_request(scope, receive_again, bypass.send)
 
     async def _start(self, server: str | None) -> Any:
         module = await load("narya.gateway.http")

@@ -16,6 +16,7 @@ from mcp.shared.exceptions import MCPError
 
 from narya import limits
 from narya.gateway.agent import Agent
+from narya.gateway.bypass import Bypass
 from narya.gateway.gateway import Gateway
 from narya.wire import protocol
 from narya.wire.codec import (
@@ -107,10 +108,12 @@ class HttpFront:
             ):
                 outbox.send_nowait(message)
 
-        request = await _as_it_was_sent(ctx)
+        assert ctx.request
+        bypass = Bypass.of(ctx.request.scope)
+        request = _as_it_was_sent(bypass.take_body())
         agent.receive(request, send)
         try:
-            while "method" in (message := _for_the_sdk(await unsent.receive())):
+            while "method" in (message := _for_the_sdk(bypass.reply_for_the_sdk(await unsent.receive()))):
                 await self._pass_on(agent, message, stream)
         finally:
             if request.id is not None:
@@ -152,12 +155,10 @@ def _input_schemas(tools: bytes) -> Mapping[str, Mapping[str, Any]]:
     return {tool["name"]: protocol.as_object(tool.get("inputSchema")) for tool in decode(tools)}
 
 
-async def _as_it_was_sent(ctx: ServerRequestContext[Any, Any]) -> Message:
+def _as_it_was_sent(body: bytes) -> Message:
     """From the body, because what the SDK decoded has lost the spelling of its numbers."""
-    assert ctx.request
-    body = on_one_line(await ctx.request.body())
     try:
-        return decode_messages(body, allow_nan=False)[0]
+        return decode_messages(on_one_line(body), allow_nan=False)[0]
     except MalformedError as error:
         raise MCPError(protocol.INVALID_REQUEST, f"Refused: {error}") from None
 

@@ -78,6 +78,8 @@ class Writer:
             # The end of a burst must get as far as its beginning did.
             with suppress(OSError):
                 self._write_queue()
+            # Now, since whatever holds this writer may wait long for the collector.
+            self._queue.clear()
 
     def _write_queue(self) -> bool:
         """Whether any is left."""
