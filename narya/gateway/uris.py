@@ -42,7 +42,8 @@ def linked_uris(result: Raw | Fields) -> Iterator[str]:
     """The resources that a tool's result links to. The result itself keeps the server's own URIs."""
     text = result if isinstance(result, Raw) else result.get("content")
     if text and b'"resource_link"' in bytes(text):
-        content = decode(text).get("content") if isinstance(result, Raw) else decode(text)
+        fields = decode_fields(result) if isinstance(result, Raw) else result
+        content = decode(fields.get("content") or b"[]")
         for block in map(as_object, content if isinstance(content, list) else ()):
             if block.get("type") == "resource_link" and isinstance(block.get("uri"), str):
                 yield block["uri"]
