@@ -64,7 +64,9 @@ class Listener:
     def close(self) -> None:
         """A successor's socket at the same path is left alone."""
         with suppress(OSError):
-            if is_still_at(self._path, self._file):
+            # The time too, because ours may be closed by now, and a new socket may then get its inode.
+            now = self._path.stat()
+            if os.path.samestat(now, self._file) and now.st_mtime_ns == self._file.st_mtime_ns:
                 self._path.unlink()
         self._listener.socket.close()
 

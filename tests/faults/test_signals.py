@@ -14,6 +14,7 @@ import pytest
 import trio
 
 import narya
+from narya.claim import registered_pid
 from narya.client.lifecycle import is_listening
 from narya.home import Home
 from narya.testing import sample_server
@@ -159,7 +160,8 @@ def test_sigkill_at_any_step_of_a_start_leaves_a_home_that_starts(home, serve, s
         host.kill()
         host.wait()
         successor = serve()
-        wait_until(lambda: is_listening(Home(home)))
+        # A child that the killed host was starting may hold its socket open for a moment.
+        wait_until(lambda pid=successor.pid: registered_pid(Home(home)) == pid and is_listening(Home(home)))
         assert narya.Client(home).call("a", "add", {"a": 1, "b": 2})["content"][0]["text"] == "3"
         assert_stops_cleanly(successor, home)
     wait_until(lambda: not left_behind(), within=STOP_SECONDS)

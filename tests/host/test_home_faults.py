@@ -12,6 +12,7 @@ import trio
 import narya
 from narya.client.lifecycle import is_listening
 from narya.host import upkeep
+from narya.host.sockets import Listener
 from narya.testing import sample_server
 from tests.gateway.agents import bridged
 from tests.records.reading import data_of
@@ -191,3 +192,10 @@ async def test_damage_that_is_found_later_is_named_and_ends_all_writing_but_no_a
         assert (unread.value.code, unwritten.value.code) == ("NRY-1104", "NRY-0012")
         assert text_of(await agent.call("s__echo", {"text": "x"})) == "x"
     assert host.home.store.read_bytes() == before
+
+
+async def test_a_successors_socket_is_left_alone_even_if_it_has_our_inode(scratch):
+    ours = Listener(path := scratch / "socket")
+    os.utime(path, (0, 0))  # All that tells such a socket from ours.
+    ours.close()
+    assert path.is_socket()

@@ -9,6 +9,7 @@ import trio
 
 import narya
 from narya.claim import is_claimed
+from narya.host import upkeep
 from narya.testing import sample_server
 from tests.records.reading import logged
 from tests.support import eventually, is_running, ready_host
@@ -37,7 +38,10 @@ async def test_hosts_share_a_process_in_temporary_homes_with_no_signal_handler(s
     assert not any((scratch / "user").iterdir())
 
 
-async def test_a_second_host_is_refused_and_disturbs_nothing(home):
+async def test_a_second_host_is_refused_and_disturbs_nothing(home, monkeypatch):
+    # Or the first host would itself change its store, by copying the log into it.
+    monkeypatch.setattr(upkeep, "_LOOK_EVERY", 3600)
+
     def files():
         return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in home.rglob("*")}
 

@@ -1,6 +1,7 @@
 import math
 import socket
 from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 
 import pytest
 
@@ -51,9 +52,10 @@ async def test_every_revision_connects_and_is_probed_in_its_own_way(scratch, tra
                 servers[revision] = stack.enter_context(http_sample_server(transport, **options)).entry
         async with ready_host(servers, host=PATIENT) as host:
             for revision in revisions:
+                probe = "server/discover" if revision in MODERN_REVISIONS else "ping"
+                await eventually(partial(received, scratch / revision, probe))
                 about = await host.client.call(revision, "about")
                 assert about["structuredContent"]["revision"] == revision
-                probe = "server/discover" if revision in MODERN_REVISIONS else "ping"
                 probes = len(received(scratch / revision, probe))
                 health = await host.client.tool_server(revision)
                 assert (health.status, health.transport, health.revision) == (
@@ -151,6 +153,9 @@ async def test_a_502_is_down_with_the_status_and_its_call_is_not_repeated(scratc
 @every_remote
 async def test_after_a_429_it_stays_connected_and_is_left_alone(scratch, kind):
     async with hosted(kind, journal=scratch / "j") as (host, remote):
+        await eventually(
+            lambda: received(scratch / "j", "subscriptions/listen" if kind == "modern" else "ping")
+        )
         assert await echoes(host)
         remote.answer_with(429, {"Retry-After": "120"})
         for _ in range(3):

@@ -204,8 +204,9 @@ class Server:
         wanted = request.params["notifications"].items()
         agreed = {key: value for key, value in wanted if key in ("toolsListChanged", "resourceSubscriptions")}
         meta = {META_SUBSCRIPTION: request.id}
-        request.notify("notifications/subscriptions/acknowledged", {"_meta": meta, "notifications": agreed})
+        # First, so that a change right after the acknowledgement is not missed.
         request.keep_open()
+        request.notify("notifications/subscriptions/acknowledged", {"_meta": meta, "notifications": agreed})
 
     def _set_log_level(self, request: Request) -> Json:
         request.session.log_level = request.params["level"]
