@@ -88,8 +88,8 @@ class Connection:
         self.transport = transport
         self.observer: Observer | None = None
         self.on_message: Callable[[Message, Receiver | None], None] = self.pass_on
-        # Whether notices may have been missed before it did. Only an older HTTP server has such a stream.
-        self.on_stream_opened: Callable[[bool], None] = lambda _: None
+        # Set when an older HTTP server's stream of notices is back, after some may have been missed.
+        self.gap_ended = trio.Event()
         self.revision: str | None = None
         self.fault: Fault | None = None
         self.closed = trio.Event()

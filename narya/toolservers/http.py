@@ -159,8 +159,11 @@ class HttpTransport:
             metadata = ClientMessageMetadata(headers=self._headers(message))
             await outgoing.send(SessionMessage(_envelope(message), metadata))
             if message.method == _INITIALIZED and self.kind == "http":
-                notices = NoticeStream(self._connection.on_stream_opened, self._on_notice, self._log.write)
+                notices = NoticeStream(self._on_gap_ended, self._on_notice, self._log.write)
                 nursery.start_soon(notices.follow, client, self._remote.url, self._session_headers)
+
+    def _on_gap_ended(self) -> None:
+        self._connection.gap_ended.set()
 
     def _on_notice(self, text: str) -> None:
         try:

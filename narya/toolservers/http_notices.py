@@ -26,10 +26,9 @@ _LONGEST_PAUSE_ON_REQUEST = 3600
 
 class NoticeStream:
     def __init__(
-        self, on_opened: Callable[[bool], None], on_event: Callable[[str], None], log: Callable[[str], None]
+        self, on_gap_ended: Callable[[], None], on_event: Callable[[str], None], log: Callable[[str], None]
     ) -> None:
-        """`on_opened` is told whether notices may have been missed."""
-        self._on_opened, self._on_event, self._log = on_opened, on_event, log
+        self._on_gap_ended, self._on_event, self._log = on_gap_ended, on_event, log
         self._last_id = ""
         self._asked_pause: float = _SHORTEST_PAUSE
         self._backoff = _SHORTEST_PAUSE
@@ -60,7 +59,8 @@ class NoticeStream:
 
     async def _read(self, events: httpx2.EventSource) -> float:
         self._has_opened = True
-        self._on_opened(self._had_gap)
+        if self._had_gap:
+            self._on_gap_ended()
         began, was_empty = trio.current_time(), True
         try:
             async for event in events:
@@ -87,6 +87,8 @@ class NoticeStream:
         fault = status_fault(response)
         if isinstance(fault, Throttled):
             return max(fault.seconds, _PAUSE_IN_AN_OUTAGE)
+        if response.status_code == 500 and not self._has_opened:
+            return self._set_back()  # It may simply have no handler for a GET.
         if response.status_code in _PASSING_REFUSALS:
             return _PAUSE_IN_AN_OUTAGE
         if not self._has_opened:
@@ -96,7 +98,7 @@ class NoticeStream:
         return self._set_back(fault.cause)
 
     def _set_back(self, cause: str | None = None) -> float:
-        if cause:
+        if cause and self._has_opened:
             self._log(f"[narya] lost the stream of notices, and will open it again: {cause}\n")
         pause, self._backoff = self._backoff, min(self._backoff * 2, _LONGEST_PAUSE)
         return pause

@@ -1,14 +1,13 @@
 """A connection that has shaken hands, and what its server offers now."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import trio
 
 from narya.toolservers.connection import Answer, Connection, Receiver
 from narya.toolservers.faults import Fault
-from narya.toolservers.gaps import Gaps
 from narya.toolservers.handshake import Profile
 from narya.toolservers.listening import Listening
 from narya.toolservers.tools import Tool, list_tools
@@ -19,6 +18,7 @@ from narya.wire.protocol import LISTS
 # A server that announces a change whenever it is listed must not keep us both spinning.
 _RELIST_PAUSE = 0.1
 _LONGEST_PAUSE = 60
+_PAUSE_BETWEEN_GAPS = 30
 _WAIT_TO_BE_ASKED_FOR_ROOTS = 0.05
 _TIME_TO_APPLY_ROOTS = 0.25
 _CHANGE_NOTICES = {protocol.list_changed(kind): kind for kind in LISTS}
@@ -58,13 +58,12 @@ class Session:
 
     async def start(self) -> None:
         """Raises `Fault`."""
+        changing = [kind for kind in LISTS if self.profile.offers(kind, "listChanged")]
         if not self.connection.is_modern:
             self._first_ping = self.connection.ask("ping", {})
-            if self.connection.transport.kind == "http":
-                gaps = Gaps(self.connection, self.profile, self.changes, self.on_lists_changed)
-                self.connection.on_stream_opened = gaps.on_stream_opened
-                self._nursery.start_soon(gaps.run)
-        elif changing := [kind for kind in LISTS if self.profile.offers(kind, "listChanged")]:
+            if changing and self.connection.transport.kind == "http":
+                self._nursery.start_soon(self._follow_gaps, changing)
+        elif changing:
             self.listening.open(
                 {f"{kind}ListChanged": True for kind in changing},
                 on_gap=lambda: self.on_lists_changed(*changing),
@@ -101,6 +100,14 @@ class Session:
         if "tools" in kinds:
             self._tools_changed.set()
         self.on_change()
+
+    async def _follow_gaps(self, kinds: Sequence[str]) -> None:
+        """Any of these lists may have changed while the stream of notices was down."""
+        while True:
+            await self.connection.gap_ended.wait()
+            self.connection.gap_ended = trio.Event()
+            self.on_lists_changed(*kinds)
+            await trio.sleep(_PAUSE_BETWEEN_GAPS)
 
     async def _follow_tools(self) -> None:
         pause = _RELIST_PAUSE

@@ -130,11 +130,12 @@ async def test_an_oversized_notice_is_not_asked_for_again(older_server, autojump
         ([httpx2.Response(404)], [0]),
         ([httpx2.Response(200, text="A page.")], [0]),
         ([httpx2.Response(429, headers={"retry-after": "90"})], [0, 90, 180]),
+        ([httpx2.Response(500)], [0, 1, 3, 7, 15, 31, 63, 123, 183]),
         ([events(b"")], [0, 1, 3, 7, 15, 31, 63, 123, 183]),
         ([events(b"retry: 70000\n\n")], [0, 70, 140]),
         ([events(b"data:\n\n"), httpx2.Response(404)], [0, 1, 2, 4, 8, 16, 32, 64, 124, 184]),
     ],
-    ids=["405", "404", "no stream", "429", "empty", "retry", "404 later"],
+    ids=["405", "404", "no stream", "429", "500", "empty", "retry", "404 later"],
 )
 async def test_a_server_is_not_hammered_for_a_stream_of_notices(older_server, autojump_clock, answers, times):
     asked = []
@@ -155,13 +156,13 @@ async def test_a_stream_that_closes_often_has_the_lists_read_every_30_seconds(ol
     async def get(_):
         return events(cut_after(6))
 
-    async def prompts(body):
+    async def tools(body):
         listed.append(trio.current_time())
-        return httpx2.Response(200, json={"jsonrpc": "2.0", "id": body["id"], "result": {"prompts": []}})
+        return httpx2.Response(200, json={"jsonrpc": "2.0", "id": body["id"], "result": {"tools": []}})
 
-    profile = Profile("2025-11-25", {"prompts": {"listChanged": True}}, None, {})
+    profile = Profile("2025-11-25", {"tools": {"listChanged": True}}, None, {})
     async with (
-        older_server({"GET": get, "prompts/list": prompts}) as (connection, _),
+        older_server({"GET": get, "tools/list": tools}) as (connection, _),
         trio.open_nursery() as nursery,
     ):
         session = Session(connection, profile, None, print, nursery)
@@ -169,7 +170,6 @@ async def test_a_stream_that_closes_often_has_the_lists_read_every_30_seconds(ol
         await trio.sleep(100)
         nursery.cancel_scope.cancel()
     assert listed == [0, 7, 37, 67, 97]
-    assert session.changes["prompts"] == 0
 
 
 async def test_a_slow_notification_or_answer_holds_up_nothing_and_is_delivered(older_server, autojump_clock):

@@ -40,24 +40,17 @@ async def test_a_server_that_gives_no_session_id_is_listened_to():
         await has_tools(host, 2)
 
 
-@pytest.mark.parametrize(
-    ("field", "notice"),
-    [("tools", TOOLS_CHANGED), ("prompts", PROMPTS_CHANGED), ("resourceTemplates", RESOURCES_CHANGED)],
-)
-async def test_agents_hear_of_what_changed_while_the_stream_was_down_and_of_nothing_else(field, notice):
-    async with listening_host() as (host, server):
-        await eventually(lambda: "resources/templates/list" in server.methods)
-        async with bridged(host) as agent:
-            server.names[field].append("second")
-            await server.cut()
+async def test_agents_hear_of_what_changed_while_the_stream_was_down():
+    async with listening_host() as (host, server), bridged(host) as agent:
+        assert "s__second" not in await agent.tools()
+        for names in server.names.values():
+            names.append("second")
+        await server.cut()
+        for notice in (TOOLS_CHANGED, PROMPTS_CHANGED, RESOURCES_CHANGED):
             await agent.notice(notice)
-            await eventually(lambda: server.methods.count("resources/templates/list") == 2)
-            # Whatever the gap caused is told no later than this.
-            server.names["tools"].append("third")
-            await server.announce("tools")
-            await agent.notice(TOOLS_CHANGED)
-            for each in (TOOLS_CHANGED, PROMPTS_CHANGED, RESOURCES_CHANGED):
-                assert await agent.heard(each) == []
+        assert "s__second" in await agent.tools()
+        # A slow server would read as silent while it gave a list that no agent has asked for.
+        assert not {"prompts/list", "resources/list"} & set(server.methods)
 
 
 async def test_an_oversized_notice_is_logged_and_the_stream_is_opened_again(monkeypatch):
