@@ -20,8 +20,9 @@ from narya.config.editing import editing, is_unwritable
 from narya.config.servers import mistake_in
 from narya.errors import NaryaError, NoHostError, Problem, unknown_server
 from narya.host.login_shell import login_environment
-from narya.operations import ReloadConfig
+from narya.operations import GetConfig, ReloadConfig
 from narya.text import printable
+from narya.wire.codec import decode
 
 _BARE_ADDRESS = re.compile(r"([\w.-]+:\d+|localhost|[\w-]+(\.[\w-]+)+(?=/))(/.*)?")
 
@@ -87,7 +88,10 @@ def remove(name: str) -> None:
             raise unknown_server(name, config.servers)
         config.remove(name)
     with suppress(NoHostError):
-        Client(home).fetch(ReloadConfig())
+        client = Client(home)
+        client.fetch(ReloadConfig())
+        if error := decode(client.fetch(GetConfig())).get("error"):
+            raise NaryaError(Problem.BAD_CONFIG, f"{name} is out of the config, but still runs: {error}")
     say(f"Removed {name}.")
 
 

@@ -10,6 +10,7 @@ from secrets import token_hex
 from typing import Any
 
 from narya.wire.codec import MalformedError, Message, Raw, decode_fields, encode, is_object, on_one_line
+from narya.wire.lenient import is_strict
 
 _LARGE = 64 * 1024
 _KEY = "narya.bypass"
@@ -47,14 +48,17 @@ class Bypass:
         return body
 
     def reply_for_the_sdk(self, message: bytes) -> bytes:
-        """With a stand-in for each large member of its result, which `send` puts back."""
+        """With a stand-in for each large member of its result, which `send` puts back.
+
+        Not for one with NaN or a lone surrogate, which has to be mended, or most clients would lose it all.
+        """
         if len(message) < _LARGE:
             return message
         fields: dict[str, Any] = decode_fields(message)
         if "result" not in fields:
             return message
         result = {
-            key: value if len(value) < _LARGE or key == "_meta" else self._hold(value)
+            key: self._hold(value) if len(value) >= _LARGE and key != "_meta" and is_strict(value) else value
             for key, value in decode_fields(fields["result"]).items()
         }
         return encode(fields | {"result": result})

@@ -13,7 +13,7 @@ from narya.errors import NaryaError, Problem
 from narya.events import EventLog
 from narya.home import Home
 from narya.host.sockets import Listener
-from narya.store.database import Store
+from narya.store.database import Store, with_side_files
 from narya.tasks import contained
 
 _LOOK_EVERY = 1
@@ -58,7 +58,7 @@ def _restore_log_folders(home: Home) -> None:
 
 def _touch(home: Home) -> None:
     """Cleaners of temporary folders delete what has gone untouched for days."""
-    for path in (home.lock, home.registration, *home.path.glob(f"{home.store.name}*")):
+    for path in (home.lock, home.registration, *with_side_files(home.store)):
         with suppress(OSError):
             os.utime(path)
 

@@ -28,7 +28,7 @@ class Store:
     def __init__(self, path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection) -> None:
         self.path = path
         self._writer, self._reader = writer, reader
-        self._files = {file: file.stat() for file in _with_side_files(path) if file.exists()}
+        self._files = {file: file.stat() for file in with_side_files(path) if file.exists()}
         self._writes = self._writes_at_last_look = self._writes_in_the_file = 0
         self._writing, self._reading = trio.CapacityLimiter(1), trio.CapacityLimiter(1)
         self._lock_waits_lost = 0
@@ -43,7 +43,7 @@ class Store:
             # Writes that are queued share one wait for another program's lock, or the waits would add up.
             if self._lock_waits_lost != lost_before:
                 raise sqlite3.OperationalError("database is locked")
-            self.check_place()
+            self._check_place()
             try:
                 with self._writer:
                     self._writer.execute("BEGIN IMMEDIATE")
@@ -87,12 +87,12 @@ class Store:
         writes, is_quiet = self._writes, self._writes == self._writes_at_last_look
         self._writes_at_last_look = writes
         if self.damage or self._missing_files():
-            await trio.to_thread.run_sync(self.check_place, limiter=self._writing)
+            await trio.to_thread.run_sync(self._check_place, limiter=self._writing)
         is_due = is_quiet and writes != self._writes_in_the_file
         if is_due and await trio.to_thread.run_sync(self._empty_log_at_once, limiter=self._writing):
             self._writes_in_the_file = writes
 
-    def check_place(self) -> None:
+    def _check_place(self) -> None:
         """Raises NRY-0012 if a file has gone, since no later host would find what was written to it."""
         if not self.damage and (missing := self._missing_files()):
             # The log completes a file that was moved away, and would corrupt one that was put in its place.
@@ -103,6 +103,12 @@ class Store:
             self.damage = f"{missing[0]} was deleted or replaced, so nothing is saved. Run: narya restart"
         if self.damage:
             raise NaryaError(Problem.STORE_REFUSED, self.damage)
+
+    def finish(self) -> None:
+        """Closing does not copy the log into the file while another program has the store open."""
+        with suppress(NaryaError):
+            self._check_place()
+            self._empty_log_at_once()
 
     def _missing_files(self) -> list[Path]:
         return [path for path, file in self._files.items() if not is_still_at(path, file)]
@@ -148,5 +154,5 @@ def log_of(path: Path) -> Path:
     return Path(f"{path.resolve()}-wal")
 
 
-def _with_side_files(path: Path) -> tuple[Path, ...]:
+def with_side_files(path: Path) -> tuple[Path, ...]:
     return path, log_of(path), Path(f"{path.resolve()}-shm")

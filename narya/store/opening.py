@@ -42,8 +42,7 @@ def open_store(path: Path, migrations: Sequence[str] = MIGRATIONS) -> Iterator[S
         try:
             yield store
         finally:
-            with suppress(NaryaError):
-                store.check_place()
+            store.finish()
 
 
 def _size_of(path: Path) -> int:

@@ -3,7 +3,7 @@
 msgspec reads a copy in which each of those has a legal stand-in of the same length. A `Raw` that it gives is
 a view of that copy, so writing the real text over the copy puts the real text in every `Raw`.
 
-Each function raises `msgspec.DecodeError` for text that is wrong in any other way.
+Cutting text that is wrong in any other way raises `msgspec.DecodeError`.
 """
 
 from collections.abc import Callable
@@ -55,13 +55,15 @@ def members(text: bytes, most: int) -> list[tuple[Raw, Raw]] | None:
 
 def has_nan(text: bytes) -> bool:
     """Or Infinity, outside its strings. The text must be right in every other way."""
-    if not any(name in text for name in _NUMBERS):
-        return False
+    return any(name in text for name in _NUMBERS) and not is_strict(_with_stand_ins(text, _SURROGATES))
+
+
+def is_strict(text: bytes | Raw) -> bool:
     try:
-        _validate(_with_stand_ins(text, _SURROGATES))
+        _validate(text)
     except msgspec.DecodeError:
-        return True
-    return False
+        return False
+    return True
 
 
 @cache

@@ -189,3 +189,12 @@ def test_watch_shows_a_broken_config_until_it_is_mended(home, scratch):
         wait_until(lambda: "stays in force" in shown())
         write_config(home, {"a": sample_server()})
         wait_until(lambda: re.search(r"1 connected.*context\n\n", shown()))
+
+
+def test_remove_says_so_if_the_host_cannot_follow(home):
+    with background_host(home, {"a": sample_server()}):
+        (home / ".env").write_bytes(b"\xff")
+        removal = run_narya(home, "remove", "a")
+    assert removal.returncode == 1
+    assert "still runs" in removal.stderr
+    assert "not UTF-8" in removal.stderr

@@ -142,3 +142,16 @@ async def test_a_call_is_cancelled_when_its_session_ends(session):
         await eventually(running)
         await http.delete("/v1/mcp")
         await eventually(is_idle)
+
+
+@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize("size", [1, 70_000])
+async def test_nan_and_a_lone_surrogate_are_mended_in_a_result_of_any_size(era, size):
+    text, numbers = "x" * size, [0] * size
+    result = {
+        "content": [{"type": "text", "text": text + "\ud83d"}],
+        "structuredContent": {"numbers": [*numbers, float("nan")]},
+    }
+    async with ready_host({"s": sample_server()}) as host, over_http(host.home.socket, era=era) as client:
+        mended = await client.call_tool("s__raw", {"result": json.dumps(result)})
+    assert (mended.content[0].text, mended.structured_content) == (text + "?", {"numbers": [*numbers, None]})

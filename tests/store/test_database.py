@@ -220,3 +220,11 @@ def test_a_log_whose_store_is_gone_is_not_discarded(path):
         pass
     moved.rename(path)
     assert contents() == before
+
+
+async def test_a_stop_leaves_the_whole_store_in_its_file_even_if_another_program_has_it_open(path):
+    with closing(sqlite3.connect(path)) as other:
+        with open_store(path) as store:
+            other.execute("SELECT * FROM tool_calls").fetchall()
+            await save(store, "last", CallStatus.PENDING)
+        assert await calls_in(shutil.copy(path, path.with_name("copy"))) == [("last",)]
