@@ -22,9 +22,14 @@ def read_all(descriptor: int) -> Iterator[bytes]:
 
 
 def write_lines(descriptor: int, lines: Sequence[bytes]) -> None:
-    unwritten = memoryview(b"\n".join([*lines, b""]))
-    while unwritten:
+    # Not joined to its newline, so that a long line, which comes alone, is never copied.
+    unwritten = memoryview(b"\n".join(lines))
+    while lines:
         try:
-            unwritten = unwritten[os.write(descriptor, unwritten) :]
+            written = os.writev(descriptor, (unwritten, b"\n"))
         except BlockingIOError:
             select([], [descriptor], [])
+            continue
+        if written > len(unwritten):
+            return
+        unwritten = unwritten[written:]

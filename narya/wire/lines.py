@@ -1,13 +1,13 @@
 """Newline framing, with no I/O."""
 
+from io import BytesIO
+
 from narya import limits
 
 # Under the size for which malloc asks the system for new pages each time.
 READ_BYTES = 120 * 1024
 # For the bridge's socket. With the system's own size, both ends wake many times for one large message.
 SOCKET_BUFFER = 2 * 1024 * 1024
-# Past this, a line grows as one block, which the system gets back. malloc would keep its many small chunks.
-_LONG_LINE = 4 * 1024 * 1024
 
 
 def reuse_large_buffers() -> None:
@@ -25,7 +25,8 @@ class LineSplitter:
 
     def __init__(self, limit: int = limits.MESSAGE_BYTES) -> None:
         self._limit = limit
-        self._parts: list[bytes | bytearray] = []
+        # It grows as one block, which the system gets back, and gives up its bytes without a copy.
+        self._unfinished = BytesIO()
         self._held = 0
 
     def feed(self, chunk: bytes) -> list[bytes]:
@@ -36,23 +37,14 @@ class LineSplitter:
         if self._held + len(lines[0]) > self._limit:
             raise LineTooLongError
         rest = lines.pop()
-        if lines and self._parts:
-            self._parts.append(lines[0])
+        if lines and self._held:
+            self._unfinished.write(lines[0])
             lines[0] = self.flush()
         if rest:
-            self._hold(rest)
+            self._held += self._unfinished.write(rest)
         return lines
-
-    def _hold(self, part: bytes) -> None:
-        self._held += len(part)
-        if self._parts and isinstance(last := self._parts[-1], bytearray):
-            last.extend(part)
-        else:
-            self._parts.append(bytearray(part) if self._held > _LONG_LINE else part)
 
     def flush(self) -> bytes:
         """Take the unfinished line."""
-        line = b"".join(self._parts)
-        self._parts.clear()
-        self._held = 0
+        line, self._unfinished, self._held = self._unfinished.getvalue(), BytesIO(), 0
         return line
