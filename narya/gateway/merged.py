@@ -122,6 +122,11 @@ class MergedView(View):
         for server in self.servers():
             if item := self._registry.shelf(server).by_listed_name.get(name):
                 return item.server, item.tool.name
+        # A denied tool is on no shelf, but the attempt to call it has to be recorded.
+        for server in self.servers():
+            for tool in filter(server.config.denies, server.snapshot.tools):
+                if listed_name(server.name, tool) == name:
+                    return server.name, tool
         raise NaryaError(Problem.UNKNOWN_TOOL, f'There is no tool "{name}". Look for one with {FIND_TOOLS}.')
 
     def _listed(self) -> Container[str]:

@@ -68,6 +68,7 @@ async def check_fronts(merged, single):
         indirectly = {"server": "s", "tool": tool, "arguments": {}}
         for front, name, arguments in (
             (merged, f"s__{tool}", {}),
+            (merged, listed_name("s", tool), {}),
             (merged, "call_tool", indirectly),
             (merged, "call_read_only_tool", indirectly),
             (single, tool, {}),
@@ -75,7 +76,6 @@ async def check_fronts(merged, single):
             is_error, text = await front.call(name, arguments)
             assert is_error
             assert "rules deny" in text
-        assert (await merged.call(listed_name("s", tool), {}))[0]
     for tool in PERMITTED:
         assert not (await merged.call(listed_name("s", tool), {}))[0]
         assert not (await single.call(tool, {}))[0]
