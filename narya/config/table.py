@@ -1,5 +1,6 @@
 """Reading one table of the config, with a plain message for each mistake in it."""
 
+import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from os import PathLike, fspath
@@ -11,6 +12,7 @@ Reader: TypeAlias = Callable[[Any], Any]
 """Checks and converts one value. Raises `ValueError` with what was expected."""
 
 _LONGEST_TIME = 365 * 24 * 3600
+_NUMBER = re.compile(r"[0-9]{1,18}(\.[0-9]{1,18})?")
 
 
 def read_table(
@@ -35,7 +37,15 @@ def subtable(value: Any) -> Mapping[str, Any]:
     return value
 
 
+def _unquoted(value: Any) -> Any:
+    """People put quotes around a number, too."""
+    if isinstance(value, str) and (number := _NUMBER.fullmatch(value)):
+        return Decimal(value) if number[1] else int(value)
+    return value
+
+
 def seconds(value: Any) -> float:
+    value = _unquoted(value)
     is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
     # Through Decimal, a whole number too big for a float becomes infinity instead of raising.
     if not is_number or not 0 < float(Decimal(value)) <= _LONGEST_TIME:
@@ -45,6 +55,7 @@ def seconds(value: Any) -> float:
 
 def whole_number(smallest: int) -> Reader:
     def read(value: Any) -> int:
+        value = _unquoted(value)
         if type(value) is not int or value < smallest:
             raise ValueError(f"expected a whole number of at least {smallest}")
         return value

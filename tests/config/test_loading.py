@@ -66,7 +66,7 @@ def test_what_cannot_be_parsed_is_fatal_with_its_file_and_line(load, content):
         load(content)
 
 
-@pytest.mark.parametrize("bad", ["0", "-1", '"2"', "true", "nan", "inf", "1e-999", "1" + "0" * 400])
+@pytest.mark.parametrize("bad", ["0", "-1", '"2s"', "true", "nan", "inf", "1e-999", "1" + "0" * 400])
 def test_a_bad_host_value_is_a_diagnostic_and_the_default_applies(load, bad):
     config = load(f"[host]\nping_timeout = {bad}\n[servers.s]\ncommand = 'x'")
     assert config.servers["s"].timing.ping_timeout == 2
@@ -167,3 +167,18 @@ def test_no_mapping_crashes_the_reader(home, declared):
     assert sum("is not started" in line for line in config.diagnostics) == unusable
     assert list(config.servers) == sorted(config.servers)
     assert config.budget >= 3000
+
+
+def test_a_number_may_be_in_quotes(home):
+    declared = {
+        "catalogue": {"budget": "5000"},
+        "servers": {"s": {"command": "true", "ping_timeout": "0.5", "call_timeout": "60"}},
+    }
+    config = load_config(Home(home), {}, Secrets(), declared)
+    timing = config.servers["s"].timing
+    assert (config.budget, timing.ping_timeout, timing.call_timeout, config.diagnostics) == (
+        5000,
+        0.5,
+        60,
+        (),
+    )
