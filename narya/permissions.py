@@ -13,10 +13,9 @@ from narya.errors import NaryaError, Problem
 from narya.events import EventLog
 from narya.model import EventType, JsonObject, Permission
 from narya.tasks import Tasks
-from narya.wire.codec import Raw, is_object
+from narya.wire.codec import NULL, Raw, is_object
 
 ASK_SECONDS = 120
-_NULL = Raw(b"null")
 
 Decision = Literal["allow", "deny"]
 
@@ -30,8 +29,8 @@ def arguments_to_show(params: Mapping[str, Any]) -> Raw:
 
     if others := params.keys() - {"name", "arguments"}:
         raise ValueError(f'it has "{min(others)[:100]}" beside its arguments')
-    arguments: Raw = params.get("arguments", _NULL)
-    if arguments == _NULL:
+    arguments: Raw = params.get("arguments", NULL)
+    if arguments == NULL:
         return Raw(b"{}")
     if not is_object(arguments):
         raise ValueError("its arguments are not an object")

@@ -31,11 +31,16 @@ def explaining_switched_off(home: Home, name: str | None) -> Iterator[None]:
     try:
         yield
     except NaryaError as error:
-        entry = declared_servers(home).get(name) if name and error.problem is Problem.UNKNOWN_SERVER else None
-        if isinstance(entry, dict) and entry.get("enabled") is False:
+        if name and error.problem is Problem.UNKNOWN_SERVER and _is_switched_off(home, name):
             message = f'"{name}" is switched off. To use it, take `enabled = false` out of {home.config}.'
             raise NaryaError(Problem.UNKNOWN_SERVER, message) from error
         raise
+
+
+def _is_switched_off(home: Home, name: str) -> bool:
+    from narya.config.loading import is_disabled
+
+    return is_disabled(declared_servers(home).get(name))
 
 
 def complete_server(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:

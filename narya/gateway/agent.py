@@ -18,13 +18,12 @@ from narya.gateway.router import route
 from narya.gateway.view import View
 from narya.text import one_line
 from narya.wire import protocol
-from narya.wire.codec import Fields, MalformedError, Message, Raw, RequestId, decode, decode_fields
+from narya.wire.codec import NULL, Fields, MalformedError, Message, RequestId, decode, decode_fields
 
 if TYPE_CHECKING:
     from narya.gateway.gateway import Gateway
 
 _NAME_LENGTH = 80
-_NULL = Raw(b"null")
 _INTERNAL_ERROR = {"code": protocol.INTERNAL_ERROR, "message": "Narya failed. The cause is in its host.log."}
 
 
@@ -151,12 +150,12 @@ class Agent:
             self, request_id, method, params, self.abilities, send
         )
         try:
-            if (meta := params.pop("_meta", None)) and meta != _NULL:
+            if (meta := params.pop("_meta", None)) and meta != NULL:
                 exchange.meta = decode_fields(meta)
                 if protocol.META_REVISION in exchange.meta and method != "initialize":
                     exchange.abilities = eras.modern_abilities(exchange.meta)
                     if not self._is_introduced:
-                        self.introduce(decode(exchange.meta.get(protocol.META_CLIENT) or _NULL))
+                        self.introduce(decode(exchange.meta.get(protocol.META_CLIENT) or NULL))
             route(exchange)
         except Exception as error:
             self._on_error(exchange, error)

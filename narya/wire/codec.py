@@ -17,6 +17,7 @@ from msgspec import Raw as Raw
 
 from narya import limits
 from narya.wire import lenient
+from narya.wire.lenient import NULL as NULL
 
 Fields: TypeAlias = dict[str, Raw]
 """A JSON object that is decoded one level deep."""

@@ -16,7 +16,7 @@ from msgspec import Raw
 
 T = TypeVar("T")
 
-_NULL = Raw(b"null")
+NULL = Raw(b"null")
 # Empty arrays, which are harmless inside a string, and cannot merge with a neighbour outside one.
 _NUMBERS = {name: b"[".ljust(len(name) - 1) + b"]" for name in (b"NaN", b"-Infinity", b"Infinity")}
 _SURROGATES = {b"\\ud": b"\\ue", b"\\uD": b"\\ue"}
@@ -25,11 +25,11 @@ _OBJECTS_AS_ARRAYS = bytes.maketrans(b"{:}", b"[,]")
 
 class Envelope(msgspec.Struct, gc=False):
     jsonrpc: str
-    id: Raw = _NULL
-    method: Raw = _NULL
-    params: Raw = _NULL
+    id: Raw = NULL
+    method: Raw = NULL
+    params: Raw = NULL
     result: Raw = Raw()
-    error: Raw = _NULL
+    error: Raw = NULL
 
 
 _validate = msgspec.json.Decoder(Raw).decode
