@@ -18,10 +18,9 @@ def save_call(db: sqlite3.Connection, call_id: str, status: CallStatus, outcome:
 async def load_call(store: Store, call_id: str) -> tuple[CallStatus, bytes | None] | None:
     def load(db: sqlite3.Connection) -> tuple[CallStatus, bytes | None] | None:
         query = "SELECT status, outcome FROM tool_calls WHERE id = ?"
-        rows = db.execute(query, (call_id,)).fetchall()
-        return next(
-            ((CallStatus(status), outcome and checked_object(outcome)) for status, outcome in rows), None
-        )
+        for status, outcome in db.execute(query, (call_id,)).fetchall():
+            return CallStatus(status), outcome and checked_object(outcome)
+        return None
 
     return await store.read(load)
 

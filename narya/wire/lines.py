@@ -27,24 +27,24 @@ class LineSplitter:
         self._limit = limit
         # It grows as one block, which the system gets back, and gives up its bytes without a copy.
         self._unfinished = BytesIO()
-        self._held = 0
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """The lines that `chunk` completes. A chunk is never itself over the limit."""
         # `partition` is a memchr, and far quicker than `split` over a long line.
         first, newline, others = chunk.partition(b"\n")
         lines = [first, *others.split(b"\n")] if newline else [first]
-        if self._held + len(lines[0]) > self._limit:
+        held = self._unfinished.tell()
+        if held + len(lines[0]) > self._limit:
             raise LineTooLongError
         rest = lines.pop()
-        if lines and self._held:
+        if lines and held:
             self._unfinished.write(lines[0])
             lines[0] = self.flush()
         if rest:
-            self._held += self._unfinished.write(rest)
+            self._unfinished.write(rest)
         return lines
 
     def flush(self) -> bytes:
         """Take the unfinished line."""
-        line, self._unfinished, self._held = self._unfinished.getvalue(), BytesIO(), 0
+        line, self._unfinished = self._unfinished.getvalue(), BytesIO()
         return line
