@@ -36,6 +36,11 @@ def test_a_config_past_a_limit_stops_the_start_and_an_import(home, scratch, case
     assert limit in refusal_by(home, "start")
 
 
+def test_a_config_one_byte_past_4_mib_stops_the_start(home):
+    (home / "config.toml").write_text("#" * ((4 << 20) + 1))
+    assert " 4 MiB" in refusal_by(home, "start")
+
+
 def test_a_config_past_a_limit_leaves_a_running_host_as_it_was(home):
     with capped_host(home, {"s": sample_server()}) as client:
         for limit, text in TOML.values():
