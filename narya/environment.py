@@ -1,7 +1,8 @@
-"""Which environment variables pass to a background host, and from a host to its servers."""
+"""Which environment variables pass to a background host, and from a host or a caller to a server."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fnmatch import translate
 
 _OF_THE_SESSION = """
@@ -10,10 +11,14 @@ _OF_THE_SESSION = """
 """
 
 _NEEDED_TO_WORK = """
-    PATH SHELL TERM
+    SHELL TERM
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy
     SSL_CERT_FILE SSL_CERT_DIR NIX_SSL_CERT_FILE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
     AWS_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT
+"""
+
+_CHOOSING_A_TOOLCHAIN = """
+    PATH CLAUDE_PROJECT_DIR
     JAVA_HOME DOTNET_ROOT GOPATH GOROOT CARGO_HOME RUSTUP_HOME PYENV_ROOT NVM_DIR VOLTA_HOME ASDF_DATA_DIR
 """
 
@@ -27,6 +32,18 @@ _CHOOSING_AN_ACCOUNT = """
     GH_HOST GH_CONFIG_DIR GIT_CONFIG_GLOBAL GNUPGHOME
 """
 
+# These differ from one terminal, or one run of an agent, to the next, and say nothing about a server's work.
+_OF_ONE_TERMINAL = """
+    _ PWD OLDPWD SHLVL PS[0-4] PROMPT* HIST* COLUMNS LINES TTY GPG_TTY TERM* COLOR* *_COLOR LS_COLORS WINDOW*
+    TMUX* STY ZELLIJ* ITERM_* KITTY_* WEZTERM_* ALACRITTY_* GHOSTTY_* KONSOLE_* GNOME_TERMINAL_* VTE_*
+    VSCODE_* GIT_ASKPASS SSH_TTY SSH_CLIENT SSH_CONNECTION XDG_SESSION_* XDG_VTNR XDG_ACTIVATION_TOKEN XPC_*
+    DESKTOP_STARTUP_ID INVOCATION_ID JOURNAL_STREAM SECURITYSESSIONID SHELL_SESSION_ID *_PID *_SESSION_ID
+    STARSHIP_* ATUIN_* P9K_* _P9K_* DIRENV_* __MISE_* FNM_MULTISHELL_PATH WSL_INTEROP
+    WT_* WARP_* AGENT CLAUDECODE CLAUDE_CODE_* CODEX_* OPENCODE OPENCODE_* GEMINI_CLI* CURSOR_*
+"""
+# Codex puts a new folder of its own helpers on PATH for each run.
+_FOLDER_OF_ONE_RUN = "/tmp/arg0/"
+
 
 def matching(environment: Mapping[str, str], *patterns: str) -> dict[str, str]:
     wanted = re.compile("|".join(map(translate, patterns)))
@@ -38,6 +55,27 @@ def session_environment(environment: Mapping[str, str]) -> dict[str, str]:
     return matching(environment, *_OF_THE_SESSION.split())
 
 
-def common_environment(host: Mapping[str, str]) -> dict[str, str]:
-    """What every server gets. It gets the host's other variables only by naming them."""
-    return matching(host, *(_OF_THE_SESSION + _NEEDED_TO_WORK + _CHOOSING_AN_ACCOUNT).split())
+def common_environment(host: Mapping[str, str], caller: Mapping[str, str] = {}) -> dict[str, str]:
+    """What every server gets. It gets other variables only by naming them."""
+    chosen = (_CHOOSING_A_TOOLCHAIN + _CHOOSING_AN_ACCOUNT).split()
+    return matching(host, *(_OF_THE_SESSION + _NEEDED_TO_WORK).split(), *chosen) | matching(caller, *chosen)
+
+
+def inherited_environment(
+    host: Mapping[str, str], caller: Mapping[str, str], globs: Sequence[str]
+) -> dict[str, str]:
+    """What `inherit_env` asks for. A glob takes none of the caller's terminal, or nobody could share."""
+    callers = matching(caller, *globs)
+    for name in matching(callers, *_OF_ONE_TERMINAL.split()).keys() - globs:
+        del callers[name]
+    inherited = matching(host, *globs) | callers
+    inherited.pop("PATH", None)  # Every server has it already.
+    return inherited
+
+
+def comparable(environment: Mapping[str, str]) -> dict[str, object]:
+    """Equal for two environments whose PATHs find the same programs, as those of two terminals do."""
+    # Version managers give each terminal a link of its own to the same folder.
+    folders = map(os.path.realpath, environment.get("PATH", "").split(os.pathsep))
+    lasting = [each for each in folders if _FOLDER_OF_ONE_RUN not in each and os.path.isdir(each)]  # noqa: PTH112
+    return {**environment, "PATH": list(dict.fromkeys(lasting))}

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 import trio
 
 from narya.calls.callers import Abilities, Caller, Question, Recipient
-from narya.config.types import matches
 from narya.errors import NaryaError, Problem
 from narya.model import EventType
 from narya.permissions import Ask, arguments_to_show
@@ -87,7 +86,7 @@ class Call:
 
     def start(self) -> None:
         self._began = trio.current_time()
-        if self.method == "tools/call" and matches(self.label, self.server.config.ask):
+        if self.method == "tools/call" and self.server.config.asks(self.label):
             try:
                 arguments = arguments_to_show(self._params)
             except ValueError as cause:
@@ -156,7 +155,7 @@ class Call:
             if self.check:
                 self.check()
             config = self.server.config
-            if matches(self.label, config.ask) and not self.was_sent and self._asked_about != config.target:
+            if config.asks(self.label) and not self.was_sent and self._asked_about != config.target:
                 raise self._not_approved("the config changed while it waited. Call it again")
         abilities, meta = self._abilities, self._meta
         self.is_modern = session.connection.is_modern

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from attrs import define, field, frozen
@@ -25,13 +24,7 @@ class Caller:
     calls: set["Call"] = field(factory=set)
 
     def may_use(self, server: ServerConfig) -> bool:
-        if (server.only_in is None and not server.not_in) or not self.is_agent:
-            return True
-        if self.directory is None:
-            return False
-        is_in = Path(self.directory).is_relative_to
-        is_offered = server.only_in is None or any(map(is_in, server.only_in))
-        return is_offered and not any(map(is_in, server.not_in))
+        return not self.is_agent or server.offers_in(self.directory)
 
 
 @frozen

@@ -8,10 +8,10 @@ from typing import Any, cast
 from attrs import frozen
 
 from narya import model
-from narya.catalogue.names import listed_name
-from narya.config.types import matches
+from narya.config.rules import any_names
 from narya.toolservers.tools import Tool
 from narya.wire.codec import Raw, decode, encode
+from narya.wire.names import listed_name
 from narya.wire.protocol import as_object
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
@@ -66,7 +66,7 @@ class Shelf:
         def item(tool: Tool) -> Item:
             name = listed_name(server, tool.name)
             definition = _as_a_model_sees_it(_for_a_merged_list(tool.definition) | {"name": name})
-            pinned = matches(tool.name, pin)
+            pinned = any_names(pin, server, tool.name)
             return Item(server, tool, name, Raw(definition), characters(definition) + 1, pinned)
 
         return cls(server, tools, [item(tool) for tool in tools.values()])

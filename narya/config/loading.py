@@ -14,7 +14,7 @@ from typing import Any
 from dotenv.parser import parse_stream
 
 from narya import limits
-from narya.config.servers import TIMING_READERS, read_server
+from narya.config.servers import TIMING_READERS, mistake_in, read_server
 from narya.config.table import read_table, seconds, subtable, whole_number
 from narya.config.types import (
     DEFAULT_BUDGET,
@@ -79,6 +79,8 @@ def load_config(
         f'config: server "{server.name}" is not started: {server.target.reason}'
         for server in servers
         if isinstance(server.target, Unusable)
+        # A variable that the host lacks may come from each caller.
+        and (server.scope == "host" or mistake_in(server.name, entries[server.name]))
     ]
     if unlisted := diagnostics[_MOST_DIAGNOSTICS:]:
         diagnostics[_MOST_DIAGNOSTICS:] = [f"config: {len(unlisted):,} more mistakes are not listed"]
@@ -103,6 +105,8 @@ def read_text(path: Path, most_bytes: int = limits.CONFIG_BYTES) -> str:
             raise unreadable(path, f"it is over the limit of {most_bytes >> 20} MiB")
         return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except FileNotFoundError:
+        if path.is_symlink():
+            raise unreadable(path, f"it is a link to {path.readlink()}, which does not exist") from None
         return ""
     except OSError as error:
         raise unreadable(path, str(error.strerror)) from error

@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 
 from attrs import evolve
 
+from narya.config.oauth import OAuth
 from narya.config.table import Reader, choice, list_of, read_table, subtable, table_of, text
-from narya.config.types import OAuth, Remote
+from narya.config.types import Remote
 from narya.masking import is_secret_name
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")

@@ -5,16 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from attrs import fields_dict
+from attrs import field, fields_dict, frozen
 
 from narya.config.remote import remote_readers, with_sign_in
-from narya.config.table import Reader, choice, flag, list_of, read_table, seconds, table_of, text
-from narya.config.types import REMOTE_PING_INTERVAL, Command, Remote, ServerConfig, Timing, Unusable
+from narya.config.rules import Rules
+from narya.config.table import Reader, choice, flag, list_of, read_table, seconds, subtable, table_of, text
+from narya.config.types import REMOTE_PING_INTERVAL, Command, Remote, ServerConfig, Target, Timing, Unusable
 from narya.config.variables import Variables
 from narya.masking import Secrets
 
 TIMING_READERS: dict[str, Reader] = dict.fromkeys(fields_dict(Timing), seconds)
 
+_TARGET_KEYS = {*fields_dict(Command), *fields_dict(Remote)}
 _NAME_LENGTH = 128
 _MOST_MISTAKES = 20
 
@@ -25,15 +27,41 @@ def read_server(name: str, entry: Any, host: Mapping[str, float], variables: Var
         check_name(name)
         if not isinstance(entry, Mapping):
             raise ValueError("expected a table with a command or a url")
-        values, mistakes = read_table(entry, _readers(variables))
-        if mistakes:
-            raise ValueError("; ".join(mistakes[:_MOST_MISTAKES]))
-        target = _target(values)
+        written = {key: value for key, value in entry.items() if key in _TARGET_KEYS}
+        values = _read({key: entry[key] for key in entry if key not in written}, variables)
     except ValueError as error:
         return ServerConfig(name=name, target=Unusable(str(error)))
-    defaults = {"ping_interval": REMOTE_PING_INTERVAL} if isinstance(target, Remote) else {}
-    timing = Timing(**{**defaults, **host, **_part(values, Timing)})
-    return ServerConfig(name=name, target=target, timing=timing, **_part(values, ServerConfig))
+    template = _Template(written, variables.saved_for(repr(written)), variables)
+    defaults = {"ping_interval": REMOTE_PING_INTERVAL} if "url" in written else {}
+    return ServerConfig(
+        name=name,
+        target=template.fill_in({}, {}),
+        template=template,
+        timing=Timing(**{**defaults, **host, **_part(values, Timing)}),
+        rules=Rules(**_part(values, Rules)),
+        **_part(values, ServerConfig),
+    )
+
+
+@frozen
+class _Template:
+    written: Mapping[str, Any]
+    # The values in .env that it refers to, so that it differs from one that was read before they changed.
+    saved: Mapping[str, str]
+    variables: Variables = field(eq=False)
+
+    def fill_in(self, environment: Mapping[str, str], entry_environment: Mapping[str, str | None]) -> Target:
+        written, env = self.written, self.written.get("env", {})
+        if entry_environment and "command" in written and isinstance(env, Mapping):
+            literal = {
+                name: value and value.replace("${", "$${") for name, value in entry_environment.items()
+            }
+            env = {name: value for name, value in {**env, **literal}.items() if value is not None}
+            written = {**written, "env": env}
+        try:
+            return _target(_read(written, self.variables.with_caller(environment)))
+        except ValueError as error:
+            return Unusable(str(error))
 
 
 def mistake_in(name: str, entry: Mapping[str, Any]) -> str | None:
@@ -54,11 +82,15 @@ def check_name(name: str) -> None:
         raise ValueError(f'a server\'s name is 1 to {_NAME_LENGTH} printable characters, with no "/"')
 
 
-def _readers(variables: Variables) -> dict[str, Reader]:
+def _read(table: Mapping[str, Any], variables: Variables) -> dict[str, Any]:
     def expanded(value: Any) -> str:
         return text(variables.expand(text(value)))
 
-    return {
+    rules = {
+        **dict.fromkeys(("only_in", "not_in"), list_of(lambda value: _folder(expanded(value)))),
+        **dict.fromkeys(("allow", "deny", "ask"), list_of(text)),
+    }
+    readers = {
         "command": expanded,
         "args": list_of(expanded),
         "env": table_of(_variable_name, expanded),
@@ -66,11 +98,20 @@ def _readers(variables: Variables) -> dict[str, Reader]:
         "cwd": expanded,
         **remote_readers(expanded),
         "scope": choice("host", "directory", "client"),
-        **dict.fromkeys(("only_in", "not_in"), list_of(lambda value: _folder(expanded(value)))),
-        **dict.fromkeys(("pin", "allow", "deny", "ask"), list_of(text)),
+        "pin": list_of(text),
+        **rules,
+        "imported": lambda value: Rules(**_read_all(subtable(value), rules)),
         "enabled": flag,
         **TIMING_READERS,
     }
+    return _read_all(table, readers)
+
+
+def _read_all(table: Mapping[str, Any], readers: Mapping[str, Reader]) -> dict[str, Any]:
+    values, mistakes = read_table(table, readers)
+    if mistakes:
+        raise ValueError("; ".join(mistakes[:_MOST_MISTAKES]))
+    return values
 
 
 def _part(values: Mapping[str, Any], cls: type) -> dict[str, Any]:

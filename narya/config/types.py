@@ -1,11 +1,13 @@
 """A config, once it has been checked and its variables have been filled in."""
 
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol, TypeAlias
 
 from attrs import field, frozen
+
+from narya.config.oauth import OAuth
+from narya.config.rules import Rules, any_names
 
 DEFAULT_BUDGET = 20_000
 SMALLEST_BUDGET = 3_000
@@ -32,19 +34,8 @@ class Command:
     args: tuple[str, ...] = ()
     env: Mapping[str, str] = field(factory=dict, repr=False)
     inherit_env: tuple[str, ...] = ()
-    # None for the user's home folder, or for the directory that an extra instance serves.
+    # None for the user's home folder, or for the directory that an instance serves.
     cwd: str | None = None
-
-
-@frozen(kw_only=True)
-class OAuth:
-    client_id: str | None = None
-    client_secret: str | None = field(default=None, repr=False)
-    client_metadata_url: str | None = None
-    grant: Literal["client_credentials"] | None = None
-    issuer: str | None = None
-    redirect_uri: str | None = None
-    scopes: tuple[str, ...] | None = None
 
 
 @frozen(kw_only=True)
@@ -65,26 +56,37 @@ class Unusable:
     reason: str
 
 
+Target: TypeAlias = Command | Remote | Unusable
+
+
+class Template(Protocol):
+    """An entry's command or address, before its variables are filled in."""
+
+    def fill_in(self, environment: Mapping[str, str], entry_environment: Mapping[str, str | None]) -> Target:
+        """The target for a caller with this environment, whose own entry has this `env`."""
+
+
 @frozen(kw_only=True)
 class ServerConfig:
     name: str
-    target: Command | Remote | Unusable
+    # With the host's own variables.
+    target: Target
+    template: Template | None = field(default=None, repr=False)
     timing: Timing = Timing()
     scope: Literal["host", "directory", "client"] = "host"
-    only_in: tuple[Path, ...] | None = None
-    not_in: tuple[Path, ...] = ()
     pin: tuple[str, ...] = ()
-    allow: tuple[str, ...] | None = None
-    deny: tuple[str, ...] = ()
-    ask: tuple[str, ...] = ()
+    rules: Rules = field(factory=Rules)
+    # Copies of agents' own rules, which do not bind `narya mcp NAME`.
+    imported: Rules = field(factory=Rules)
 
-    def denies(self, tool: str) -> bool:
-        return matches(tool, self.deny) or (self.allow is not None and not matches(tool, self.allow))
+    def denies(self, tool: str, *, with_imported: bool = True) -> bool:
+        return self.rules.denies(self.name, tool) or (with_imported and self.imported.denies(self.name, tool))
 
+    def asks(self, tool: str, *, with_imported: bool = True) -> bool:
+        return any_names(self.rules.ask + (self.imported.ask if with_imported else ()), self.name, tool)
 
-def matches(tool: str, globs: tuple[str, ...]) -> bool:
-    """A tool's own name matches it too, even if it has a character that is special in a glob."""
-    return bool(globs) and any(tool == glob or fnmatchcase(tool, glob) for glob in globs)
+    def offers_in(self, directory: str | None, *, with_imported: bool = True) -> bool:
+        return self.rules.offers_in(directory) and (not with_imported or self.imported.offers_in(directory))
 
 
 @frozen(kw_only=True)

@@ -10,12 +10,19 @@ _BODY = re.compile(r"(?P<name>[A-Za-z_]\w*)(?::-(?P<default>.*))?", re.DOTALL)
 
 
 class Variables:
-    """Values from .env, then from the host's environment."""
+    """Values from .env, then from a caller's environment, then from the host's."""
 
     def __init__(self, saved: Mapping[str, str], environment: Mapping[str, str], secrets: Secrets) -> None:
-        self._saved = saved
-        self._values = {**environment, **saved}
-        self._secrets = secrets
+        self._saved, self._environment, self._secrets = saved, environment, secrets
+
+    def with_caller(self, environment: Mapping[str, str]) -> "Variables":
+        if not environment:
+            return self
+        return Variables(self._saved, {**self._environment, **environment}, self._secrets)
+
+    def saved_for(self, text: str) -> dict[str, str]:
+        """The values in .env that a text may refer to."""
+        return {name: self._saved[name] for name in re.findall(r"\$\{(\w+)", text) if name in self._saved}
 
     def expand(self, text: str) -> str:
         """Raises `ValueError` for a variable with no value. `$${` is a literal `${`."""
@@ -24,7 +31,7 @@ class Variables:
         return _REFERENCE.sub(self._value, text[:end]) + text[end:].replace("$${", "${")
 
     def value_of(self, name: str) -> str | None:
-        return self._values.get(name)
+        return self._saved.get(name, self._environment.get(name))
 
     def _value(self, reference: re.Match[str]) -> str:
         if reference["escaped"]:

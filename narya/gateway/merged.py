@@ -9,7 +9,6 @@ from narya.calls.path import CallPath
 from narya.catalogue.budget import Catalogue
 from narya.catalogue.finding import find_tools
 from narya.catalogue.fixed import CALL_READ_ONLY_TOOL, CALL_TOOL, FIND_TOOLS
-from narya.catalogue.names import listed_name, split_plain_name
 from narya.catalogue.registry import Registry
 from narya.errors import NaryaError, Problem
 from narya.gateway import own_tools, uris
@@ -22,6 +21,7 @@ from narya.text import shorten
 from narya.toolservers.supervisor import Supervisor
 from narya.wire import protocol
 from narya.wire.codec import Fields, Raw, decode
+from narya.wire.names import listed_name, split_plain_name
 
 CAPABILITIES: Mapping[str, Mapping[str, bool]] = {
     "tools": {"listChanged": True},

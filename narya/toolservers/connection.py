@@ -53,6 +53,9 @@ class Observer(Protocol):
 
     def on_closed(self, fault: Fault) -> None: ...
 
+    def on_error_without_id(self, reply: Message) -> None:
+        """The server could not read one of our requests, and does not say which."""
+
     def on_message(self, message: Message, related: Receiver | None) -> None:
         """A request or notification from the server. `related` is the request whose stream it came on."""
 
@@ -97,6 +100,8 @@ class Connection:
         self._pending: dict[int, Receiver] = {}
         # Not from 1, so that a reply from some other exchange, which a server logs, matches none of ours.
         self._last_id = randrange(1 << 20, 1 << 30)
+        # The last id at the time of a notification or an answer that the server may not have read yet.
+        self._posted_after: int | None = None
 
     @property
     def is_modern(self) -> bool:
@@ -152,6 +157,7 @@ class Connection:
     def post(self, message: bytes) -> None:
         """Send a notification or a reply. If the server is gone, there is nobody left to tell."""
         if not self.fault:
+            self._posted_after = self._last_id
             with suppress(NotRun):
                 self.transport.send(message)
 
@@ -171,7 +177,14 @@ class Connection:
             if self.observer:
                 self.observer.on_alive()
             if receiver := self._pending.pop(_as_ours(message.id), None):
+                if self._posted_after is not None and _as_ours(message.id) > self._posted_after:
+                    self._posted_after = None
                 receiver.on_reply(message)
+            elif message.id is None and message.error and self.observer:
+                # Some servers answer a notification that they do not know with such an error too.
+                if self._posted_after is None:
+                    self.observer.on_error_without_id(message)
+                self._posted_after = None
             return
         try:
             self._on_notice_or_request(message, related_id)

@@ -13,6 +13,7 @@ from narya.model import TransportKind
 from narya.toolservers.connection import Connection, Transport
 from narya.toolservers.faults import AuthorizationNeeded, Exited, Fault, Rejected, Throttled
 from narya.toolservers.handshake import WrongOpening, shake_hands
+from narya.toolservers.launch import Launch
 from narya.toolservers.session import Session
 from narya.toolservers.signin.window import SignIn
 from narya.toolservers.stdio import StdioTransport
@@ -32,18 +33,11 @@ class Dialer:
     """Remembers the route that worked, until it fails."""
 
     def __init__(
-        self,
-        target: Command | Remote,
-        timeout: float,
-        host: Surroundings,
-        log: LogFile,
-        sign_in: SignIn | None = None,
-        root: str | None = None,
+        self, launch: Launch, timeout: float, host: Surroundings, log: LogFile, sign_in: SignIn | None = None
     ) -> None:
-        if root and isinstance(target, Command) and target.cwd is None:
-            target = evolve(target, cwd=root)
-        # A desktop app starts in /, which is no project, and must not be given to a server as one.
-        self._sign_in, self._root = sign_in, None if root == "/" else root
+        target = launch.target
+        assert isinstance(target, Command | Remote)
+        self._sign_in, self._common, self.roots = sign_in, launch.common_environment, launch.roots
         self._target, self.timeout, self._host, self._log = target, timeout, host, log
         transport = "stdio" if isinstance(target, Command) else target.transport or "http"
         self._first_route = self.route = Route(transport, older_first=transport == "sse")
@@ -88,10 +82,10 @@ class Dialer:
         self.route = self._first_route
         step = "the handshake"
         with trio.move_on_at(deadline):
-            capabilities = {**_RELAYED, "roots": {}} if self._root else _RELAYED
+            capabilities = {**_RELAYED, "roots": {"listChanged": True}} if self.roots else _RELAYED
             profile = await shake_hands(connection, capabilities, route.older_first)
             session = Session(
-                connection, profile, self._root, lambda line: self._log.write(f"[narya] {line}\n"), nursery
+                connection, profile, self.roots, lambda line: self._log.write(f"[narya] {line}\n"), nursery
             )
             step = "tools/list"
             await session.start()
@@ -116,7 +110,7 @@ class Dialer:
 
     async def _transport(self, route: Route) -> Transport:
         if isinstance(self._target, Command):
-            return StdioTransport(self._target, self._host, self._log)
+            return StdioTransport(self._target, self._common, self._host, self._log)
         http = await load("narya.toolservers.http")
         authorizer = await self._sign_in.authorizer() if self._sign_in else None
         transport: Transport = http.HttpTransport(self._target, route.transport, self._log, authorizer)

@@ -5,7 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
@@ -13,7 +13,6 @@ from pathlib import Path
 import trio
 
 from narya.config.types import Command
-from narya.environment import common_environment, matching
 from narya.toolservers.faults import NotRun
 from narya.toolservers.reaper_process import MARK_VARIABLE
 from narya.toolservers.surroundings import Surroundings
@@ -27,15 +26,16 @@ _ENV_INTERPRETER = re.compile(rb"#![ \t]*\S*/env(?:[ \t]+(?:-\S+|\w+=\S*))*[ \t]
 
 
 @asynccontextmanager
-async def open_server_process(command: Command, host: Surroundings) -> AsyncIterator[trio.Process]:
+async def open_server_process(
+    command: Command, common: Mapping[str, str], host: Surroundings
+) -> AsyncIterator[trio.Process]:
     """Raises `NotRun` if it cannot start. On the way out: close stdin, TERM the group, KILL the group."""
     user_home = host.environment.get("HOME") or str(Path.home())
 
     def expand(text: str) -> str:
         return user_home + text[1:] if text == "~" or text.startswith("~/") else text
 
-    common = common_environment(host.environment)
-    own = {**matching(host.environment, *command.inherit_env), **command.env}
+    own = command.env
     host.secrets.add_named(own)
     for text in (*common.values(), *command.args, *map("=".join, pairwise(command.args))):
         host.secrets.add_embedded(text)

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 import trio
 
 from narya.toolservers.connection import Answer, Connection, Receiver
 from narya.toolservers.faults import Fault
 from narya.toolservers.handshake import Profile
+from narya.toolservers.launch import Roots
 from narya.toolservers.listening import Listening
 from narya.toolservers.tools import Tool, list_tools
 from narya.wire import protocol
@@ -29,12 +29,12 @@ class Session:
         self,
         connection: Connection,
         profile: Profile,
-        root: str | None,
+        roots: Roots,
         log: Callable[[str], None],
         nursery: trio.Nursery,
     ) -> None:
         self.connection, self.profile = connection, profile
-        self.roots = {"roots": [{"uri": Path(root).as_uri(), "name": Path(root).name}]} if root else None
+        self.roots = {"roots": roots} if roots else None
         self.tools: Mapping[str, Tool] = {}
         # How many times the server has said that each list changed.
         self.changes = Counter[str]()
@@ -77,6 +77,15 @@ class Session:
                 await self._roots_given.wait()
             if self._roots_given.is_set():
                 await trio.sleep(_TIME_TO_APPLY_ROOTS)
+
+    @property
+    def was_asked_for_roots(self) -> bool:
+        return self._roots_given.is_set()
+
+    def change_roots(self, roots: Roots) -> None:
+        self.roots = {"roots": roots}
+        if not self.connection.is_modern:
+            self.connection.post(protocol.notification("notifications/roots/list_changed", {}))
 
     def ask_for_logs(self, level: str) -> None:
         """An older server has one level for all its callers, so it is only ever lowered, and we filter."""

@@ -36,9 +36,9 @@ _TRAILER = re.compile(
 class StdioTransport:
     kind: TransportKind = "stdio"
 
-    def __init__(self, command: Command, host: Surroundings, log: LogFile) -> None:
+    def __init__(self, command: Command, common: Mapping[str, str], host: Surroundings, log: LogFile) -> None:
         self.pid: int | None = None
-        self._command, self._host, self._log = command, host, log
+        self._command, self._common, self._host, self._log = command, common, host, log
         self._writer: Writer | None = None
         self._unsent: list[bytes] = []
         self._unread_replies = 0
@@ -69,7 +69,7 @@ class StdioTransport:
     async def run(self, connection: Connection) -> None:
         self._connection = connection
         try:
-            async with open_server_process(self._command, self._host) as process:
+            async with open_server_process(self._command, self._common, self._host) as process:
                 self.pid = process.pid
                 await self._carry(process)
         except NotRun as fault:

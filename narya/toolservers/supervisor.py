@@ -22,6 +22,7 @@ from narya.toolservers.faults import (
     StaleSession,
     Throttled,
 )
+from narya.toolservers.launch import CallerContext, launch_for
 from narya.toolservers.probe import Probe, Prober, catch_up_if_stalled
 from narya.toolservers.refusal import refusal
 from narya.toolservers.session import Session
@@ -192,6 +193,10 @@ class Supervisor:
         elif not self.traffic.pass_on(message, related, self.session.connection):
             self.log.write(f"[{message.method}] {encode(message.params).decode()}\n")
 
+    def on_error_without_id(self, reply: Message) -> None:
+        self.log.write(f"[error] {encode(reply.error).decode()}\n")
+        self.traffic.fail_only_call(reply)
+
     def _on_session(self, session: Session) -> None:
         self.session, session.connection.observer, session.on_change = session, self, self._publish
         self.subscriptions.use(session)
@@ -261,8 +266,9 @@ class Supervisor:
         target, timeout = self.config.target, self.config.timing.connect_timeout
         self._gate.use(sign_in)
         self.dialer = None
+        launch = launch_for(self.config, CallerContext(directory=self.directory), self._host.environment)
         if not isinstance(target, Unusable):
-            self.dialer = Dialer(target, timeout, self._host, self.log, sign_in, self.directory)
+            self.dialer = Dialer(launch, timeout, self._host, self.log, sign_in)
 
     def _end_attempt(self, reason: str) -> None:
         self._attempt.cancel()

@@ -151,6 +151,12 @@ class Traffic:
             connection.decline(message, several if len(askers) > 1 else "no call is waiting for it")
         return False
 
+    def fail_only_call(self, error: Message) -> None:
+        if len(self.in_flight) == 1:
+            (flight,) = self.in_flight.values()
+            self._forget(flight)
+            self.landed(flight, error)
+
     def on_probe_answered(self, sent_at: float) -> None:
         for flight in list(self._cancelled):
             if flight.sent_at <= sent_at:

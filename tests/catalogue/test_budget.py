@@ -6,10 +6,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from narya.catalogue.budget import Catalogue
-from narya.catalogue.names import listed_name
 from narya.catalogue.shelf import Shelf
 from narya.config.types import SMALLEST_BUDGET
 from narya.toolservers.tools import Tool, mend
+from narya.wire.names import listed_name
 
 
 def shelf(server, tools, pin=()):

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from narya import NaryaError
 from narya.config.loading import load_config
-from narya.config.types import Command, OAuth, Remote, Timing, Unusable
+from narya.config.oauth import OAuth
+from narya.config.types import Command, Remote, Timing, Unusable
 from narya.home import Home
 from narya.masking import Secrets
 

@@ -4,8 +4,8 @@ import pytest
 from mcp import MCPError
 
 from narya import NaryaError
-from narya.catalogue.names import listed_name
 from narya.testing import sample_server
+from narya.wire.names import listed_name
 from tests.api.raw import ask
 from tests.gateway.agents import ERAS, bridged, over_http
 from tests.records.reading import data_of

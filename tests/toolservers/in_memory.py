@@ -11,6 +11,7 @@ from narya.config.types import Command, ServerConfig, Timing
 from narya.home import Home
 from narya.masking import Secrets
 from narya.toolservers.dialer import Dialer
+from narya.toolservers.launch import Launch
 from narya.toolservers.supervisor import Supervisor
 from narya.toolservers.surroundings import Surroundings
 from narya.wire.codec import decode_messages
@@ -153,7 +154,7 @@ async def supervised(home, server, **timing):
         redirects=None,
     )
     config = ServerConfig(name="memory", target=Command(command="none"), timing=Timing(**timing))
-    dialer = MemoryDialer(config.target, config.timing.connect_timeout, host, None)
+    dialer = MemoryDialer(Launch(target=config.target), config.timing.connect_timeout, host, None)
     dialer.server, history = server, []
     supervisor = Supervisor(config, host, lambda _, after: history.append((trio.current_time(), after)))
     supervisor.dialer = dialer

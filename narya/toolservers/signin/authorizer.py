@@ -9,7 +9,7 @@ import httpx2
 import trio
 from mcp.client import oauth
 
-from narya.config.types import OAuth
+from narya.config.oauth import OAuth
 from narya.masking import basic_credentials
 from narya.toolservers.faults import (
     Declined,

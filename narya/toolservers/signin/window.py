@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import trio
 from attrs import define
 
-from narya.config.types import OAuth, Timing
+from narya.config.oauth import OAuth
+from narya.config.types import Timing
 from narya.late_imports import load
 from narya.model import SignInStatus, SignInWaiting
 from narya.tasks import keep_running
