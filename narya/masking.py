@@ -2,41 +2,26 @@
 
 import json
 import re
-from base64 import b64encode
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 from operator import eq
 from typing import Any
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
+
+from narya.secret_search import basic_credentials as basic_credentials
+from narya.secret_search import is_secret_name as is_secret_name
+from narya.secret_search import parts_of, secrets_in_arguments, secrets_in_text, secrets_in_variable
 
 MASK = "***"
 
-_SECRET_NAME = re.compile(
-    r"token|secret|passw|passphrase|credential|cookie|bearer|signature|authorization|apikey"
-    r"|(^|[_-])(key|pat|pass|auth|sig|jwt|dsn)s?$",
-    re.IGNORECASE,
-)
-_URL_PASSWORD = re.compile(r"://([^/\s:@]*):([^/\s]+)@")
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
-_ASSIGNMENT = re.compile(r"(?<![\w-])([\w-]++)(?:=|: )([^&\n]+)")
 # Masking anything shorter would garble ordinary words and numbers.
 _SHORTEST = 6
 # Tokens rotate for as long as the host runs, and the old ones stop mattering.
 _MOST_TOKENS = 4096
 # An error that quotes a long secret may have been cut short, so this much of its start gives it away.
 _TELLING_START = 64
-
-
-def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
-
-
-def basic_credentials(user: str, password: str) -> set[str]:
-    """As HTTP Basic sends them, and as OAuth does, which percent-encodes each half first."""
-    halves = [half.encode(errors="replace") for half in (user, password)]
-    encoded = [quote(half, safe="").encode() for half in halves]
-    return {b64encode(b":".join(pair)).decode() for pair in (halves, encoded)}
 
 
 class Secrets:
@@ -48,8 +33,7 @@ class Secrets:
         self._longest_first: list[str] | None = None
 
     def add(self, value: str) -> None:
-        self._values |= _spellings(value)
-        self._longest_first = None
+        self._learn(parts_of(value))
 
     def add_all(self, others: "Secrets") -> None:
         self._values |= others._values
@@ -67,19 +51,14 @@ class Secrets:
     def add_named(self, values: Mapping[str, str]) -> None:
         """Learn the values whose names say that they are secret, and the secrets inside the others."""
         for name, value in values.items():
-            if is_secret_name(name):
-                self._add_value_of(name, value)
-            else:
-                self.add_embedded(value)
+            self._learn(secrets_in_variable(name, value))
 
     def add_embedded(self, text: str) -> None:
-        """Learn a URL's password, and the value in `token=…` or `Authorization: …`."""
-        for user, password in _URL_PASSWORD.findall(text):
-            for spelling in (password, *basic_credentials(unquote(user), unquote(password))):
-                self.add(spelling)
-        for name, value in _ASSIGNMENT.findall(text):
-            if is_secret_name(name):
-                self._add_value_of(name, value)
+        """Learn a URL's password, and the value in `token=…`, `Authorization: …` or `"token": "…"`."""
+        self._learn(secrets_in_text(text))
+
+    def add_arguments(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
+        self._learn(secrets_in_arguments(arguments, environment))
 
     def mask_json(self, value: Any) -> Any:
         """A copy of a JSON value, with every string in it masked."""
@@ -99,24 +78,30 @@ class Secrets:
             text = _mask_starts(text, secret)
         return text
 
-    def _add_value_of(self, name: str, value: str) -> None:
-        self.add(value)
-        if "cookie" in name.lower():
-            for cookie in value.split(";"):
-                self.add(cookie.partition("=")[2].strip(' "'))
+    def _learn(self, values: Iterable[str]) -> None:
+        for value in set(values):
+            self._values |= _spellings(value)
+            self._longest_first = None
 
 
 def _spellings(value: str) -> set[str]:
+    words, escaped = value.split(), value.replace("\\", "\\\\")
     spellings = (
         value,
         quote(value, safe="", errors="replace"),
         quote_plus(value, errors="replace"),
         unquote(value),
+        unquote_plus(value),
         json.dumps(value)[1:-1],
         json.dumps(value, ensure_ascii=False)[1:-1],
+        # As Python and JavaScript print a string inside a list or an object.
+        repr(value)[1:-1],
+        repr(value.encode(errors="replace"))[2:-1],
+        escaped,
+        escaped.replace("'", "\\'"),
         # A header's credential is often quoted without its scheme, and a key file line by line.
-        value.rpartition(" ")[2],
-        *value.split("\n"),
+        words[1] if len(words) == 2 else "",
+        *value.splitlines(),
     )
     return {spelling for spelling in spellings if len(spelling) >= _SHORTEST}
 

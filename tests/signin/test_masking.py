@@ -156,3 +156,105 @@ async def test_a_refusal_leaves_out_a_page_whose_address_holds_a_secret(tracker)
         with pytest.raises(NaryaError) as refusal:
             await echo(host)
         assert refusal.value.message.endswith("to run `narya login tracker`.")
+
+
+X = "s3cr3t-Value"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [f"--url=http://h/mcp?api_key={X}"],
+        [f"http://h/mcp?a=1&accessKey={X}#top"],
+        [f"http://h/mcp?config=%7B%22apiKey%22%3A%22{X}%22%7D"],
+        [f"--env=API_KEY={X}"],
+        ["-e", f"MYSQL_PWD={X}"],
+        ["--set", f"a=b,db.password={X},c=d"],
+        [f"-Dspring.datasource.password={X}"],
+        ["--header", f"Authorization:Bearer {X}"],
+        [f"--header=X-Api-Key: {X}"],
+        ["--header", f"Cookie: theme=dark; sid={X}"],
+        ["--headers", "X-Api-Key", X],
+        ["--token", X],
+        ["-c", f"exec server --token {X} --verbose"],
+        ["-c", f"API_KEY='{X}' server"],
+        ["-c", f"API_KEY={X} server"],
+        ["-c", f"curl -H 'Authorization: token {X}' http://h"],
+        [f"Server=db;User Id=sa;Password={X}"],
+        [f"Server=db;Password = {X};User Id=sa;"],
+        [f"Driver={{SQL}};UID=sa;PWD={{{X}}};"],
+        [f"AccountName=a;AccountKey={X};EndpointSuffix=core"],
+        [f"host=db password={X} dbname=app"],
+        [f"jdbc:sqlserver://db;user=sa;password={X}"],
+        [f"jdbc:oracle:thin:scott/{X}@db"],
+        [f"root:{X}@tcp(db:3306)/app"],
+        [f"redis://:{X}@db"],
+        ["--config", json.dumps({"apiKey": X})],
+        ["--config=" + json.dumps({"a": [{"credentials": {"more": {"id": X}}}]}, indent=2)],
+        [json.dumps({"inner": json.dumps({"password": X})})],
+        [json.dumps({"args": ["--token", X]})],
+        [json.dumps({"env": [{"name": "API_KEY", "value": X}]})],
+        [str({"api_keys": ["first-key-1", X]})],
+        [f"{{apiKey: '{X}', port: 1}}"],
+    ],
+    ids=" ".join,
+)
+def test_a_secret_is_found_wherever_an_argument_holds_it(arguments):
+    secrets = Secrets()
+    secrets.add_arguments(arguments, {})
+    assert secrets.mask(f"<{X}>") == "<***>"
+
+
+@pytest.mark.parametrize("secret", ["a;b&c d,e=f", 'it\'s "a\\b" `é`', "/9xK/2+abc=="])
+def test_a_secret_with_punctuation_is_masked_whole_however_it_is_printed(secret):
+    for arguments in ([f"--password={secret}"], ["--password", secret], [json.dumps({"password": secret})]):
+        secrets = Secrets()
+        secrets.add_arguments(arguments, {})
+        for printed in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]):
+            assert secrets.mask(f"<{printed}>") == "<***>"
+
+
+def test_ordinary_words_and_paths_are_left_alone():
+    environment = {
+        "PWD": "/project",
+        "OLDPWD": "/earlier",
+        "GOOGLE_APPLICATION_CREDENTIALS": "/home/ada/account.json",
+        "TOKEN_FILE": "token.txt",
+        "MAX_TOKENS": "100000",
+        "AUTH": "disabled",
+        "API_KEY": X,
+        "PASSPHRASE": "correct horse battery staple",
+    }
+    arguments = ["mcp-secrets", "production", "--use-token", "--verbose", "-e", "API_KEY", "example/image:1"]
+    arguments += ["PWD=/project", "http://h:8080/@scope/package", f"Password={X};Database=orders"]
+    arguments += [json.dumps({"auth": {"scheme": "password", "token": X}, "folder": "reports-2"})]
+    secrets = Secrets()
+    secrets.add_named(environment)
+    secrets.add_arguments(arguments, environment)
+    text = " ".join([*arguments, *list(environment.values())[:-1], "a staple"])
+    assert secrets.mask(text) == text.replace(X, "***")
+
+
+@pytest.mark.parametrize(
+    "piece",
+    ["a", "a=", "token=", "token='", "token={", "token=[", "--token ", "://a:", ":", '["', "%25", " "],
+)
+def test_a_megabyte_of_half_settings_is_searched_to_its_end(piece):
+    secrets = Secrets()
+    secrets.add_embedded(piece * (1_000_000 // len(piece)) + f"\npassword={X}")
+    assert secrets.mask(f"<{X}>") == "<***>"
+
+
+async def test_settings_that_a_server_prints_as_it_dies_reach_nobody(home):
+    (home / ".env").write_text("""SETTINGS='{"region": "europe", "code": "leak\\u002dparsed"}'\n""")
+    script = "import json, os, sys; e = os.environ; "
+    script += "sys.exit(f\"{json.loads(e['SETTINGS'])} {e['MYSQL_PWD']} {sys.argv[1:]}\")"
+    arguments = ["--env=API_KEY=leak-nested", "Id=sa;Password=leak-dsn", '{"apiKey":"leak-json"}']
+    env = {"SETTINGS": "${SETTINGS}", "MYSQL_PWD": "leak-variable"}
+    entry = {"command": sys.executable, "args": ["-c", script, *arguments], "env": env}
+    async with ready_host({"dies": entry}, home=home) as host, bridged(host) as agent:
+        assert "{'region': 'europe', 'code': '***'} ***" in (await reaches(host, "dies", "down")).last_error
+        for_the_model = json.dumps(await agent.call("find_tools", {"query": "anything"}))
+        assert "europe" in for_the_model
+        assert "leak" not in for_the_model + await all_that_it_wrote(host)
+    assert not [file for file in home.glob("narya.db*") if b"leak" in file.read_bytes()]
