@@ -86,11 +86,20 @@ def _start_service(service: Service, deadline: float) -> bool:
     return True
 
 
+def background_command(home: Home) -> list[str]:
+    """The shell exits at once, which leaves the host nobody's child.
+
+    The host cannot fork for itself, since macOS's system libraries are unsafe after a fork with no exec.
+    """
+    host = [sys.executable, "-P", "-m", "narya.host.background", "--detached", str(home.path)]
+    return ["/bin/sh", "-c", '"$@" &', "sh", *host]
+
+
 def _spawn(home: Home, deadline: float) -> bool:
     try:
-        # It forks, so that it is no child of ours, and it holds stderr open until it is ready or has failed.
+        # The host holds stderr open until it is ready or has failed.
         launch = subprocess.run(
-            [sys.executable, "-P", "-m", "narya.host.background", home.path],
+            background_command(home),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
@@ -131,10 +140,14 @@ def _signal_host(home: Home) -> int | None:
     from narya.client.blocking import Client
     from narya.operations import GetHost
 
+    class AnyVersion(Client):
+        def on_other_version(self, version: str) -> None:
+            """Stopping the host is the cure for that."""
+
     deadline = time.monotonic() + _STOP_WAIT
     while True:
         try:
-            pid: int = json.loads(Client(home).fetch(GetHost(), _HANDSHAKE_WAIT))["pid"]
+            pid: int = json.loads(AnyVersion(home).fetch(GetHost(), _HANDSHAKE_WAIT))["pid"]
             break
         except NoHostError:
             if not is_claimed(home):

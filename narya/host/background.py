@@ -57,9 +57,17 @@ def _close_stderr() -> None:
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
 
 
-if __name__ == "__main__" and os.fork() == 0:
+if __name__ == "__main__":
+    home = Home(sys.argv[-1])
+    if "--detached" not in sys.argv:
+        # A `narya mcp` that has run since before an upgrade starts this program itself, and awaits its exit.
+        from narya.client.lifecycle import background_command
+
+        os.execv("/bin/sh", background_command(home))
     os.setsid()
+    # A shell has its background jobs ignore this signal, and the servers would inherit that.
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     try:
-        run_host(Home(sys.argv[1]), login_environment, stderr_level=logging.CRITICAL, on_ready=_close_stderr)
+        run_host(home, login_environment, stderr_level=logging.CRITICAL, on_ready=_close_stderr)
     except NaryaError as error:
         sys.exit(error.message)
