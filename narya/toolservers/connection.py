@@ -93,6 +93,8 @@ class Connection:
         self.on_message: Callable[[Message, Receiver | None], None] = self.pass_on
         # Set when an older HTTP server's stream of notices is back, after some may have been missed.
         self.gap_ended = trio.Event()
+        # Told the id of a request that nobody waits for any more, so that HTTP can close its stream.
+        self.on_forget: Callable[[int], None] = lambda request_id: None
         self.revision: str | None = None
         self.fault: Fault | None = None
         self.closed = trio.Event()
@@ -163,6 +165,7 @@ class Connection:
 
     def forget(self, request_id: int) -> None:
         self._pending.pop(request_id, None)
+        self.on_forget(request_id)
 
     def cancel(self, request_id: int, reason: str) -> None:
         self.post(

@@ -1,58 +1,45 @@
-"""Streamable HTTP and HTTP+SSE, on the SDK's transports. Only a host with a remote server imports this."""
+"""Streamable HTTP and HTTP+SSE. Each message is one POST, in a task of its own.
 
-import logging
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+Only a host with a remote server imports this.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing, suppress
+from functools import partial
 from math import inf
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import httpx2
 import trio
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
-from mcp.shared import inbound
-from mcp.shared._httpx_utils import stream_within_origin
-from mcp.shared._per_request_error import PerRequestError
-from mcp.shared.exceptions import SessionNotFoundError
-from mcp.shared.message import ClientMessageMetadata, SessionMessage
-from mcp_types import JSONRPCError, JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, JSONRPCResponse
 
 from narya import limits
 from narya.config.types import Remote
-from narya.errors import first_cause
 from narya.logs import LogFile
 from narya.model import TransportKind
 from narya.toolservers.connection import Connection
 from narya.toolservers.faults import Fault, StaleSession
-from narya.toolservers.http_client import (
-    OUTGOING,
-    Outgoing,
-    ServerClient,
-    network_fault,
-    status_fault,
-)
+from narya.toolservers.http_bodies import EventReader, is_event_stream, read_whole
+from narya.toolservers.http_client import ServerClient
+from narya.toolservers.http_faults import json_body, network_fault, status_fault
+from narya.toolservers.http_lost_session import check_session, may_mean_lost_session
 from narya.toolservers.http_notices import NoticeStream
-from narya.toolservers.http_replies import RequestFailedError, unwrap
+from narya.toolservers.http_streams import SseStream, resume
 from narya.toolservers.signin.authorizer import Authorizer
 from narya.toolservers.tools import Tool
 from narya.wire import protocol
-from narya.wire.codec import (
-    MalformedError,
-    Message,
-    TooDeepError,
-    decode,
-    decode_fields,
-    decode_messages,
-    on_one_line,
-)
-
-# With no handler, the SDK's tracebacks for faults that we report ourselves would go to stderr.
-logging.getLogger("mcp").addHandler(logging.NullHandler())
+from narya.wire.codec import MalformedError, Message, TooDeepError, decode, decode_messages, on_one_line
+from narya.wire.headers import REVISION, SESSION, Mirrored, mirrored_arguments, routing_headers
 
 _CLOSE_WAIT = 1
 _DELIVERY_WAIT = 300
-_INITIALIZED = "notifications/initialized"
-_STAND_IN = Outgoing(b"", None, detach=lambda _: None)
+# A connection can be used again only if its response is read to the end, which need not ever come.
+_WAIT_FOR_END = 0.1
+_POST_HEADERS = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+
+
+class _Request(NamedTuple):
+    method: str
+    scope: trio.CancelScope
 
 
 class HttpTransport:
@@ -63,18 +50,33 @@ class HttpTransport:
     ) -> None:
         self.kind: TransportKind = kind
         self._remote, self._log, self._authorizer = remote, log, authorizer
-        self._outbox, self._unsent = trio.open_memory_channel[bytes](inf)
-        self._mirrored: dict[str, dict[tuple[str, ...], str]] = {}
+        self._outbox, self._unsent = trio.open_memory_channel[tuple[bytes, Message]](inf)
+        # By id as text, which is how some servers hand it back.
+        self._unanswered: dict[str, _Request] = {}
+        self._mirrored: dict[str, Mirrored] = {}
         self._session: dict[str, str] = {}
         self._unsent_replies = 0
 
-    def send(self, message: bytes) -> None:
-        if protocol.is_reply(message):
-            self._unsent_replies += _weight(message)
+    def send(self, body: bytes) -> None:
+        (message,) = decode_messages(body)
+        if message.method is None:
+            self._unsent_replies += _weight(body)
             if self._unsent_replies > limits.MESSAGE_BYTES:
                 self._connection.close(Fault(limits.REPLIES_UNREAD))
                 return
-        self._outbox.send_nowait(message)
+        elif message.id is not None:
+            self._unanswered[str(message.id)] = _Request(message.method, trio.CancelScope())
+        elif message.method == "notifications/cancelled" and message.params:
+            self.abandon(decode(message.params["requestId"]))
+            # A modern server takes the closed stream as the cancellation.
+            if self._connection.is_modern:
+                return
+        self._outbox.send_nowait((body, message))
+
+    def abandon(self, request_id: int) -> None:
+        """Close a request's connection, which the server might hold for ever."""
+        if request := self._unanswered.pop(str(request_id), None):
+            request.scope.cancel()
 
     def admit(self, tools: Mapping[str, Tool]) -> Mapping[str, Tool]:
         """A modern server may ask for arguments to be mirrored in headers."""
@@ -82,200 +84,191 @@ class HttpTransport:
             return tools
         self._mirrored = {}
         for name, tool in tools.items():
-            if mistake := inbound.find_invalid_x_mcp_header(tool.definition["inputSchema"]):
+            try:
+                self._mirrored[name] = mirrored_arguments(tool.definition["inputSchema"])
+            except ValueError as mistake:
                 self._log.write(f'[narya] left out "{name}": {mistake}\n')
-            else:
-                self._mirrored[name] = inbound.x_mcp_header_map(tool.definition["inputSchema"])
         return {name: tools[name] for name in self._mirrored}
 
     async def run(self, connection: Connection) -> None:
-        self._connection = connection
-        client = ServerClient(self._remote.headers, self._authorizer, is_sse=self.kind == "sse")
+        self._connection, connection.on_forget = connection, self.abandon
         try:
-            async with self._open(client) as (incoming, outgoing), trio.open_nursery() as nursery:
-                nursery.start_soon(self._post_all, client, outgoing, nursery)
-                async for item in incoming:
-                    if isinstance(item, httpx2.RequestError | RequestFailedError):
-                        raise item
-                    posted = incoming.last_context and incoming.last_context.get(OUTGOING)
-                    if isinstance(item, SessionMessage) and posted is not _STAND_IN:
-                        self._deliver(item, posted.request_id if posted else None)
-                connection.close(Fault("the server closed the event stream"))
-                nursery.cancel_scope.cancel()
-        except Exception as error:
-            connection.close(as_fault(first_cause(error)))
-
-    @asynccontextmanager
-    async def _open(self, client: ServerClient) -> AsyncIterator[Any]:
-        # The client bounds each event, before wrapping makes it larger.
-        url = self._remote.url
-        if self.kind == "sse":
-            factory: Any = lambda **_: client  # noqa: E731
-            async with sse_client(url, httpx_client_factory=factory, max_sse_event_size=None) as streams:
-                yield streams
+            self._client = ServerClient(self._remote, self._authorizer)
+        except (httpx2.InvalidURL, ImportError, OSError, ValueError) as error:
+            connection.close(Fault(f"cannot use the url, or the proxy or CA variables: {error}"))
             return
-        client.event_hooks["response"].append(self._note_session)
-        async with client:
-            try:
-                async with streamable_http_client(
-                    url,
-                    http_client=client,
-                    terminate_on_close=False,
-                    max_sse_event_size=None,
-                    keep_open_on_network_error=True,
-                ) as streams:
-                    yield streams
-            finally:
-                if self._session:
-                    await self._end_session(client)
-
-    async def _note_session(self, response: httpx2.Response) -> None:
-        posted = OUTGOING.get(None)
-        if posted and posted.method == "initialize" and "mcp-session-id" in response.headers:
-            self._session = {"mcp-session-id": response.headers["mcp-session-id"]}
+        try:
+            async with trio.open_nursery() as self._nursery:
+                stream = SseStream(self._client, self._on_event) if self.kind == "sse" else None
+                self._nursery.start_soon(self._post_all, stream)
+                if stream:
+                    connection.close(await stream.follow())
+                    self._nursery.cancel_scope.cancel()
+        finally:
+            with trio.move_on_after(_CLOSE_WAIT, shield=True):
+                await self._end_session()
+            with trio.move_on_after(_CLOSE_WAIT, shield=True):
+                await self._client.aclose()
 
     @property
     def _session_headers(self) -> dict[str, str]:
-        return {**self._session, inbound.MCP_PROTOCOL_VERSION_HEADER: self._connection.revision or ""}
+        revision = self._connection.revision
+        return {**self._session, REVISION: revision} if revision else self._session
 
-    async def _end_session(self, client: ServerClient) -> None:
-        """The SDK would do this too, but would wait 5 s on a silent server."""
-        with trio.move_on_after(_CLOSE_WAIT, shield=True):
+    async def _end_session(self) -> None:
+        if self._session:
             try:
-                await client.delete(self._remote.url, headers=self._session_headers)
-            except Exception as error:
-                self._log.write(f"[narya] could not end the session: {as_fault(error).cause}\n")
+                await (await self._client.send("DELETE", self._client.url, self._session_headers)).aclose()
+            except Fault as fault:
+                self._log.write(f"[narya] could not end the session: {fault.cause}\n")
 
-    async def _post_all(self, client: ServerClient, outgoing: Any, nursery: trio.Nursery) -> None:
-        def detach(request: httpx2.Request) -> None:
-            nursery.start_soon(self._post_aside, client, outgoing, request)
+    # Sending.
 
-        async for body in self._unsent:
-            (message,) = decode_messages(body)
-            request_id = message.id if message.method else None
-            # The SDK posts nothing more until a notification or an answer is accepted. One is worth that.
-            is_aside = request_id is None and message.method != _INITIALIZED
-            OUTGOING.set(Outgoing(body, request_id, message.method, detach if is_aside else None))
-            metadata = ClientMessageMetadata(headers=self._headers(message))
-            await outgoing.send(SessionMessage(_envelope(message), metadata))
-            if message.method == _INITIALIZED and self.kind == "http":
-                notices = NoticeStream(self._on_gap_ended, self._on_notice, self._log.write)
-                nursery.start_soon(notices.follow, client, self._remote.url, self._session_headers)
+    async def _post_all(self, stream: SseStream | None) -> None:
+        self._endpoint = await stream.endpoint() if stream else self._client.url
+        async for body, message in self._unsent:
+            if message.method == "notifications/initialized":
+                # A server may refuse any request that overtakes this.
+                await self._deliver(body, message)
+                if not stream:
+                    notices = NoticeStream(EventReader(self._on_event), self._on_gap_ended, self._log.write)
+                    self._nursery.start_soon(notices.follow, self._client, self._session_headers)
+            elif message.method is None or message.id is None:
+                self._nursery.start_soon(self._deliver, body, message)
+            else:
+                self._nursery.start_soon(self._request, body, message)
+
+    async def _post(self, body: bytes, message: Message) -> httpx2.Response:
+        routing = routing_headers(message.method or "", message.params or {}, self._mirrored)
+        headers = {**_POST_HEADERS, **self._session_headers, **routing}
+        return await self._client.send("POST", self._endpoint, headers, body)
+
+    async def _deliver(self, body: bytes, message: Message) -> None:
+        """Post a notification, or an answer to the server. Nobody waits for it, so a failure is logged."""
+        if cause := await _try_to_post(partial(self._post, body, message)):
+            self._log.write(f"[narya] could not deliver {message.method or 'an answer'}: {cause}\n")
+        if message.method is None:
+            self._unsent_replies -= _weight(body)
+
+    async def _request(self, body: bytes, message: Message) -> None:
+        if (request := self._unanswered.get(str(message.id))) is None:
+            return
+        try:
+            with request.scope:
+                if message.method == "subscriptions/listen":
+                    await self._client.concurrency.proved.wait()
+                response = await self._post(body, message)
+                if self.kind == "sse":
+                    await _expect_acceptance(response)
+                else:
+                    await self._read_reply(response, message)
+        except httpx2.RequestError as error:
+            self._fail(message.id, network_fault(error, self._endpoint))
+        except Fault as fault:
+            self._fail(message.id, fault)
+
+    # Receiving.
+
+    async def _read_reply(self, response: httpx2.Response, request: Message) -> None:
+        if not response.is_success:
+            fault = status_fault(response)
+            if not isinstance(fault, StaleSession) and self._holds_reply(response, request):
+                self._receive(response.content, request.id)
+            raise fault
+        if request.method == "initialize" and (session := response.headers.get(SESSION)):
+            self._session = {SESSION: session} if session.isascii() else {}
+        if is_event_stream(response):
+            await self._read_stream(response, request.id)
+            return
+        async with aclosing(response):
+            self._receive(await read_whole(response), request.id)
+        if str(request.id) in self._unanswered:
+            raise Fault("the server's answer holds no reply")
+
+    def _holds_reply(self, response: httpx2.Response, request: Message) -> bool:
+        """Whether an HTTP error is the server's own JSON-RPC error, and so proves that it is alive."""
+        body = json_body(response) if response.status_code in (400, 404) else {}
+        error = protocol.as_object(body.get("error"))
+        return "code" in error and (
+            body.get("id") == request.id
+            or error["code"] in (protocol.HEADER_MISMATCH, protocol.UNSUPPORTED_REVISION)
+            or may_mean_lost_session(self._connection, error)
+        )
+
+    async def _read_stream(self, response: httpx2.Response, request_id: Any) -> None:
+        events = EventReader(partial(self._on_event, related_id=request_id))
+        while True:
+            async with aclosing(response):
+                error = await events.read(response)
+            if str(request_id) not in self._unanswered:
+                return
+            if not events.last_id:
+                raise error or Fault("its stream ended without a reply")
+            response = await resume(self._client, events, self._session_headers)
+
+    def _on_event(self, kind: str, data: bytes, related_id: Any = None) -> None:
+        if kind == "message":
+            self._receive(data, related_id)
 
     def _on_gap_ended(self) -> None:
         self._connection.gap_ended.set()
 
-    def _on_notice(self, text: str) -> None:
+    def _receive(self, text: bytes, related_id: Any) -> None:
+        """`related_id` is the request whose response carried the text. What is not JSON-RPC is skipped."""
         try:
-            messages = decode_messages(on_one_line(text.encode()))
+            messages = decode_messages(on_one_line(text))
         except TooDeepError as error:
-            self._connection.close(Fault(str(error)))
-        except MalformedError:
-            pass
-        else:
-            for message in messages:
-                self._connection.receive(message)
-
-    async def _post_aside(self, client: ServerClient, outgoing: Any, request: httpx2.Request) -> None:
-        (message,) = decode_messages(request.content)
-        if cause := await _try_to_post(client, request):
-            self._log.write(f"[narya] could not deliver {message.method or 'an answer'}: {cause}\n")
-        if message.method is None:
-            self._unsent_replies -= _weight(request.content)
-        if message.method == "notifications/cancelled" and message.params and self.kind == "http":
-            # An older server need never end a cancelled request's POST, and the SDK ends it only when its id
-            # is used again. So it is, by a request that is never posted.
-            OUTGOING.set(_STAND_IN)
-            again = JSONRPCRequest(jsonrpc="2.0", id=decode(message.params["requestId"]), method="ping")
-            await outgoing.send(SessionMessage(again))
-
-    def _headers(self, message: Message) -> dict[str, str]:
-        params = message.params or {}
-        meta = decode_fields(params["_meta"]) if "_meta" in params else {}
-        if protocol.META_REVISION not in meta or not message.method:
-            revision = self._connection.revision
-            return {inbound.MCP_PROTOCOL_VERSION_HEADER: revision} if revision else {}
-        headers = {
-            inbound.MCP_PROTOCOL_VERSION_HEADER: decode(meta[protocol.META_REVISION]),
-            inbound.MCP_METHOD_HEADER: message.method,
-        }
-        if (key := inbound.NAME_BEARING_METHODS.get(message.method, "")) in params:
-            name = decode(params[key])
-            headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(name)
-            if message.method == "tools/call" and self._mirrored.get(name) and "arguments" in params:
-                headers |= inbound.mcp_param_headers(self._mirrored[name], decode(params["arguments"]))
-        return headers
-
-    def _deliver(self, item: SessionMessage, related_id: Any) -> None:
-        received = item.message
-        if text := unwrap(received):
-            self._receive(text, getattr(received, "id", None), related_id)
-            return
-        # All that the server wrote is wrapped, so this is an error that the SDK made up.
-        assert isinstance(received, JSONRPCError)
-        cause = getattr(item.metadata, "cause", None)
-        fault = as_fault(cause) if cause else Fault(received.error.message)
-        # Only the POST can prove that a request did not run. A failure to resume its stream cannot.
-        self._connection.fail(
-            received.id, fault if isinstance(cause, PerRequestError) else Fault(fault.cause)
-        )
-
-    def _receive(self, text: bytes, answered_id: Any, related_id: Any) -> None:
-        try:
-            messages = decode_messages(text)
-        except MalformedError as error:
-            if answered_id is None:
+            if related_id is None and error.message and error.message.method is None:
+                related_id = error.message.id
+            if related_id is None:
                 self._connection.close(Fault(str(error)))
             else:
-                self._connection.fail(answered_id, Fault(str(error)))
+                self._fail(related_id, Fault(str(error)))
             return
-        if len(messages) == 1 and messages[0].method is None:
-            messages[0].id = answered_id
+        except MalformedError:
+            return
         for message in messages:
-            self._connection.receive(message, related_id)
+            if message.method is not None:
+                self._connection.receive(message, related_id)
+                continue
+            # A server that could not read a request's id answers with null, or with a word of its own.
+            if related_id is not None and len(messages) == 1 and not str(message.id).isdecimal():
+                message.id = related_id
+            self._on_reply(message)
+
+    def _on_reply(self, reply: Message) -> None:
+        if request := self._unanswered.pop(str(reply.id), None):
+            request.scope.deadline = trio.current_time() + _WAIT_FOR_END
+        if request and reply.error and may_mean_lost_session(self._connection, reply.error):
+            self._nursery.start_soon(check_session, self._connection, request.method, reply)
+        else:
+            self._connection.receive(reply)
+
+    def _fail(self, request_id: Any, fault: Fault) -> None:
+        if request := self._unanswered.pop(str(request_id), None):
+            request.scope.cancel()
+            self._connection.fail(request_id, fault)
 
 
-async def _try_to_post(client: ServerClient, request: httpx2.Request) -> str | None:
+async def _try_to_post(post: Callable[[], Awaitable[httpx2.Response]]) -> str | None:
     """The cause, if it fails."""
-    OUTGOING.set(Outgoing(request.content, None))
-    sent: Any = {"content": request.content, "headers": request.headers, "extensions": request.extensions}
     with trio.move_on_after(_DELIVERY_WAIT):
         try:
-            async with stream_within_origin(client, "POST", str(request.url), **sent) as response:
-                response.raise_for_status()
-        except Exception as error:
-            return as_fault(error).cause
+            await _expect_acceptance(await post())
+        except Fault as fault:
+            return fault.cause
         return None
     return f"no reply within {_DELIVERY_WAIT} s"
+
+
+async def _expect_acceptance(response: httpx2.Response) -> None:
+    if not response.is_success:
+        raise status_fault(response)
+    async with aclosing(response):
+        with trio.move_on_after(_WAIT_FOR_END), suppress(httpx2.RequestError):
+            await read_whole(response)
 
 
 def _weight(reply: bytes) -> int:
     """Each has a task and a connection until it is accepted, so only a thousand may wait."""
     return max(len(reply), limits.MESSAGE_BYTES // 1000)
-
-
-def _envelope(message: Message) -> JSONRPCMessage:
-    """As much of a message as the SDK acts on."""
-    if message.method is None:
-        assert message.id is not None
-        # With any other result, the SDK aborts every agent's calls if it sees this POST fail.
-        return JSONRPCResponse(jsonrpc="2.0", id=message.id, result={})
-    if message.id is not None:
-        return JSONRPCRequest(jsonrpc="2.0", id=message.id, method=message.method)
-    if message.method == _INITIALIZED:
-        # By its own name, it would have the SDK open a second stream of notices.
-        return JSONRPCNotification(jsonrpc="2.0", method="narya/initialized")
-    params = {key: decode(value) for key, value in (message.params or {}).items()}
-    return JSONRPCNotification(jsonrpc="2.0", method=message.method, params=params)
-
-
-def as_fault(error: BaseException) -> Fault:
-    if isinstance(error, RequestFailedError):
-        return error.fault
-    if isinstance(error, SessionNotFoundError):
-        return StaleSession("the session expired (HTTP 404 Not Found)")
-    if isinstance(error, httpx2.HTTPStatusError):
-        return status_fault(error.response)
-    if isinstance(error, httpx2.RequestError) and not isinstance(error, httpx2.SSEError):
-        return network_fault(error)
-    return Fault(str(error) or type(error).__name__)

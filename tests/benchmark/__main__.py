@@ -21,7 +21,7 @@ from tests.benchmark.report import Report
 from tests.benchmark.rounds import Run
 
 COMPARISONS = (
-    *(calls.latency, calls.throughput, calls.payloads, calls.http),
+    *(calls.latency, calls.throughput, calls.payloads, calls.http_front, calls.http_server),
     *(fleets.listing, fleets.commands, fleets.start, fleets.start_reference, fleets.memory),
 )
 NARYA_ALONE = (

@@ -49,15 +49,18 @@ def payloads(run):
             _time_calls(run, field, f"{label}, echoed", work, added=0.5)
 
 
-def http(run):
+def http_front(run):
     behind = [name for name in run.contenders if name != "direct"]
     with run.started({"echo": sample()}, behind, over_http=True) as field:
         _time_calls(run, field, "100 B call, streamable HTTP at the front", SMALL)
+
+
+def http_server(run):
     with (
         http_sample_server(revisions=REVISIONS[OLDER]) as remote,
         run.started({"echo": remote.entry}) as field,
     ):
-        _time_calls(run, field, "100 B call to a streamable HTTP server", SMALL)
+        _time_calls(run, field, "100 B call to a streamable HTTP server", SMALL, time=0.5, cpu=0.8)
 
 
 def eras(run):
@@ -85,14 +88,14 @@ def _cost(run, contender, work):
     return median(times), (cpu_seconds(helpers) - before) * 1000 / len(times)
 
 
-def _time_calls(run, field, label, work, added=None, cpu=None):
-    """`added` and `cpu` are the targets for the latency added to a direct call, and for CPU."""
+def _time_calls(run, field, label, work, time=None, added=None, cpu=None):
+    """The targets are for the whole time, for what is added to a direct call, and for CPU."""
 
     def measure(contender):
         taken, used = _cost(run, contender, work)
         return taken, None if isinstance(contender, Direct) else used
 
-    whole = run.report.compared(f"{label}: p50, ms")
+    whole = run.report.compared(f"{label}: p50, ms", at_most=time)
     extra = added and run.report.compared(f"{label}: added to a direct call, ms", at_most=added)
     run.interleave(
         field,

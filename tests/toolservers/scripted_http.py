@@ -3,8 +3,13 @@
 import json
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from types import SimpleNamespace
 
 import trio
+
+from narya.config.types import Remote
+from narya.toolservers.connection import Connection
+from narya.toolservers.http import HttpTransport
 
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 STREAM_END = b"0\r\n\r\n"
@@ -33,7 +38,9 @@ class Scripted:
         self.names = {field: ["first"] for field in _FIELDS.values()}
         # If set, these are all that it writes in answer to a GET, a POST, or a call that it then holds.
         self.get_answer = self.post_answer = self.call_answer = None
-        self.methods, self.streams, self.held_calls = [], [], []
+        self.methods, self.heads, self.streams, self.held_calls = [], [], [], []
+        # It never answers a POST that holds an answer to a request of its own.
+        self.held_answers = []
         self._session = "Mcp-Session-Id: s\r\n" if session else ""
 
     async def announce(self, kind):
@@ -47,6 +54,7 @@ class Scripted:
         with suppress(trio.BrokenResourceError, trio.ClosedResourceError, EOFError):
             head, message = await _read_request(stream)
             self.methods.append(method := message.get("method") or head.split()[0].upper())
+            self.heads.append(head)
             if answer := self.get_answer if method == "GET" else self.post_answer:
                 await stream.send_all(answer)
             elif method == "GET":
@@ -55,6 +63,8 @@ class Scripted:
             elif method == "tools/call":
                 await stream.send_all(self.call_answer or b"")
                 await _hold(stream, self.held_calls)
+            elif "result" in message:
+                await _hold(stream, self.held_answers)
             elif "id" in message:
                 reply = {"jsonrpc": "2.0", "id": message["id"], "result": self._result(method)}
                 headers = "Content-Type: application/json\r\n" + self._session
@@ -99,4 +109,14 @@ async def scripted_server(*, session=True):
         (listener,) = await nursery.start(partial(trio.serve_tcp, server.serve, 0, host="127.0.0.1"))
         server.url = f"http://127.0.0.1:{listener.socket.getsockname()[1]}/mcp"
         yield server
+        nursery.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def connected(url):
+    """A connection with no host, and no handshake."""
+    connection = Connection(HttpTransport(Remote(url=url), "http", SimpleNamespace(write=print), None))
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(connection.transport.run, connection)
+        yield connection
         nursery.cancel_scope.cancel()

@@ -1,4 +1,4 @@
-"""The real SDK over a mock server, on the virtual clock."""
+"""The HTTP transport over a mock server, on the virtual clock."""
 
 import json
 from contextlib import asynccontextmanager
@@ -39,7 +39,7 @@ def older_server(monkeypatch):
     @asynccontextmanager
     async def connect(handlers):
         async def serve(request):
-            body = json.loads(request.content) if request.content else {"method": request.method}
+            body = json.loads(request.content) if await request.aread() else {"method": request.method}
             if handler := handlers.get(body.get("method", "answer")):
                 return await handler(body | {"headers": request.headers})
             if "id" not in body:
@@ -47,6 +47,8 @@ def older_server(monkeypatch):
             reply = {"jsonrpc": "2.0", "id": body["id"], "result": {}}
             return httpx2.Response(200, json=reply, headers={"mcp-session-id": "s"})
 
+        # The way through a proxy is the one that has an httpx2 client to mock.
+        monkeypatch.setenv("ALL_PROXY", "http://127.0.0.1:1")
         monkeypatch.setattr(http_client, "client_options", lambda: {"transport": httpx2.MockTransport(serve)})
         log = []
         remote = SimpleNamespace(url=URL, headers={})

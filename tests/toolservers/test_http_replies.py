@@ -3,44 +3,43 @@ import json
 
 import httpx2
 import pytest
-from mcp_types import jsonrpc_message_adapter
 
 from narya import limits
-from narya.toolservers.http_replies import RequestFailedError, for_the_sdk, unwrap
+from narya.toolservers.faults import Fault
+from narya.toolservers.http_bodies import EventReader, read_whole
+from tests.toolservers.scripted_http import connected, response, scripted_server
 
-REPLY = b'{"jsonrpc":"2.0","id":7,"result":{"price":1.50}}'
+REPLY = b'{"jsonrpc":"2.0","id":null,"result":{"price":1.50}}'
+INDENTED = json.dumps(json.loads(REPLY), indent=2).encode()
 
 
-def response(body, content_type):
+def compressed(body, content_type):
     headers = {"content-type": content_type, "content-encoding": "gzip"}
     request = httpx2.Request("POST", "http://127.0.0.1/mcp")
     stream = httpx2.ByteStream(gzip.compress(body, compresslevel=1))
-    return for_the_sdk(httpx2.Response(200, headers=headers, stream=stream, request=request))
+    return httpx2.Response(200, headers=headers, stream=stream, request=request)
 
 
-def through_the_sdk(text):
-    return unwrap(jsonrpc_message_adapter.validate_json(text))
-
-
-@pytest.mark.parametrize("body", [REPLY, b"[%b,%b]" % (REPLY, REPLY)])
-async def test_a_compressed_message_or_batch_passes_byte_for_byte(body):
-    assert through_the_sdk(await response(body, "application/json").aread()) == body
-
-
-async def test_an_indented_message_comes_out_on_one_line():
-    indented = json.dumps(json.loads(REPLY), indent=2).encode()
-    text = through_the_sdk(await response(indented, "application/json").aread())
-    assert b"\n" not in text
-    assert json.loads(text) == json.loads(REPLY)
+@pytest.mark.parametrize(
+    ("body", "result"),
+    [(REPLY, b'{"price":1.50}'), (b"[%b]" % REPLY, b'{"price":1.50}'), (INDENTED, b'{     "price": 1.5   }')],
+    ids=["a message", "a batch", "indented"],
+)
+async def test_a_compressed_result_passes_byte_for_byte_on_one_line(body, result):
+    async with scripted_server() as server, connected(server.url) as connection:
+        server.post_answer = response(200, gzip.compress(body), "Content-Encoding: gzip\r\n")
+        assert bytes((await connection.request("odd", {})).result) == result
 
 
 async def test_events_keep_what_resuming_a_stream_needs():
-    stream = response(b"id: a\nretry: 500\ndata:\n\nid: b\ndata: %b\n\n" % REPLY, "text/event-stream")
-    priming, reply = [event async for event in httpx2.EventSource(stream)]
-    assert (priming.id, priming.retry, priming.data) == ("a", 500, "")
-    assert (reply.id, through_the_sdk(reply.data)) == ("b", REPLY)
+    seen = []
+    events = EventReader(lambda *event: seen.append(event))
+    await events.read(
+        compressed(b"id: a\nretry: 500\ndata:\n\nid: b\ndata: %b\n\n" % REPLY, "text/event-stream")
+    )
+    assert (events.headers["last-event-id"], events.retry, seen) == ("b", 0.5, [("message", REPLY)])
 
 
 async def test_the_size_limit_counts_decompressed_bytes():
-    with pytest.raises(RequestFailedError, match="64 MiB"):
-        await response(bytes(limits.MESSAGE_BYTES + 1), "application/json").aread()
+    with pytest.raises(Fault, match="64 MiB"):
+        await read_whole(compressed(bytes(limits.MESSAGE_BYTES + 1), "application/json"))

@@ -1,145 +1,54 @@
-"""One server's OAuth client, on `mcp.client.oauth`."""
+"""Tokens for one server's requests. The SDK takes a second to import, so it waits until OAuth is needed."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
-
-import httpx2
-import trio
-from mcp.client import oauth
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING
 
 from narya.config.oauth import OAuth
+from narya.late_imports import load
 from narya.masking import basic_credentials
-from narya.toolservers.faults import (
-    Declined,
-    Fault,
-    NewTokenRejected,
-    ProviderChanged,
-    ScopeNeeded,
-    SignInNeeded,
-)
-from narya.toolservers.http_client import client_options
-from narya.toolservers.signin.sdk_errors import oauth_fault, refresh_outage
-from narya.toolservers.signin.sdk_steps import Steps
-from narya.toolservers.signin.sdk_store import SdkStore
 from narya.toolservers.surroundings import Surroundings
 
-_SESSION = "this machine"
-_REVOKE_WAIT = 5
-_NEW_FOR = 60
+if TYPE_CHECKING:
+    import httpx2
+
+    from narya.toolservers.signin.sdk_client import SdkClient
 
 
 class Authorizer:
     def __init__(self, server: str, url: str, options: OAuth, host: Surroundings) -> None:
-        self._server, self._url, self._options = server, url, options
-        self._credentials = host.credentials
-        self._store = SdkStore(server, host.credentials, host.secrets)
-        self._steps = Steps()
-        self._pinning = trio.Lock()
+        self._server, self._url, self._options, self._host = server, url, options, host
+        self._client: SdkClient | None = None
         if secret := options.client_secret:
             for spelling in (secret, *basic_credentials(str(options.client_id), secret)):
                 host.secrets.add(spelling)
-        self._app = self._new_app(self._settings)
-        self.auth = self._app.auth(self._url, user_id=server)
 
-    async def fault(self, error: oauth.OAuthError) -> Fault:
-        """What it means that a request to the server raised `error`."""
-        if not isinstance(error, oauth.AuthorizationRequiredError) or self._options.grant:
-            return oauth_fault(error)
-        if outage := refresh_outage(error):
-            return outage
-        challenge, tokens = error.challenge, await self.auth.get_tokens()
-        if not (challenge and challenge.insufficient_scope):
-            return await self._unauthorized(error, tokens)
-        wanted = f"the scope {' '.join(challenge.scopes)}" if challenge.scopes else "more scope"
-        cause = f"HTTP 403 Forbidden: the server demands {wanted}"
-        if tokens and not challenge.scopes:
-            advice = "If you know which, add it to oauth.scopes and run narya login"
-            return Declined(f"{cause}, but does not say which. {advice}", http_status=403)
-        if tokens and set(challenge.scopes) <= {*tokens.requested_scopes, *tokens.scopes}:
-            return Declined(f"{cause}, which the last sign-in already asked for", http_status=403)
-        return ScopeNeeded(cause, challenge)
+    async def prepare(self) -> None:
+        """Load the SDK if the first request may already have a token."""
+        if self._options.grant or self._host.credentials.holds_any(self._server):
+            await self.client()
 
-    async def begin(self, challenge: Any, origin: str) -> oauth.AuthorizationRequest:
-        """Raises `Fault`."""
-        # A path for each issuer keeps one provider's code from reaching another. A pinned issuer needs none.
-        path = "/callback" if self._options.client_id else "/{issuer_hash}/callback"
-        self._store.in_progress.clear()
-        with _as_faults():
-            return await self.auth.start_authorization(
-                challenge, session_id=_SESSION, redirect_uri=self._options.redirect_uri or origin + path
+    async def client(self) -> "SdkClient":
+        if self._client is None:
+            module = await load("narya.toolservers.signin.sdk_client")
+            self._client = self._client or module.SdkClient(
+                self._server, self._url, self._options, self._host
             )
+        return self._client
 
-    async def finish(self, redirect_url: str) -> None:
-        """Raises `Fault`."""
-        with _as_faults():
-            await self._app.finish_authorization(redirect_url, user_id=self._server, session_id=_SESSION)
-
-    async def forget(self) -> None:
-        """Revoke the tokens if the provider answers, and forget them whether it does or not."""
-        with trio.move_on_after(_REVOKE_WAIT):
-            await self.auth.delete_tokens()
-        # One that ended later would sign the user in again.
-        self._steps.cut_short()
-        await self._store.forget()
+    async def send(
+        self, attempt: Callable[[Mapping[str, str]], Awaitable["httpx2.Response"]]
+    ) -> "httpx2.Response":
+        """Call `attempt` with the headers to add, and again if a new token may help. Raises `Fault`."""
+        if self._client:
+            return await self._client.send(attempt)
+        response = await attempt({})
+        if response.status_code == 401 or (
+            response.status_code == 403
+            and "insufficient_scope" in response.headers.get("www-authenticate", "")
+        ):
+            return await (await self.client()).send(attempt, refusal=response)
+        return response
 
     def stop(self) -> None:
-        self._steps.stop()
-
-    async def _unauthorized(
-        self, error: oauth.AuthorizationRequiredError, tokens: oauth.Tokens | None
-    ) -> SignInNeeded:
-        cause, challenge = "HTTP 401 Unauthorized", error.challenge
-        if challenge and tokens and time.time() < tokens.issued_at + _NEW_FOR:
-            with suppress(oauth.OAuthError):
-                named = (await self.auth.discover()).authorization_server
-                if named.issuer != tokens.authorization_server.issuer:
-                    return ProviderChanged(cause, challenge)
-            if error.reason in ("token_rejected", "no_refresh_token"):
-                return NewTokenRejected(f"{cause}, even with a new token", challenge)
-        return SignInNeeded(cause, challenge)
-
-    def _new_app(self, settings: oauth.ServerSettingsLookup | None) -> oauth.OAuthApp:
-        return oauth.OAuthApp(
-            "Narya",
-            store=self._store,
-            client_metadata_url=self._options.client_metadata_url,
-            server_settings=settings,
-            steps=self._steps,
-            http_client_factory=lambda: httpx2.AsyncClient(**client_options()),
-        )
-
-    async def _settings(self, _: oauth.AuthContext) -> oauth.ServerSettings:
-        options, client = self._options, None
-        if options.client_id:
-            client = oauth.RegisteredClient(
-                issuer=options.issuer or await self._pinned_issuer(),
-                client_id=options.client_id,
-                client_secret=options.client_secret,
-            )
-        return oauth.ServerSettings(
-            client=client,
-            issuer=options.issuer,
-            grant=oauth.client_credentials if options.grant else None,
-            scopes=(options.scopes or ()) if options.grant else options.scopes,
-            allow_fixed_redirect_uri=bool(client or options.redirect_uri or options.client_metadata_url),
-        )
-
-    async def _pinned_issuer(self) -> str:
-        """The first issuer that the server names, so that it cannot later send the secret elsewhere."""
-        key = f"issuer of {self._options.client_id} at {self._url}"
-        async with self._pinning:
-            if (issuer := self._credentials.get(self._server, key)) is None:
-                discovery = await self._new_app(None).auth(self._url, user_id=self._server).discover()
-                issuer = discovery.authorization_server.issuer
-                await self._credentials.set(self._server, key, issuer)
-        return issuer
-
-
-@contextmanager
-def _as_faults() -> Iterator[None]:
-    try:
-        yield
-    except oauth.OAuthError as error:
-        raise oauth_fault(error) from None
+        if self._client:
+            self._client.stop()

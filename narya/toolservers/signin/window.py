@@ -3,22 +3,19 @@
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 from attrs import define
 
 from narya.config.oauth import OAuth
 from narya.config.types import Timing
-from narya.late_imports import load
 from narya.model import SignInStatus, SignInWaiting
 from narya.tasks import keep_running
 from narya.text import one_line
 from narya.toolservers.faults import AuthorizationNeeded, Fault, NotRun, ScopeNeeded
+from narya.toolservers.signin.authorizer import Authorizer
 from narya.toolservers.surroundings import Surroundings
-
-if TYPE_CHECKING:
-    from narya.toolservers.signin.authorizer import Authorizer
 
 IGNORED = "nobody completed the sign-in"
 _TOKEN_REJECTED = "the server does not accept the token from the sign-in"
@@ -52,7 +49,7 @@ class SignIn:
         self.failure: Fault | None = None
         self._server, self._url, self._oauth = server, url, oauth
         self.timing, self._host = timing, host
-        self._authorizer: Authorizer | None = None
+        self._authorizer = Authorizer(server, url, oauth, host)
         self._token, self._scope = _Demand(), _Demand()
         # What the latest window is for. None for a login that the server has not demanded.
         self._demand: _Demand | None = None
@@ -71,12 +68,8 @@ class SignIn:
     def needs_a_person(self) -> bool:
         return self._oauth.grant is None
 
-    async def authorizer(self) -> "Authorizer":
-        if self._authorizer is None:
-            module = await load("narya.toolservers.signin.authorizer")
-            self._authorizer = self._authorizer or module.Authorizer(
-                self._server, self._url, self._oauth, self._host
-            )
+    async def authorizer(self) -> Authorizer:
+        await self._authorizer.prepare()
         return self._authorizer
 
     def not_before(self, fault: Fault | None) -> float:
@@ -122,7 +115,7 @@ class SignIn:
         """The caller restarts the server, which publishes the change."""
         self._window.cancel()
         try:
-            await (await self.authorizer()).forget()
+            await (await self._authorizer.client()).forget()
         finally:
             self._window.cancel()
             self._token, self._scope, self._demand = _Demand(), _Demand(), None
@@ -141,8 +134,7 @@ class SignIn:
                 try:
                     await trio.sleep_forever()
                 finally:
-                    if self._authorizer:
-                        self._authorizer.stop()
+                    self._authorizer.stop()
 
     def _demand_of(self, fault: Fault | None) -> _Demand:
         return self._scope if isinstance(fault, ScopeNeeded) else self._token
@@ -171,12 +163,12 @@ class SignIn:
                     self._end(failure)
 
     async def _hold_window(self) -> None:
-        authorizer, redirects = await self.authorizer(), self._host.redirects
+        client, redirects = await self._authorizer.client(), self._host.redirects
         async with redirects.listening(self._oauth.redirect_uri) as origin:
             challenge = self._demand.challenge if self._demand else None
             try:
                 with trio.fail_after(self.timing.connect_timeout):
-                    request = await authorizer.begin(challenge, origin)
+                    request = await client.begin(challenge, origin)
             except trio.TooSlowError:
                 raise NotRun(
                     f"sign-in: the provider did not answer in {self.timing.connect_timeout:g} s"
@@ -191,7 +183,7 @@ class SignIn:
                 if not arrival.arrived.is_set():
                     raise Fault(IGNORED)
                 try:
-                    await authorizer.finish(arrival.url)
+                    await client.finish(arrival.url)
                 except Fault as fault:
                     arrival.failure = one_line(self._host.secrets.mask(fault.cause), _REASON_LENGTH)
                     raise Fault(arrival.failure) from None

@@ -1,0 +1,57 @@
+"""An older server that reports a lost session with a JSON-RPC error, where the specification says HTTP 404.
+
+The words alone prove nothing, since a tool that has run may fail with "database not initialized". The proof
+is that the server gives the same error for `tools/list`, which runs no tool.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import trio
+
+from narya.toolservers.connection import Connection
+from narya.toolservers.faults import Fault, StaleSession
+from narya.wire import protocol
+from narya.wire.codec import Message
+
+# The last is how Python's SDK answers any request before `initialize`.
+_WORDS = re.compile(r"initiali[sz]|session|handshake|^invalid request parameters$", re.IGNORECASE)
+# The Language Server Protocol's "server not initialized", which some MCP servers borrow.
+_NOT_INITIALIZED = -32002
+_CHECK = "tools/list"
+_CHECK_SECONDS = 5
+
+
+class _ListRefused(StaleSession):
+    def __init__(self, error: Mapping[str, Any]) -> None:
+        super().__init__(f"the session expired ({protocol.describe_error(error)})")
+        self.error = error
+
+
+def may_mean_lost_session(connection: Connection, error: Mapping[str, Any]) -> bool:
+    # A connection has an observer once it is in use. Before that, a new session would fare no better.
+    if connection.is_modern or connection.observer is None:
+        return False
+    return error.get("code") == _NOT_INITIALIZED or bool(_WORDS.search(str(error.get("message"))))
+
+
+async def check_session(connection: Connection, method: str, reply: Message) -> None:
+    """Fail the request as one that did not run if its session is lost. Otherwise pass its error on."""
+    assert reply.error
+    if method == _CHECK:
+        connection.fail(reply.id, _ListRefused(reply.error))
+        return
+    try:
+        with trio.move_on_after(_CHECK_SECONDS):
+            await connection.request(_CHECK, {})
+    except Fault as fault:
+        if isinstance(fault, _ListRefused) and _gist(fault.error, _CHECK) == _gist(reply.error, method):
+            connection.fail(reply.id, fault)
+            return
+    connection.receive(reply)
+
+
+def _gist(error: Mapping[str, Any], method: str) -> tuple[Any, str]:
+    """An error without the method or the numbers that it may quote from its request."""
+    return error.get("code"), re.sub(rf"{re.escape(method)}|\d+", "", str(error.get("message")))
