@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import translate
+from functools import lru_cache
 
 _OF_THE_SESSION = """
     HOME USER LOGNAME LANG LANGUAGE LC_* TZ TMPDIR TMP TEMP XDG_* __CF_USER_TEXT_ENCODING
@@ -46,8 +47,13 @@ _FOLDER_OF_ONE_RUN = "/tmp/arg0/"
 
 
 def matching(environment: Mapping[str, str], *patterns: str) -> dict[str, str]:
-    wanted = re.compile("|".join(map(translate, patterns)))
-    return {name: value for name, value in environment.items() if patterns and wanted.match(name)}
+    is_wanted = _compiled(patterns).match
+    return {name: value for name, value in environment.items() if patterns and is_wanted(name)}
+
+
+@lru_cache
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)))
 
 
 def session_environment(environment: Mapping[str, str]) -> dict[str, str]:

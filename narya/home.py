@@ -93,6 +93,13 @@ class Home:
         )
 
 
+def working_directory() -> str | None:
+    """None if it has been deleted."""
+    with suppress(FileNotFoundError):
+        return str(Path.cwd())
+    return None
+
+
 def open_private(path: HomeLike, flags: int) -> int:
     """An `opener` for `open`, which creates the file owner-only."""
     return os.open(path, flags | os.O_CLOEXEC, 0o600)

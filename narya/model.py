@@ -119,6 +119,7 @@ class ToolServerHealth:
 class ToolServerDetail(ToolServerHealth):
     """One tool server's health, with what is known of its connection."""
 
+    directory: str | None = optional("Where the instance that is described runs, if it has a `scope`.")
     transport: TransportKind | None = optional("Absent if its entry is unusable.")
     revision: str | None = optional("The MCP revision in use.")
     pid: int | None = optional("The process of a stdio server.")

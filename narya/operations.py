@@ -6,7 +6,7 @@ go in the query of a GET, and in the JSON body of a POST.
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, cast
 
 from attrs import frozen
 from msgspec import Meta
@@ -36,6 +36,10 @@ C = TypeVar("C", bound="type[Operation[Any]]")
 
 Limit = Annotated[int, Meta(ge=1, le=10_000)]
 LONGEST_WAIT = 600
+Wait = Annotated[float, Meta(ge=0, le=LONGEST_WAIT)]
+Directory = Annotated[str, Meta(pattern="^/[^\\x00]*$", max_length=4096)]
+_DIRECTORY = "Where the caller works, as an absolute path. It chooses among the instances of a server."
+_ENVIRONMENT = "The caller's environment variables, for such an instance. They are not stored."
 VERSION_HEADER = "Narya-Version"
 LAST_EVENT_HEADER = "Last-Event-ID"
 
@@ -59,7 +63,7 @@ def route(request_line: str, tag: str, *problems: Problem, status: int = 200) ->
     def describe(operation: C) -> C:
         operation.http_method, operation.path = request_line.split()
         operation.tag, operation.http_status, operation.problems = tag, status, problems
-        (operation.returns,) = vars(operation)["__orig_bases__"][0].__args__
+        (operation.returns,) = cast(Any, operation).__orig_bases__[0].__args__
         OPERATIONS.append(operation)
         return operation
 
@@ -162,8 +166,18 @@ class ListTools(Operation[Page[Tool]]):
     server: str | None = optional("Only this server's tools.")
     name: str | None = optional("Only tools with exactly this name.")
     query: str | None = optional("Words to search for. Punctuation is only text.")
+    directory: Directory | None = optional(_DIRECTORY)
     limit: Limit = described("The size of a page.", default=100)
     cursor: str | None = optional("The `nextCursor` of the page before.")
+
+
+@route("POST /v1/tools/query", "tools", Problem.UNKNOWN_SERVER, Problem.SERVER_DOWN, Problem.SIGN_IN_NEEDED)
+@frozen(kw_only=True)
+class QueryTools(ListTools):
+    """List or search tools as `GET /v1/tools` does, with an environment, which does not belong in a URL."""
+
+    environment: dict[str, str] | None = optional(_ENVIRONMENT)
+    required: bool = described("Wait for `server` as a call would, and fail as a call would.", default=False)
 
 
 @route("GET /v1/catalogue", "tools")
@@ -189,6 +203,12 @@ class SubmitToolCall(Operation[Accepted]):
     server: str = described("The server.")
     tool: str = described("The tool's name on that server.")
     arguments: dict[str, Any] | None = optional("The tool's arguments, which are passed on unchanged.")
+    directory: Directory | None = optional(_DIRECTORY)
+    environment: dict[str, str] | None = optional(_ENVIRONMENT)
+    attached: bool = described(
+        "Cancel the call if a request that waits for it is disconnected, or if none has come in 2 minutes.",
+        default=False,
+    )
 
 
 @route("GET /v1/tool-calls/{id}", "calls", Problem.UNKNOWN_CALL, Problem.BAD_STORE)
@@ -197,9 +217,7 @@ class GetToolCall(Operation[ToolCall]):
     """Report a call's status and, once it has ended, its result or error."""
 
     id: str = described("The call.")
-    wait: Annotated[float, Meta(ge=0, le=LONGEST_WAIT)] = described(
-        "Seconds to wait for a pending call to end.", default=0
-    )
+    wait: Wait = described("Seconds to wait for a pending call to end.", default=0)
 
 
 @route("POST /v1/tool-calls/{id}/cancel", "calls", Problem.UNKNOWN_CALL, Problem.BAD_STORE, status=202)

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import count
 from secrets import token_hex
 from typing import Any, Literal, cast
 
@@ -16,6 +18,7 @@ from narya.tasks import Tasks
 from narya.wire.codec import NULL, Raw, is_object
 
 ASK_SECONDS = 120
+_REMIND_EVERY = 5
 
 Decision = Literal["allow", "deny"]
 
@@ -81,13 +84,17 @@ class Permissions:
         return [ask for ask in self._asks.values() if not ask.timer.cancel_called]
 
     def ask(
-        self, subject: Mapping[str, Any], arguments: Raw, on_decided: Callable[[str | None], None]
+        self,
+        subject: Mapping[str, Any],
+        arguments: Raw,
+        on_decided: Callable[[str | None], None],
+        on_still_waiting: Callable[[int], None],
     ) -> Ask:
         """`on_decided` gets None for an approval, or else why there was none."""
         ask = Ask(subject, arguments, on_decided)
         self._asks[ask.id] = ask
         self._events.record(EventType.PERMISSION_ASKED, {"id": ask.id, **subject})
-        self._tasks.start_soon(self._wait, ask)
+        self._tasks.start_soon(self._wait, ask, on_still_waiting)
         return ask
 
     def record_denial_by_rule(self, subject: Mapping[str, Any]) -> None:
@@ -109,11 +116,23 @@ class Permissions:
         message = f'Nothing waits for a decision as "{ask_id}". It may have ended. See: narya permissions'
         raise NaryaError(Problem.UNKNOWN_ASK, message)
 
-    async def _wait(self, ask: Ask) -> None:
+    def decide_soon(self, ask_id: str, decision: Decision) -> None:
+        """For an answer from inside an agent, which may come too late, and has nobody to hear of an error."""
+
+        async def decide() -> None:
+            with suppress(NaryaError):
+                await self.decide(ask_id, decision)
+
+        self._tasks.start_soon(decide)
+
+    async def _wait(self, ask: Ask, on_still_waiting: Callable[[int], None]) -> None:
         reason = "the host stopped"
         try:
             with ask.timer:
-                await trio.sleep_forever()
+                for reminders in count(1):
+                    await trio.lowlevel.checkpoint()
+                    on_still_waiting(reminders)
+                    await trio.sleep(_REMIND_EVERY)
             reason = ask.why_unanswered
         finally:
             with trio.CancelScope(shield=True):

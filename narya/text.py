@@ -1,5 +1,6 @@
 """Make text from a server or a user safe to show."""
 
+import json
 import re
 from collections.abc import Iterable
 
@@ -17,6 +18,13 @@ def printable(text: str, keep: str = "") -> str:
         return match[0] if match[0] in keep else match[0].encode("unicode_escape").decode()
 
     return _UNPRINTABLE.sub(spell, _COLOUR_CODE.sub("", text))
+
+
+def with_nothing_invisible(json_text: str) -> str:
+    """The same JSON, with each character that a person could not see written as an escape."""
+    return "".join(
+        char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in json_text
+    )
 
 
 def shorten(text: str, length: int) -> str:

@@ -3,6 +3,7 @@
 from typing import cast
 
 from narya.api.services import Services, handles
+from narya.api.tools import caller_context
 from narya.model import Accepted, ToolCall
 from narya.operations import CancelToolCall, GetToolCall, SubmitToolCall
 from narya.wire.codec import Raw
@@ -11,7 +12,11 @@ from narya.wire.codec import Raw
 @handles(SubmitToolCall)
 async def submit_tool_call(services: Services, request: SubmitToolCall) -> Accepted:
     arguments = cast(Raw | None, request.arguments) or Raw(b"{}")
-    return Accepted(id=await services.submissions.submit(request.server, request.tool, arguments))
+    context = caller_context(request.directory, request.environment)
+    call_id = await services.submissions.submit(
+        request.server, request.tool, arguments, context, is_attached=request.attached
+    )
+    return Accepted(id=call_id)
 
 
 @handles(GetToolCall)

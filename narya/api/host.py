@@ -14,6 +14,7 @@ from narya.model import HostInfo, JsonObject, Status, ToolServerDetail, ToolServ
 from narya.operations import GetHost, GetOpenApi, GetToolServer, ListToolServers
 from narya.text import one_line, printable
 from narya.toolservers.pacing import map_in_turns
+from narya.toolservers.pool import Pool
 from narya.toolservers.process import resident_bytes
 from narya.toolservers.sweep import Reading, sweep
 from narya.version import VERSION
@@ -30,28 +31,29 @@ async def get_host(services: Services, _: GetHost) -> HostInfo:
         mode="local",
         store_path=str(services.store.path),
         pid=os.getpid(),
-        sign_ins=[
-            each.snapshot.sign_in for each in services.fleet.supervisors.values() if each.snapshot.sign_in
-        ],
+        sign_ins=list(
+            dict.fromkeys(filter(None, (each.snapshot.sign_in for each in services.fleet.instances)))
+        ),
         diagnostics=bounded(services.diagnostics),
     )
 
 
 @handles(ListToolServers)
 async def list_tool_servers(services: Services, _: ListToolServers) -> list[ToolServerHealth]:
-    readings = await sweep(services.fleet.supervisors.values())
+    readings = await _sweep(list(services.fleet.pools.values()))
     catalogue = services.registry.catalogue()
     return await map_in_turns(lambda each: ToolServerHealth(**_health(services, catalogue, each)), readings)
 
 
 @handles(GetToolServer)
 async def get_tool_server(services: Services, request: GetToolServer) -> ToolServerDetail:
-    (reading,) = await sweep([services.fleet.find(request.name)])
+    (reading,) = await _sweep([services.fleet.find(request.name)])
     snapshot, next_retry_at = reading.snapshot, None
     if snapshot.retry_at is not None:
         next_retry_at = datetime.now(UTC) + timedelta(seconds=max(snapshot.retry_at - trio.current_time(), 0))
     return ToolServerDetail(
         **_health(services, services.registry.catalogue(), reading),
+        directory=snapshot.directory,
         transport=snapshot.transport,
         revision=snapshot.revision,
         pid=snapshot.pid,
@@ -73,6 +75,16 @@ def bounded(diagnostics: Sequence[str]) -> list[str]:
     return [one_line(line, _DIAGNOSTIC_LENGTH) for line in shown]
 
 
+async def _sweep(pools: Sequence[Pool]) -> list[Reading]:
+    """Every instance is probed, and each server is described by one."""
+    began = [pool.representative for pool in pools]
+    instances = [each for pool in pools for each in pool.supervisors]
+    readings = dict(zip(instances, await sweep(instances), strict=True))
+    # A server may be removed, or its instance replaced, during the sweep.
+    now = [pool.representative if pool.supervisors else None for pool in pools]
+    return [readings[last if last in readings else first] for first, last in zip(began, now, strict=True)]
+
+
 def _health(services: Services, catalogue: Catalogue, reading: Reading) -> dict[str, Any]:
     snapshot = reading.snapshot
     connected = snapshot.status is Status.CONNECTED
@@ -86,13 +98,17 @@ def _health(services: Services, catalogue: Catalogue, reading: Reading) -> dict[
         "calls": services.counts[snapshot.name],
         "catalogue_bytes": catalogue.size_of(snapshot.name) if connected else 0,
         "ping_ms": reading.ping_ms,
-        "last_error": (snapshot.last_error if reading.ping_ms is None else None)
-        or _extra_that_is_down(services, snapshot.name),
+        "last_error": _last_error(reading),
         "sign_in_url": sign_in.url if sign_in else None,
         "sign_in_expires_at": sign_in.expires_at if sign_in else None,
     }
 
 
-def _extra_that_is_down(services: Services, name: str) -> str | None:
-    down = [each.snapshot for each in services.fleet.extras_of(name) if each.snapshot.status is Status.DOWN]
-    return printable(f"the instance for {down[0].directory} is down: {down[0].last_error}") if down else None
+def _last_error(reading: Reading) -> str | None:
+    snapshot = reading.snapshot
+    if snapshot.last_error and reading.ping_ms is None:
+        return snapshot.last_error + (printable(f" (in {snapshot.directory})") if snapshot.directory else "")
+    if snapshot.restart_waits_for:
+        call = one_line(snapshot.restart_waits_for, 100)
+        return f'new calls wait: it restarts with its new config when a call to "{call}" has ended'
+    return None

@@ -28,7 +28,7 @@ class McpRoutes:
         route = _ROUTE.fullmatch(scope["path"]) if scope["type"] == "http" else None
         if route is None:
             await self._others(scope, receive, send)
-        elif route["server"] in (None, *self._gateway.path.fleet.supervisors):
+        elif route["server"] in (None, *self._gateway.path.fleet.pools):
             await self._serve(route["server"], scope, receive, send)
         else:
             await _refuse(send, 404, f'No server is declared as "{route["server"]}".')

@@ -14,6 +14,8 @@ from narya.wire import codec
 from narya.wire.codec import Fields, Raw
 
 _CARRIED = dict[str, Any] | None
+_VARIABLES = dict[str, str] | None
+_LONGEST_VARIABLES = 2 * 1024 * 1024
 _MOST_MISTAKES = 20
 
 
@@ -60,7 +62,9 @@ def _convert(value: str | Raw, expected: Any) -> Any:
         return msgspec.convert(value, present, strict=False)
     if expected == _CARRIED and codec.is_object(value):
         return Raw(codec.on_one_line(bytes(value)))
-    if not codec.is_scalar(value):
+    if expected == _VARIABLES and len(value) > _LONGEST_VARIABLES:
+        raise ValueError(f"over the limit of {_LONGEST_VARIABLES >> 20} MiB")
+    if not codec.is_scalar(value) and expected != _VARIABLES:
         # No parameter takes one, and an empty one gets the same message.
         return msgspec.convert({} if codec.is_object(value) else [], expected)
     return msgspec.convert(codec.decode(value), expected)

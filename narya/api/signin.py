@@ -40,21 +40,21 @@ async def finish_sign_in(services: Services, request: FinishSignIn) -> Accepted:
 @handles(SignOut)
 async def sign_out(services: Services, request: SignOut) -> Accepted:
     name, credentials = request.name, services.host.credentials
-    server = services.fleet.supervisors.get(name)
+    pool = services.fleet.pools.get(name)
     # What is stored outlives an entry that is removed, disabled or given a header.
-    is_left_over = not (server and server.sign_in) and credentials.holds_any(name)
+    is_left_over = not (pool and pool.representative.sign_in) and credentials.holds_any(name)
     sign_in = None if is_left_over else _sign_in(services, name)
     try:
         await (sign_in.sign_out() if sign_in else credentials.forget(name))
     finally:
         services.events.record(EventType.SIGN_IN_FORGOTTEN, {"server": name})
-        if sign_in:
-            services.fleet.restart(name)
+        if pool and sign_in:
+            pool.restart()
     return Accepted(id=name)
 
 
 def _sign_in(services: Services, name: str, *, needs_a_person: bool = False) -> window.SignIn:
-    supervisor = services.fleet.find(name)
+    supervisor = services.fleet.find(name).representative
     if supervisor.sign_in is None:
         cause = "it has no url, its entry is unusable, or it sends credentials of its own"
     elif needs_a_person and not supervisor.sign_in.needs_a_person:

@@ -1,18 +1,44 @@
 """The registry and the catalogue."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from math import inf
+
+import trio
+from attrs import asdict
 
 from narya.api.paging import page_of, read_cursor
 from narya.api.services import Services, handles
+from narya.calls.callers import Caller
 from narya.catalogue.shelf import Item, Shelf
-from narya.model import CatalogueCost, Page, Tool
-from narya.operations import GetCatalogue, ListTools
+from narya.errors import invalid_request
+from narya.limits import WAIT_FOR_CONNECTION
+from narya.model import CatalogueCost, Page, Status, Tool
+from narya.operations import GetCatalogue, ListTools, QueryTools
+from narya.toolservers.fleet import Fleet
+from narya.toolservers.launch import CallerContext
+from narya.toolservers.supervisor import Supervisor
+
+_WAIT_FOR_OWN_INSTANCES = 30
+
+
+def caller_context(directory: str | None, environment: Mapping[str, str] | None) -> CallerContext:
+    # `os.path`, which takes a name that is too long or cannot be encoded for no folder.
+    if directory is not None and not os.path.isdir(directory):  # noqa: PTH112
+        raise invalid_request({"directory": "expected a folder that exists"})
+    if any("\0" in name + value or "=" in name or not name for name, value in (environment or {}).items()):
+        raise invalid_request({"environment": 'expected names with no "=", and no NUL character'})
+    return CallerContext(directory=directory and os.path.realpath(directory), environment=environment or {})
 
 
 @handles(ListTools)
 async def list_tools(services: Services, request: ListTools) -> Page[Tool]:
-    servers = None if request.server is None else [services.fleet.find(request.server)]
-    shelves = services.registry.shelves(servers)
+    return await query_tools(services, QueryTools(**asdict(request)))
+
+
+@handles(QueryTools)
+async def query_tools(services: Services, request: QueryTools) -> Page[Tool]:
+    shelves = await _shelves(services, request)
     keyed: Iterator[tuple[object, Item]]
     if request.query and request.query.strip():
         # Scores move when any tool changes, so a search's cursor is a position.
@@ -28,6 +54,35 @@ async def list_tools(services: Services, request: ListTools) -> Page[Tool]:
 @handles(GetCatalogue)
 async def get_catalogue(services: Services, _: GetCatalogue) -> CatalogueCost:
     return services.registry.catalogue().cost(services.counts.__getitem__)
+
+
+async def _shelves(services: Services, request: QueryTools) -> Sequence[Shelf]:
+    fleet = services.fleet
+    pools = list(fleet.pools.values()) if request.server is None else [fleet.find(request.server)]
+    if request.directory is None and request.environment is None and not request.required:
+        return services.registry.shelves(pool.representative for pool in pools)
+    script = Caller("api", is_transient=True, context=caller_context(request.directory, request.environment))
+    try:
+        servers = [pool.acquire(script) for pool in pools]
+        if request.required and request.server:
+            await _wait_as_a_call_would(fleet, servers[0])
+        with trio.move_on_after(_WAIT_FOR_OWN_INSTANCES):
+            own = [server for server in servers if server.config.scope != "host"]
+            while any(server.snapshot.status is Status.CONNECTING for server in own):
+                await fleet.changed()
+        return services.registry.shelves(servers)
+    finally:
+        fleet.release(script)
+
+
+async def _wait_as_a_call_would(fleet: Fleet, server: Supervisor) -> None:
+    deadline = trio.current_time() + WAIT_FOR_CONNECTION
+    while not server.snapshot.listed:
+        is_starting, next_attempt = server.snapshot.status is Status.CONNECTING, server.next_attempt
+        if not is_starting and max(next_attempt or 0, trio.current_time()) >= deadline:
+            raise server.refusal()
+        with trio.move_on_at(inf if is_starting else deadline):
+            await fleet.changed()
 
 
 def _by_name(shelves: Sequence[Shelf], after: tuple[str, str]) -> Iterator[tuple[tuple[str, str], Item]]:

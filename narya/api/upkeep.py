@@ -10,6 +10,7 @@ import trio
 from narya.api.host import bounded
 from narya.api.paging import page_of, read_cursor
 from narya.api.services import Services, handles
+from narya.catalogue.diagnostics import tool_diagnostics
 from narya.model import Accepted, ConfigState, LogLine, Page
 from narya.operations import GetConfig, ListLogLines, ReloadConfig, RestartToolServer
 
@@ -18,7 +19,9 @@ from narya.operations import GetConfig, ListLogLines, ReloadConfig, RestartToolS
 async def get_config(services: Services, _: GetConfig) -> ConfigState:
     return ConfigState(
         path=str(services.host.home.config),
-        diagnostics=bounded(services.reloader.diagnostics),
+        diagnostics=bounded(
+            services.reloader.diagnostics + tool_diagnostics(services.fleet, services.registry)
+        ),
         error=services.reloader.error,
         store_error=services.events.refusal,
     )
@@ -35,13 +38,13 @@ async def reload_config(services: Services, request: ReloadConfig) -> Accepted:
 
 @handles(RestartToolServer)
 async def restart_tool_server(services: Services, request: RestartToolServer) -> Accepted:
-    services.fleet.restart(request.name)
+    services.fleet.find(request.name).restart()
     return Accepted(id=request.name)
 
 
 @handles(ListLogLines)
 async def list_log_lines(services: Services, request: ListLogLines) -> Page[LogLine]:
-    lines = _newest_first(services.fleet.find(request.name).log.path)
+    lines = _newest_first(services.fleet.find(request.name).representative.log.path)
     if after := read_cursor(request.cursor, tuple[int, int]):
         lines = dropwhile(lambda keyed: keyed[0] != after, lines)
 

@@ -4,10 +4,9 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from pathlib import Path
 from threading import Lock, Thread
 
 from narya import limits
@@ -16,7 +15,7 @@ from narya.bridge.ledger import END_BYTES, Ledger, find_id
 from narya.claim import is_claimed
 from narya.client.lifecycle import is_listening, start_host
 from narya.errors import NaryaError, NoHostError, Problem
-from narya.home import Home
+from narya.home import Home, working_directory
 from narya.version import VERSION
 from narya.wire import protocol
 from narya.wire.codec import RequestId, decode, encode
@@ -32,12 +31,20 @@ _HOST_LOST = "The Narya host went away before it answered. The request may have 
 
 
 class Bridge:
-    def __init__(self, home: Home, server: str | None, only: Sequence[str] | None) -> None:
+    def __init__(
+        self,
+        home: Home,
+        server: str | None,
+        only: Sequence[str] | None,
+        entry_environment: Mapping[str, str | None],
+    ) -> None:
         self._home = home
         self._greeting = {
             "server": server,
             "only": only,
-            "directory": _working_directory(),
+            "directory": working_directory(),
+            "environment": dict(os.environ),
+            "entryEnvironment": entry_environment,
             "resumed": False,
             "version": VERSION,
         }
@@ -183,9 +190,3 @@ def _tell_agent(lines: Sequence[bytes]) -> None:
         write_lines(1, lines)
     except OSError:
         os._exit(0)  # The agent is gone, and the other thread may be blocked for good.
-
-
-def _working_directory() -> str | None:
-    with suppress(FileNotFoundError):
-        return str(Path.cwd())
-    return None

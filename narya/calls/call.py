@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 import trio
 
+from narya.calls.approval import approval_form, decision_in
 from narya.calls.callers import Abilities, Caller, Question, Recipient
 from narya.errors import NaryaError, Problem
 from narya.model import EventType
@@ -22,6 +23,9 @@ from narya.wire.codec import Fields, MalformedError, Message, Raw, decode, decod
 if TYPE_CHECKING:
     from narya.calls.path import CallPath
 
+ANSWER_WAIT_IF_CONTENDED = 30
+
+_APPROVAL = "narya-approval"
 _MOST_ROUNDS = 100
 _TRUE = Raw(b"true")
 _INPUT_REQUIRED = Raw(b'"input_required"')
@@ -84,16 +88,23 @@ class Call:
         # A front's own condition, checked each time that the call is about to be sent.
         self.check: Callable[[], None] | None = None
 
+    @property
+    def has_started(self) -> bool:
+        return self._began is not None
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.server.config.asks(self.label, with_imported=self.caller.obeys_imported_rules)
+
     def start(self) -> None:
         self._began = trio.current_time()
-        if self.method == "tools/call" and self.server.config.asks(self.label):
+        if self.method == "tools/call" and self.needs_approval:
             try:
                 arguments = arguments_to_show(self._params)
             except ValueError as cause:
                 self._on_decided(f"it cannot be shown to a person as it would run, since {cause}")
             else:
-                self._asked_about = self.server.config.target
-                self._ask = self._path.permissions.ask(self._subject(), arguments, self._on_decided)
+                self._seek_approval(arguments)
         else:
             self.server.traffic.submit(self)
 
@@ -102,6 +113,7 @@ class Call:
             if self._ask:
                 self._ask.withdraw()
             self.server.traffic.withdraw(self, reason)
+            self._params = {}  # The server's traffic remembers a cancelled call for minutes.
 
     def abandon(self) -> None:
         """Log the error that is being handled, and fail, even if the call has ended but is unanswered."""
@@ -114,19 +126,43 @@ class Call:
     def check_tool(self, tools: Mapping[str, Tool] | None) -> None:
         """Every way to a tool ends here, with its own name. `tools` is None while its server is down."""
         config, name = self.server.config, self.label
-        if config.denies(name):
+        if self._is_denied(name):
             self._path.permissions.record_denial_by_rule(self._subject())
             raise NaryaError(Problem.DENIED, f'The user\'s rules deny "{name}" on server "{config.name}".')
         if tools is None:
             return
         if name not in tools:
-            nearest = suggestion(name, (other for other in tools if not config.denies(other)))
+            nearest = suggestion(name, (other for other in tools if not self._is_denied(other)))
             raise NaryaError(Problem.UNKNOWN_TOOL, f'Server "{config.name}" has no tool "{name}"{nearest}.')
         if self.read_only and not tools[name].is_read_only:
             message = f'Server "{config.name}" does not mark "{name}" as read-only. Use call_tool.'
             raise NaryaError(Problem.DENIED, message)
 
+    def _is_denied(self, tool: str) -> bool:
+        return self.server.config.denies(tool, with_imported=self.caller.obeys_imported_rules)
+
+    def _seek_approval(self, arguments: Raw) -> None:
+        permissions, subject = self._path.permissions, self._subject()
+        self._asked_about = self.server.launch.target
+        self._ask = ask = permissions.ask(subject, arguments, self._on_decided, self._on_still_waiting)
+        form = approval_form(subject, arguments)
+        if form and self._abilities.can_answer("elicitation/create", form):
+
+            def on_answer(answer: Raw) -> None:
+                if decision := decision_in(answer):
+                    permissions.decide_soon(ask.id, decision)
+
+            question = Question(_APPROVAL, "elicitation/create", form, {self}, on_answer, lambda _: None)
+            self.recipient.on_questions([question])
+
+    def _on_still_waiting(self, reminders: int) -> None:
+        # Progress has to rise, so these stay below whatever the server goes on to report.
+        progress = {"progress": reminders / 1_000_000, "message": "Waiting for the user's approval."}
+        self.on_progress(decode_fields(encode(progress)))
+
     def _on_decided(self, why_not: str | None) -> None:
+        if question := self.questions.get(_APPROVAL):
+            question.withdraw()
         if why_not:
             self.on_failure(self._not_approved(why_not))
         elif self in self.caller.calls:
@@ -150,12 +186,13 @@ class Call:
             raise NaryaError(_BUG.problem, _BUG.message) from error
 
     def _prepare(self, session: Session) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        if not self.caller.may_use(self.server.config):
+            raise NaryaError(Problem.DENIED, f'Server "{self.server.name}" is no longer offered here.')
         if self.method == "tools/call":
             self.check_tool(session.tools)
             if self.check:
                 self.check()
-            config = self.server.config
-            if config.asks(self.label) and not self.was_sent and self._asked_about != config.target:
+            if self.needs_approval and not self.was_sent and self._asked_about != self.server.launch.target:
                 raise self._not_approved("the config changed while it waited. Call it again")
         abilities, meta = self._abilities, self._meta
         self.is_modern = session.connection.is_modern
@@ -173,6 +210,11 @@ class Call:
         if not self.was_sent and self.method == "tools/call":
             self._path.counts.add(self.server.name)
         self.was_sent = True
+
+    def refuse_old_questions(self) -> None:
+        for question in list(self.questions.values()):
+            if trio.current_time() - question.asked_at > ANSWER_WAIT_IF_CONTENDED:
+                question.give_up("Nobody answered, and another agent needs the server.")
 
     @_fails_alone
     def on_progress(self, params: Fields) -> None:
@@ -264,7 +306,9 @@ class Call:
         for key, text in decode_fields(interim.get("inputRequests") or b"{}").items():
             request = decode_fields(text)
             method, params = str(decode(request["method"])), decode_fields(request.get("params") or b"{}")
-            if method == "roots/list" and session and session.roots:
+            # A modern agent names its roots only when it is asked in a call.
+            names_its_own = self._abilities.is_modern and self._abilities.can_answer(method, params)
+            if method == "roots/list" and session and session.roots and not names_its_own:
                 self._add_response(key, Raw(encode(session.roots)))
             else:
                 questions.append(

@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import trio
 from attrs import define, field, frozen
 
 from narya.config.types import ServerConfig
 from narya.errors import NaryaError
+from narya.toolservers.launch import CallerContext
 from narya.wire.codec import Fields, Raw, decode
 from narya.wire.protocol import INTERNAL_ERROR, as_object
 
@@ -19,12 +21,19 @@ if TYPE_CHECKING:
 class Caller:
     name: str
     is_agent: bool = False
-    # Only the bridge can tell where its agent works.
-    directory: str | None = None
+    is_transient: bool = False
+    will_name_roots: bool = False
+    # False for `narya mcp NAME`, where the agent still applies its own rules.
+    obeys_imported_rules: bool = True
+    context: CallerContext = field(factory=CallerContext)
     calls: set["Call"] = field(factory=set)
 
+    @property
+    def directory(self) -> str | None:
+        return self.context.directory
+
     def may_use(self, server: ServerConfig) -> bool:
-        return not self.is_agent or server.offers_in(self.directory)
+        return not self.is_agent or server.offers_in(self.directory, with_imported=self.obeys_imported_rules)
 
 
 @frozen
@@ -74,6 +83,7 @@ class Question:
     _on_refusal: Callable[[Mapping[str, Any]], None]
     # Set by whoever puts it to a person, so that they are not left looking at it.
     on_withdrawn: Callable[[], None] = lambda: None
+    asked_at: float = field(factory=trio.current_time, init=False)
 
     def __attrs_post_init__(self) -> None:
         for call in self.calls:
@@ -91,10 +101,14 @@ class Question:
         if self._end():
             self.on_withdrawn()
 
+    def give_up(self, reason: str) -> None:
+        """Tell both the server and whoever is being asked."""
+        self.refuse({"code": INTERNAL_ERROR, "message": reason})
+        self.on_withdrawn()
+
     def on_call_ended(self, call: "Call") -> None:
         if self.calls == {call}:
-            self.refuse({"code": INTERNAL_ERROR, "message": "The call ended."})
-            self.on_withdrawn()
+            self.give_up("The call ended.")
         self.calls.discard(call)
 
     def _end(self) -> bool:

@@ -10,12 +10,13 @@ from narya import limits
 from narya.calls.call import Call
 from narya.calls.callers import NO_ABILITIES, Abilities, Caller, Recipient
 from narya.calls.counts import CallCounts
-from narya.errors import NaryaError, Problem, unknown_server
+from narya.errors import NaryaError, Problem
 from narya.events import EventLog
 from narya.permissions import Permissions
 from narya.toolservers.connection import Answer
 from narya.toolservers.faults import Fault
 from narya.toolservers.fleet import Fleet
+from narya.toolservers.pool import Pool
 from narya.toolservers.supervisor import Supervisor
 from narya.wire.codec import Fields, Message, Raw, encode
 
@@ -27,15 +28,15 @@ class CallPath:
         self.log = log
         self.fleet, self.permissions, self.counts, self.events = fleet, permissions, counts, events
 
-    def usable_by(self, caller: Caller) -> dict[str, Supervisor]:
-        return {name: base for name, base in self.fleet.supervisors.items() if caller.may_use(base.config)}
+    def usable_by(self, caller: Caller) -> dict[str, Pool]:
+        return {name: pool for name, pool in self.fleet.pools.items() if caller.may_use(pool.config)}
 
     def resolve(self, caller: Caller, server: str) -> Supervisor:
         """The instance that serves this caller, which is started if need be."""
-        base = self.fleet.supervisors.get(server)
-        if base is None or not caller.may_use(base.config):
-            raise unknown_server(server, self.usable_by(caller))
-        return self.fleet.instance(base, caller, caller.directory, start=True)
+        pool = self.fleet.pools.get(server)
+        if pool is None or not caller.may_use(pool.config):
+            raise self.fleet.not_found(server, self.usable_by(caller))
+        return pool.acquire(caller)
 
     def admit(
         self,

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, cast
 from uuid import uuid4
 
@@ -16,11 +16,13 @@ from narya.errors import NaryaError, Problem
 from narya.model import CallStatus, Error, JsonObject, ToolCall
 from narya.store.database import Store
 from narya.store.tool_calls import KEEP_SECONDS, drop_old_calls, load_call, save_call
+from narya.toolservers.launch import CallerContext
 from narya.wire.codec import Fields, Raw, decode, encode
 from narya.wire.protocol import describe_error
 
 _RETRY_SECONDS = 1
 _TIDY_SECONDS = 60
+_WAIT_FOR_CLAIM = 60
 _LARGE_OUTCOME = 64 * 1024
 _INTERRUPTED = NaryaError(
     Problem.OUTCOME_UNKNOWN, "The host stopped before it had saved the call's outcome. The call may have run."
@@ -29,6 +31,7 @@ _INTERRUPTED = NaryaError(
 
 class _Submission(Recipient):
     call: Call
+    is_attached: bool
 
     def __init__(self, server: str, on_ended: Callable[["_Submission"], None]) -> None:
         self.id = str(uuid4())
@@ -48,6 +51,11 @@ class _Submission(Recipient):
     def on_failure(self, error: NaryaError) -> None:
         self.end(CallStatus.FAILED, encode(converter.unstructure(Error.of(error))))
 
+    def cancel(self, reason: str) -> None:
+        if self.status is CallStatus.PENDING:
+            self.call.cancel(reason)
+            self.end(CallStatus.CANCELLED, None)
+
     def end(self, status: CallStatus, outcome: bytes | None) -> None:
         self.status, self.outcome = status, outcome
         self._on_ended(self)
@@ -65,37 +73,52 @@ class Submissions:
 
     def __init__(self, path: CallPath, store: Store) -> None:
         self._path, self._store = path, store
-        self._caller = Caller("api")
+        # Scripts count as one client for the limit on calls in flight.
+        self._calls: set[Call] = set()
+        # Attached calls that nobody has waited for yet. None is put to a person, as its caller may be gone.
+        self._unclaimed: dict[_Submission, float] = {}
         self._live: dict[str, _Submission] = {}
         self._unsaved: list[_Submission] = []
         self._has_ended = trio.Event()
 
-    async def submit(self, server: str, tool: str, arguments: Raw) -> str:
-        submission = _Submission(server, self._on_ended)
-        submission.call = self._path.admit(
-            self._caller,
-            self._path.resolve(self._caller, server),
-            "tools/call",
-            {"name": tool, "arguments": arguments},
-            submission,
-        )
-        submission.call.id = submission.id
-        try:
-            await self._path.events.check_store()
-            await self._store.write(submission.save)
-        except BaseException as error:
-            submission.call.cancel("it was not accepted")
-            if isinstance(error, NaryaError):
+    async def submit(
+        self, server: str, tool: str, arguments: Raw, context: CallerContext, *, is_attached: bool
+    ) -> str:
+        caller = Caller("api", is_transient=True, context=context, calls=self._calls)
+        submission, params = _Submission(server, self._on_ended), {"name": tool, "arguments": arguments}
+        with ExitStack() as on_refusal:
+            on_refusal.callback(self._path.fleet.release, caller)
+            instance = self._path.resolve(caller, server)
+            submission.call = self._path.admit(caller, instance, "tools/call", params, submission)
+            on_refusal.callback(submission.call.cancel, "it was not accepted")
+            submission.call.id, submission.is_attached = submission.id, is_attached
+            try:
+                await self._path.events.check_store()
+                await self._store.write(submission.save)
+            except NaryaError as error:
                 self._path.events.on_refused(error)
-            raise
+                raise
+            on_refusal.pop_all()
         self._live[submission.id] = submission
-        submission.call.start()
+        if is_attached:
+            self._unclaimed[submission] = trio.current_time() + _WAIT_FOR_CLAIM
+        if not (is_attached and submission.call.needs_approval):
+            submission.call.start()
         return submission.id
 
     async def get(self, call_id: str, wait: float = 0) -> ToolCall:
         if submission := self._live.get(call_id):
-            with trio.move_on_after(wait):
-                await submission.ended.wait()
+            if wait and submission in self._unclaimed:
+                del self._unclaimed[submission]
+                if not submission.call.has_started:
+                    submission.call.start()
+            try:
+                with trio.move_on_after(wait):
+                    await submission.ended.wait()
+            except trio.Cancelled:
+                if submission.is_attached:
+                    submission.cancel("its caller left")
+                raise
             if submission.status is not CallStatus.PENDING:
                 await submission.ended.wait()
             return _describe(call_id, submission.status, submission.outcome)
@@ -111,9 +134,8 @@ class Submissions:
         submission = self._live.get(call_id)
         if submission is None:
             await self.get(call_id)
-        elif submission.status is CallStatus.PENDING:
-            submission.call.cancel("the caller cancelled it")
-            submission.end(CallStatus.CANCELLED, None)
+        else:
+            submission.cancel("the caller cancelled it")
             await submission.ended.wait()
 
     async def keep_saved(self) -> None:
@@ -125,6 +147,9 @@ class Submissions:
             await self.save_ended()
             if trio.current_time() >= tidy_at:
                 tidy_at = trio.current_time() + _TIDY_SECONDS
+                for submission, deadline in list(self._unclaimed.items()):
+                    if deadline < trio.current_time():
+                        submission.cancel("nobody waited for it")
                 with suppress(NaryaError):
                     await drop_old_calls(self._store)
 
@@ -142,6 +167,8 @@ class Submissions:
             submission.ended.set()
 
     def _on_ended(self, submission: _Submission) -> None:
+        self._unclaimed.pop(submission, None)
+        self._path.fleet.release(submission.call.caller)
         # With its record, so that a crash cannot keep one and lose the other. But one that a nearly full disk
         # has no room for must not stop the whole log.
         if not submission.is_large:

@@ -3,28 +3,27 @@
 import json
 import os
 import sys
-import time
 from collections.abc import Mapping
-from shlex import quote
+from contextlib import suppress
+from threading import Timer
 from typing import Any, cast
 
 import click
 
 from narya.cli.arguments import split_pairs, typed_arguments
 from narya.cli.connect import Link
-from narya.cli.health import read_health, reason
 from narya.cli.names import server_argument
 from narya.cli.options import command, json_option
-from narya.cli.output import note, print_body, seconds_since, waiting
+from narya.cli.output import note, print_body, waiting
 from narya.client.methods import as_exception
 from narya.errors import NaryaError, Problem
-from narya.limits import MESSAGE_BYTES, MESSAGE_TOO_LARGE, WAIT_FOR_CONNECTION
-from narya.operations import LONGEST_WAIT, GetToolCall, ListPermissions, ListTools, SubmitToolCall
+from narya.home import working_directory
+from narya.limits import MESSAGE_BYTES, MESSAGE_TOO_LARGE
+from narya.operations import LONGEST_WAIT, GetToolCall, ListPermissions, QueryTools, SubmitToolCall
 from narya.text import printable
 from narya.wire.codec import MalformedError, Raw, decode, decode_fields, encode
 from narya.wire.protocol import as_object
 
-_POLL = 0.2
 _WAIT_BEFORE_LOOKING_FOR_AN_ASK = 0.3
 
 
@@ -47,21 +46,24 @@ def call(server: str, tool: str, pairs: tuple[str, ...], given_json: str | None,
         raise click.UsageError("Give KEY=VALUE pairs or --args, not both.")
     given, arguments = split_pairs(pairs), _read_json(given_json)
     link = Link(start=True)
-    schema = _schema(link, server, tool)
+    directory, environment = working_directory(), dict(os.environ)
+    with waiting(f"Waiting for {server}"):
+        query = QueryTools(
+            server=server, name=tool, directory=directory, environment=environment, required=True
+        )
+        found = link.get(query)["items"]
     if given:
-        arguments = typed_arguments(given, schema)
-    call_id = link.get(SubmitToolCall(server, tool, arguments))["id"]
+        arguments = typed_arguments(given, as_object(found[0]["definition"]["inputSchema"]) if found else {})
+    call_id = link.get(SubmitToolCall(server, tool, arguments, directory, environment, attached=True))["id"]
+    # From a thread, since the host cancels the call if the request that waits for it is not kept open.
+    look_for_ask = Timer(_WAIT_BEFORE_LOOKING_FOR_AN_ASK, _mention_ask, [link, call_id])
+    look_for_ask.daemon = True
+    look_for_ask.start()
     with link.client.cancelling(call_id), waiting(f"Calling {tool}"):
-        body = link.client.fetch(GetToolCall(call_id, _WAIT_BEFORE_LOOKING_FOR_AN_ASK))
-        while (outcome := decode(body))["status"] == "pending":
-            for ask in link.get(ListPermissions())["items"]:
-                # Only to a person: an agent's shell must not be handed the way to approve its own call.
-                if ask.get("callId") == call_id:
-                    how = (
-                        f" In another terminal, run: narya approve {ask['id']}" if sys.stderr.isatty() else ""
-                    )
-                    note(f"This call waits for the user's approval.{how}")
-            body = link.client.fetch(GetToolCall(call_id, LONGEST_WAIT))
+        outcome = {"status": "pending"}
+        while outcome["status"] == "pending":
+            outcome = decode(body := link.client.fetch(GetToolCall(call_id, LONGEST_WAIT)))
+    look_for_ask.cancel()
     _report(body if as_json else None, outcome)
 
 
@@ -78,23 +80,13 @@ def _read_json(text: str | None) -> dict[str, Any] | None:
         raise click.BadParameter(str(error), param_hint="--args") from None
 
 
-def _schema(link: Link, server: str, tool: str) -> Mapping[str, Any]:
-    """Empty if the server is connected and lacks the tool. A server that may soon be back is waited for."""
-    deadline, status = time.monotonic() + WAIT_FOR_CONNECTION, None
-    while not (items := link.get(ListTools(server=server, name=tool))["items"]):
-        if status == "connected":
-            return {}
-        _, (health,) = read_health(link, server, settle=True)
-        status = health["status"]
-        if "signInUrl" in health:
-            message = f'Server "{server}" needs a sign-in. Run: narya login {quote(server)}'
-            raise NaryaError(Problem.SIGN_IN_NEEDED, message)
-        if status != "connected":
-            due_in = -seconds_since(health["nextRetryAt"]) if "nextRetryAt" in health else 0
-            if "transport" not in health or time.monotonic() + due_in > deadline:
-                raise NaryaError(Problem.SERVER_DOWN, f'Server "{server}" is {status}: {reason(health)}')
-            time.sleep(max(due_in, _POLL))
-    return as_object(items[0]["definition"]["inputSchema"])
+def _mention_ask(link: Link, call_id: str) -> None:
+    with suppress(NaryaError):
+        for ask in link.get(ListPermissions())["items"]:
+            if ask.get("callId") == call_id:
+                # Only to a person: an agent's shell must not be handed the way to approve its own call.
+                how = f" In another terminal, run: narya approve {ask['id']}" if sys.stderr.isatty() else ""
+                note(f"This call waits for the user's approval.{how}")
 
 
 def _report(body: bytes | None, outcome: Mapping[str, Any]) -> None:

@@ -1,18 +1,19 @@
 """How the health of the servers is shown."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from math import inf
 from shlex import quote
 from typing import Any
 
 import click
 
 from narya.cli.connect import Link
-from narya.cli.names import explaining_switched_off
 from narya.cli.output import Cell, Styled, duration, format_rows, print_fields, say, seconds_since, waiting
 from narya.home import Home
-from narya.operations import GetToolServer, ListToolServers
+from narya.operations import GetToolServer, ListToolServers, QueryTools
 from narya.text import count
 from narya.wire.codec import decode
 
@@ -25,16 +26,20 @@ _MOST_FIRST_RESULTS = 10
 
 
 def read_health(
-    link: Link, name: str | None, *, settle: bool, only: Collection[str] | None = None
+    link: Link, name: str | None, *, settle: bool, only: Collection[str] | None = None, within: float = inf
 ) -> tuple[bytes, list[Health]]:
     """One server's health or all of them, as a body and as entries. `settle` first outwaits `connecting`."""
-    with waiting("Waiting for servers"), explaining_switched_off(link.home, name):
-        pause = _POLL
+    with waiting("Waiting for servers"):
+        pause, deadline = _POLL, time.monotonic() + within
         while True:
             body = link.client.fetch(ListToolServers() if name is None else GetToolServer(name))
             servers = decode(body) if name is None else [decode(body)]
             servers = [server for server in servers if only is None or server["name"] in only]
-            if not settle or all(server["status"] != "connecting" for server in servers):
+            if (
+                not settle
+                or time.monotonic() > deadline
+                or all(server["status"] != "connecting" for server in servers)
+            ):
                 return body, servers
             time.sleep(pause)
             # Each look probes every server, so a long download must not mean a stream of them.
@@ -43,7 +48,15 @@ def read_health(
 
 def show_first_results(link: Link, names: Collection[str]) -> bool:
     """Wait for these servers' first attempts, and show how they went. False if any is down."""
+    from narya import last_used  # It loads the logging package, which `narya status` must not wait for.
+
     _, servers = read_health(link, None, settle=True, only=names)
+    if down := [server["name"] for server in servers if server["status"] == "down"]:
+        # The host lacks the variables of this shell, which an agent that starts from it would give.
+        for name in down:
+            if directory := last_used.recall(link.home, name):
+                link.get(QueryTools(server=name, directory=directory, environment=dict(os.environ), limit=1))
+        _, servers = read_health(link, None, settle=True, only=names)
     if len(servers) <= _MOST_FIRST_RESULTS:
         click.echo(format_health(servers))
     elif troubled := [server for server in servers if server["status"] != "connected"]:
@@ -79,6 +92,7 @@ def print_detail(server: Health, errors: str | None) -> None:
             "status": Styled(status, COLOURS[server["status"]]),
             "reason": reason(server),
             "sign-in page": server.get("signInUrl"),
+            "directory": server.get("directory"),
             "next attempt": retry or None,
             "transport": server.get("transport"),
             "revision": server.get("revision"),

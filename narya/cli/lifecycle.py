@@ -7,7 +7,7 @@ import click
 
 from narya.cli.connect import Link
 from narya.cli.health import format_health, read_health
-from narya.cli.names import explaining_switched_off, server_argument
+from narya.cli.names import server_argument
 from narya.cli.options import command, current_home, json_option
 from narya.cli.output import duration, note, print_body, print_fields, say, waiting
 from narya.client.lifecycle import stop_host
@@ -71,8 +71,7 @@ def restart(name: str | None, as_json: bool) -> None:
         _print_handshake(Link(start=True), as_json)
         return
     link = Link(reload=True)
-    with explaining_switched_off(link.home, name):
-        link.client.fetch(RestartToolServer(name))
+    link.client.fetch(RestartToolServer(name))
     body, servers = read_health(link, name, settle=True)
     if as_json:
         print_body(body)

@@ -21,4 +21,4 @@ def mcp(name: str | None, only: str | None) -> None:
     names = None if only is None else [part.strip() for part in only.split(",") if part.strip()]
     if names == []:
         raise click.UsageError("--only needs the name of at least one server.")
-    Bridge(current_home(), name, names).run(lambda note: click.echo(printable(note), err=True))
+    Bridge(current_home(), name, names, {}).run(lambda note: click.echo(printable(note), err=True))

@@ -1,13 +1,13 @@
 """Server names as arguments, which the shell can complete with no host running."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from narya.cli.options import command, home_of
-from narya.errors import NaryaError, Problem
+from narya.errors import NaryaError
 from narya.home import Home
 
 
@@ -23,24 +23,6 @@ def declared_servers(home: Home) -> dict[str, Any]:
 
 def declared_names(home: Home) -> list[str]:
     return sorted(declared_servers(home))
-
-
-@contextmanager
-def explaining_switched_off(home: Home, name: str | None) -> Iterator[None]:
-    """The host ignores an entry with `enabled = false`, and so calls it unknown."""
-    try:
-        yield
-    except NaryaError as error:
-        if name and error.problem is Problem.UNKNOWN_SERVER and _is_switched_off(home, name):
-            message = f'"{name}" is switched off. To use it, take `enabled = false` out of {home.config}.'
-            raise NaryaError(Problem.UNKNOWN_SERVER, message) from error
-        raise
-
-
-def _is_switched_off(home: Home, name: str) -> bool:
-    from narya.config.loading import is_disabled
-
-    return is_disabled(declared_servers(home).get(name))
 
 
 def complete_server(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:

@@ -1,6 +1,8 @@
 """`narya permissions`, `narya approve` and `narya deny`."""
 
 import json
+from collections.abc import Mapping
+from typing import Any
 
 import click
 
@@ -8,7 +10,7 @@ from narya.cli.connect import Link
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, say, seconds_since
 from narya.operations import DecidePermission, ListPermissions
-from narya.text import printable
+from narya.text import printable, with_nothing_invisible
 
 
 @command("permissions")
@@ -25,21 +27,18 @@ def permissions(as_json: bool) -> None:
     for number, ask in enumerate(asks):
         if number:
             say("")
-        place = f" in {ask['directory']}" if "directory" in ask else ""
-        say(
-            printable(f"{ask['id']}  {ask['caller']}{place} wants to call {ask['server']} {ask['tool']}"),
-            "magenta",
-        )
+        say(f"{ask['id']}  {describe_ask(ask)}", "magenta")
         # In full, since what is cut off may be what matters.
-        say(_with_nothing_invisible(json.dumps(ask["arguments"], indent=2, ensure_ascii=False)))
+        say(with_nothing_invisible(json.dumps(ask["arguments"], indent=2, ensure_ascii=False)))
         time_left = max(int(-seconds_since(ask["expiresAt"])), 0)
         say(f"Within {time_left} s: narya approve {ask['id']}, or narya deny {ask['id']}", "dim")
     if not asks:
         note("No call waits for a decision.", "dim")
 
 
-def _with_nothing_invisible(text: str) -> str:
-    return "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text)
+def describe_ask(ask: Mapping[str, Any]) -> str:
+    place = f" in {ask['directory']}" if "directory" in ask else ""
+    return printable(f"{ask['caller']}{place} wants to call {ask['server']} {ask['tool']}")
 
 
 @command("approve 3fa85f64")

@@ -1,6 +1,7 @@
 """`narya status`."""
 
 import sys
+from math import inf
 
 import click
 
@@ -10,8 +11,12 @@ from narya.cli.history import error_rate, print_history
 from narya.cli.names import server_argument
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, say
+from narya.cli.permissions import describe_ask
 from narya.operations import ListPermissions
 from narya.text import count
+
+_CHECK_WAIT = 3
+_MOST_ASKS = 10
 
 
 @command("status", "status git", "status --wait --check")
@@ -32,7 +37,8 @@ def status(name: str | None, check: bool, wait: bool, watch: bool, as_json: bool
 
         watch_health(link)
         return
-    body, servers = read_health(link, name, settle=wait)
+    # An instance is replaced when its last user leaves, which must not fail a check that comes just then.
+    body, servers = read_health(link, name, settle=wait or check, within=inf if wait else _CHECK_WAIT)
     if as_json:
         print_body(body)
     elif name is not None:
@@ -46,5 +52,7 @@ def status(name: str | None, check: bool, wait: bool, watch: bool, as_json: bool
             say("\n" + summary(servers), "dim")
     if asks := link.get(ListPermissions())["items"]:
         note(f"{count(len(asks), 'call')} waiting for your decision. Run: narya permissions")
+        for ask in asks[:_MOST_ASKS]:
+            note(f"  {describe_ask(ask)}", "magenta")
     if check and any(server["status"] != "connected" for server in servers):
         sys.exit(1)

@@ -1,5 +1,6 @@
 """`narya tools`."""
 
+import os
 from itertools import islice
 
 import click
@@ -8,8 +9,9 @@ from narya.cli.connect import Link
 from narya.cli.health import read_health
 from narya.cli.names import complete_server
 from narya.cli.options import command, json_option
-from narya.cli.output import Cell, note, print_body, print_table
-from narya.operations import ListTools
+from narya.cli.output import Cell, note, print_body, print_table, waiting
+from narya.home import working_directory
+from narya.operations import QueryTools
 from narya.text import one_line
 
 _PAGE = 10_000
@@ -35,8 +37,16 @@ def tools(words: tuple[str, ...], server: str | None, limit: int | None, as_json
     if link.started:
         read_health(link, server, settle=True)
     rows: list[list[Cell]] = []
-    pages = link.pages(ListTools(server=server, query=query, limit=limit or _PAGE))
-    for body, items in islice(pages, 1 if limit else None):
+    request = QueryTools(
+        server=server,
+        query=query,
+        limit=limit or _PAGE,
+        directory=working_directory(),
+        environment=dict(os.environ),
+    )
+    with waiting("Waiting for servers"):
+        pages = list(islice(link.pages(request), 1 if limit else None))
+    for body, items in pages:
         if as_json:
             print_body(body)
         rows += [

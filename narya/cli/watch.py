@@ -15,8 +15,15 @@ import click
 from narya.cli.connect import Link
 from narya.cli.health import health_rows, summary
 from narya.cli.output import paint, screen_rows
-from narya.errors import NoHostError
-from narya.operations import GetCatalogue, GetConfig, ListRecords, ListToolServers, StreamEvents
+from narya.errors import NaryaError, NoHostError
+from narya.operations import (
+    GetCatalogue,
+    GetConfig,
+    GetToolServer,
+    ListRecords,
+    ListToolServers,
+    StreamEvents,
+)
 from narya.text import printable
 from narya.wire.codec import decode
 
@@ -36,15 +43,22 @@ class _Board:
         self._sweep()
 
     def apply(self, events: list[Mapping[str, Any]]) -> None:
+        scoped = set()
         for event in events:
             self.has_host = event is not _GONE
             if event["type"] in ("host.started", "config.reloaded"):
                 self._sweep()
             elif event["type"] == "config.rejected":
                 self.config_error = event["data"]["reason"]
-            elif event["type"] == "tool-server.status-changed" and "directory" not in event["data"]:
+            elif event["type"] == "tool-server.status-changed" and "directory" in event["data"]:
+                scoped.add(event["data"]["server"])
+            elif event["type"] == "tool-server.status-changed":
                 self._change_status(event["time"], event["data"])
         if self.has_host:
+            # One instance's status is not the server's.
+            for name in scoped & self.servers.keys():
+                with suppress(NaryaError):
+                    self.servers[name] = self._link.get(GetToolServer(name))
             for cost in self._link.get(GetCatalogue())["servers"]:
                 server = self.servers.get(cost["name"], {})
                 server["calls"] = cost["calls"]

@@ -37,9 +37,17 @@ class AsyncClient(BaseClient):
         async with self._respond(operation) as response:
             return checked(response.status_code, await response.aread())
 
-    async def call(self, server: str, tool: str, arguments: dict[str, Any] | None = None) -> JsonObject:
+    async def call(
+        self,
+        server: str,
+        tool: str,
+        arguments: dict[str, Any] | None = None,
+        *,
+        directory: str | None = None,
+        environment: dict[str, str] | None = None,
+    ) -> JsonObject:
         """Call a tool and wait for its result, which may have `isError`. Cancelling this cancels the call."""
-        call_id = (await self.submit_call(server, tool, arguments)).id
+        call_id = (await self.submit_call(server, tool, arguments, directory, environment, attached=True)).id
         try:
             while (result := result_of(await self.tool_call(call_id, LONGEST_WAIT))) is None:
                 pass

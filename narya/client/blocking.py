@@ -35,9 +35,17 @@ class Client(BaseClient):
         with self._respond(operation, timeout) as response:
             return checked(response.status, response.read())
 
-    def call(self, server: str, tool: str, arguments: dict[str, Any] | None = None) -> JsonObject:
+    def call(
+        self,
+        server: str,
+        tool: str,
+        arguments: dict[str, Any] | None = None,
+        *,
+        directory: str | None = None,
+        environment: dict[str, str] | None = None,
+    ) -> JsonObject:
         """Call a tool and wait for its result, which may have `isError`. An interruption cancels it."""
-        call_id = self.submit_call(server, tool, arguments).id
+        call_id = self.submit_call(server, tool, arguments, directory, environment, attached=True).id
         with self.cancelling(call_id):
             while (result := result_of(self.tool_call(call_id, LONGEST_WAIT))) is None:
                 pass

@@ -78,6 +78,7 @@ class BaseClient:
     finish_sign_in = Method(operations.FinishSignIn)
     sign_out = Method(operations.SignOut)
     tools = Method(operations.ListTools)
+    query_tools = Method(operations.QueryTools)
     catalogue = Method(operations.GetCatalogue)
     submit_call = Method(operations.SubmitToolCall)
     tool_call = Method(operations.GetToolCall)

@@ -86,6 +86,7 @@ def load_config(
         diagnostics[_MOST_DIAGNOSTICS:] = [f"config: {len(unlisted):,} more mistakes are not listed"]
     return Config(
         servers={server.name: server for server in sorted(servers, key=lambda server: server.name)},
+        switched_off=frozenset(map(str, sections.get("servers", {}))) - entries.keys(),
         budget=settings["catalogue"].get("budget", DEFAULT_BUDGET),
         retention=Retention(**settings["records"]),
         diagnostics=tuple(diagnostics),

@@ -100,6 +100,7 @@ class Retention:
 @frozen(kw_only=True)
 class Config:
     servers: Mapping[str, ServerConfig]
+    switched_off: frozenset[str]
     budget: int
     retention: Retention
     diagnostics: tuple[str, ...]

@@ -14,6 +14,7 @@ from narya.gateway import eras
 from narya.gateway.changes import Watcher
 from narya.gateway.eras import ProtocolError
 from narya.gateway.exchange import Exchange, Send
+from narya.gateway.roots import AgentRoots
 from narya.gateway.router import route
 from narya.gateway.view import View
 from narya.text import one_line
@@ -41,6 +42,9 @@ class Agent:
         self._exchanges: dict[RequestId, Exchange] = {}
         self._questions: dict[RequestId | None, Question] = {}
         self._watchers: set[Watcher] = set()
+        self.roots = AgentRoots(caller, gateway.path.fleet, self._send)
+        # The requests that wait, in their order, while the agent is asked for its roots.
+        self._held: list[Exchange] = []
 
     @cached_property
     def session(self) -> Watcher:
@@ -59,6 +63,8 @@ class Agent:
             self._on_answer(message)
         elif message.id is not None:
             self._on_request(message.id, message.method, message.params or {}, send)
+        elif message.method == "notifications/roots/list_changed":
+            self.roots.expect()
         elif message.method == "notifications/cancelled" and "requestId" in (params := message.params or {}):
             with suppress(MalformedError):
                 if isinstance(request_id := decode(params["requestId"]), int | str):
@@ -76,7 +82,7 @@ class Agent:
             watcher.close()
         if not self.is_stateless:
             self.gateway.rounds.abandon(self)
-            self.gateway.path.fleet.leave(self.caller)
+        self.gateway.path.fleet.release(self.caller)
 
     def introduce(self, client: Any) -> None:
         self._is_introduced = True
@@ -156,11 +162,32 @@ class Agent:
                     exchange.abilities = eras.modern_abilities(exchange.meta)
                     if not self._is_introduced:
                         self.introduce(decode(exchange.meta.get(protocol.META_CLIENT) or NULL))
-            route(exchange)
+            if (self._held or self.roots.are_due) and self._must_wait_for_roots(method):
+                self._hold(exchange)
+            else:
+                route(exchange)
         except Exception as error:
             self._on_error(exchange, error)
 
+    def _must_wait_for_roots(self, method: str) -> bool:
+        return method not in ("initialize", "ping") and (bool(self._held) or self.view.takes_roots())
+
+    def _hold(self, exchange: Exchange) -> None:
+        async def route_when_known() -> None:
+            await self.roots.fetch()
+            held, self._held = self._held, []
+            for each in filter(self.awaits, held):
+                try:
+                    route(each)
+                except Exception as error:
+                    self._on_error(each, error)
+
+        if not self._held:
+            self.gateway.tasks.start_soon(route_when_known)
+        self._held.append(exchange)
+
     def _on_answer(self, reply: Message) -> None:
+        self.roots.take(reply)
         if question := self._questions.pop(reply.id, None):
             if reply.result:
                 question.answer(reply.result)

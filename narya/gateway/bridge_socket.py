@@ -8,6 +8,7 @@ import trio
 from narya.errors import NaryaError
 from narya.gateway.agent import Agent
 from narya.gateway.gateway import Gateway
+from narya.toolservers.launch import CallerContext
 from narya.toolservers.reloading import Reloader
 from narya.version import VERSION, other_version
 from narya.wire import protocol
@@ -81,10 +82,14 @@ class _Connection:
         except NaryaError as error:
             self._send(encode({"error": error.message}))
             return
-        waiting = [each for each in self._gateway.path.fleet.supervisors.values() if each.snapshot.sign_in]
-        self._agent = self._gateway.connect(
-            self._send, server=server, only=only, directory=greeting["directory"]
+        waiting = [each for each in self._gateway.path.fleet.representatives if each.snapshot.sign_in]
+        # The bridge of an earlier release, which outlives an upgrade of its host, sends no environment.
+        context = CallerContext(
+            directory=greeting["directory"],
+            environment=greeting.get("environment", {}),
+            entry_environment=greeting.get("entryEnvironment", {}),
         )
+        self._agent = self._gateway.connect(self._send, server=server, only=only, context=context)
         notes = [*self._reloader.complaints, *(each.refusal().message for each in waiting)] + [
             f'Server "{each.name}" is not offered here, because of its only_in or not_in.'
             for each in named

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from logging import Logger
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
@@ -15,6 +15,7 @@ from narya.tasks import contained
 from narya.toolservers.faults import Fault
 from narya.toolservers.fleet import Fleet
 from narya.toolservers.snapshot import Snapshot
+from narya.toolservers.supervisor import Supervisor
 from narya.wire import protocol
 from narya.wire.codec import Fields, decode
 
@@ -24,13 +25,19 @@ _WAIT_FOR_SUBSCRIPTION = 2
 Notify = Callable[[str, Mapping[str, Any]], None]
 
 
+class _Followed(NamedTuple):
+    server: Supervisor
+    uri: str
+    on_updated: Callable[[Fields], None]
+
+
 class Watcher:
     """An older agent's session, or one of a modern agent's `subscriptions/listen` streams."""
 
     def __init__(self, changes: "Changes", view: View, notify: Notify, *, is_modern: bool) -> None:
         self._changes, self._view, self._notify, self._is_modern = changes, view, notify, is_modern
         self._known: dict[str, object] = {}
-        self._followed: dict[str, Callable[[], None]] = {}
+        self._followed: dict[str, _Followed] = {}
         changes.watchers.add(self)
 
     def watch(self, kinds: Iterable[str], *, out_of_date: bool = False) -> None:
@@ -48,6 +55,12 @@ class Watcher:
             self._known[kind] = self._state_of(kind)
 
     def check(self) -> None:
+        for uri, followed in list(self._followed.items()):
+            # A server that is switched off and on, or given another scope, comes back as another instance.
+            if (server := self._view.find(followed.server.name)) and server is not followed.server:
+                self.unfollow(uri)
+                self._followed[uri] = followed._replace(server=server)
+                server.subscriptions.add(followed.uri, followed.on_updated)
         for kind, known in self._known.items():
             if (state := self._state_of(kind)) != known:
                 self._known[kind] = state
@@ -59,7 +72,7 @@ class Watcher:
 
         def on_updated(params: Fields) -> None:
             with contained(self._changes.log, "telling an agent of an update"):
-                if self._view.shows(server):
+                if self._view.find(server.name):
                     updated = uri.removesuffix(own_uri) + str(decode(params["uri"]))
                     self._notify(
                         "notifications/resources/updated", {**_without_subscription(params), "uri": updated}
@@ -70,11 +83,10 @@ class Watcher:
                 await self._changes.fleet.changed()
         if self not in self._changes.watchers:
             return
-        earlier = self._followed.get(uri)
         answer = server.subscriptions.add(own_uri, on_updated)
-        self._followed[uri] = lambda: server.subscriptions.remove(own_uri, on_updated)
-        if earlier:
-            earlier()
+        self.unfollow(uri)
+        self._followed[uri] = _Followed(server, own_uri, on_updated)
+        self._changes.check_soon()
         # If the server is busy or gone, the subscription stands, and is made when it is back.
         with trio.move_on_after(_WAIT_FOR_SUBSCRIPTION), suppress(Fault):
             if answer and (error := (await answer.get()).error):
@@ -83,8 +95,8 @@ class Watcher:
                 raise ProtocolError(error["code"], error["message"], error.get("data"))
 
     def unfollow(self, uri: str) -> None:
-        if stop := self._followed.pop(uri, None):
-            stop()
+        if followed := self._followed.pop(uri, None):
+            followed.server.subscriptions.remove(followed.uri, followed.on_updated)
 
     def close(self) -> None:
         self._changes.watchers.discard(self)

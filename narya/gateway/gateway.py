@@ -17,6 +17,7 @@ from narya.gateway.rounds import Rounds
 from narya.gateway.single import SingleView
 from narya.gateway.view import View
 from narya.tasks import Tasks
+from narya.toolservers.launch import CallerContext
 
 
 class Gateway:
@@ -36,11 +37,21 @@ class Gateway:
         *,
         server: str | None = None,
         only: Collection[str] | None = None,
-        directory: str | None = None,
+        context: CallerContext | None = None,
     ) -> Agent:
-        """A new agent, of one `server` as it is or of the merged endpoint. It must be closed."""
+        """A new agent, of one `server` as it is or of the merged endpoint. It must be closed.
+
+        Only the bridge has a `context` to give.
+        """
         calls = set() if send else self._stateless_calls
-        caller = Caller("agent", is_agent=True, directory=directory, calls=calls)
+        caller = Caller(
+            "agent",
+            is_agent=True,
+            is_transient=send is None,
+            obeys_imported_rules=server is None or context is None,
+            context=context or CallerContext(),
+            calls=calls,
+        )
         history = History(is_shared=False) if send else self._shared_histories[server]
         view: View
         if server is None:

@@ -134,7 +134,7 @@ class MergedView(View):
         return (self._last_given or self._registry.catalogue(self.servers())).listed
 
     def _refuse_if_listed(self, server: str, tool: str) -> None:
-        """The agent may have rules of its own for a listed tool, and these must be no way round them."""
+        """The agent may have rules of its own for a listed tool, which would not see its name here."""
         name = listed_name(server, tool)
         if name in self._listed():
             raise NaryaError(Problem.DENIED, f'This tool is in your list as "{name}". Call it by that name.')
@@ -162,9 +162,6 @@ class MergedView(View):
     async def _list(self, listing: Listing) -> dict[str, Items]:
         await self.settle()
         servers = [server for server in self.servers() if self._has(server, listing.capability)]
-        if listing is not PROMPTS:
-            # Resources are a server's state, so they come from the agent's own instance.
-            servers = [self.resolve(server.name) for server in servers]
         return await self._listings.of(servers, listing, self._caller)
 
     async def _find_prompt(self, listed: str) -> tuple[Supervisor, str]:

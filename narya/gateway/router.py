@@ -37,6 +37,8 @@ def _initialize(exchange: Exchange) -> None:
     agent, params = exchange.agent, {key: decode(value) for key, value in exchange.params.items()}
     agent.abilities = evolve(agent.abilities, capabilities=eras.relayed(params.get("capabilities")))
     agent.introduce(params.get("clientInfo"))
+    if "roots" in agent.abilities.capabilities:
+        agent.roots.expect()
 
     async def answer(_: Exchange) -> None:
         implementation, offer = await agent.view.describe()

@@ -1,9 +1,8 @@
 """One shared server as it is: its own names and instructions, and no budget."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import Any
-
-import trio
 
 from narya.calls.callers import Caller
 from narya.calls.path import CallPath
@@ -16,8 +15,6 @@ from narya.toolservers.supervisor import Supervisor
 from narya.wire import protocol
 from narya.wire.codec import Raw
 
-# Capabilities and instructions are given once, so they are worth most of what agents allow for a start.
-_WAIT_FOR_PROFILE = 20
 _LISTS = {
     "prompts/list": "prompts",
     "resources/list": "resources",
@@ -32,8 +29,12 @@ class SingleView(View):
         super().__init__(path, registry, caller, history, [server])
         self._name = server
 
+    async def settle(self) -> None:
+        """As long as the server's first attempt takes. The agent has its own limit for a server's start."""
+        await self._wait_while_connecting(inf)
+
     async def describe(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-        await self._wait_while_connecting(trio.current_time() + _WAIT_FOR_PROFILE)
+        await self.settle()
         server = self._listed()
         if server is None or (profile := server.snapshot.profile) is None:
             return protocol.IMPLEMENTATION, {"capabilities": CAPABILITIES}
@@ -52,7 +53,7 @@ class SingleView(View):
     def tools(self, is_modern: bool) -> Raw:
         if (server := self._listed()) is None:
             return Raw(b"[]")
-        shelf = self._registry.shelf(server)
+        shelf = self._registry.shelf(server, with_imported=self._caller.obeys_imported_rules)
         return shelf.as_it_is if is_modern else shelf.as_it_is_for_older_agents
 
     def list_tools(self, exchange: Exchange) -> None:
@@ -67,8 +68,7 @@ class SingleView(View):
             if self._listed() is None:
                 exchange.answer({_LISTS[exchange.method]: []})
                 return
-        server = self._listed() if exchange.method == "prompts/list" else None
-        exchange.relay(server or self.resolve(self._name), dict(exchange.params))
+        exchange.relay(self.resolve(self._name), dict(exchange.params))
 
     async def locate(self, uri: str, is_modern: bool) -> tuple[Supervisor, str]:
         return self.resolve(self._name), uri

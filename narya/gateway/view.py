@@ -15,6 +15,7 @@ from narya.gateway.exchange import Exchange
 from narya.gateway.history import History
 from narya.model import Status
 from narya.text import shorten
+from narya.toolservers.pool import Pool
 from narya.toolservers.supervisor import Supervisor
 from narya.wire.codec import Raw
 
@@ -58,14 +59,16 @@ class View(ABC):
 
     def servers(self) -> list[Supervisor]:
         """The instance of each server whose lists this agent is shown."""
-        caller, fleet, servers = self._caller, self._path.fleet, []
-        for base in self._usable().values():
-            own = fleet.instance(base, caller, caller.directory, start=False)
-            servers.append(base if own.snapshot.status is Status.CONNECTING and base.snapshot.listed else own)
-        return servers
+        return [pool.acquire(self._caller) for pool in self._usable().values()]
 
-    def shows(self, server: Supervisor) -> bool:
-        return self._caller.may_use(server.config)
+    def find(self, server: str) -> Supervisor | None:
+        pool = self._usable().get(server)
+        return pool.acquire(self._caller) if pool else None
+
+    def takes_roots(self) -> bool:
+        return self._path.fleet.has_scoped_servers and any(
+            pool.config.scope != "host" for pool in self._usable().values()
+        )
 
     def resolve(self, server: str) -> Supervisor:
         if self._only is not None and server not in self._only:
@@ -74,11 +77,6 @@ class View(ABC):
 
     async def settle(self) -> None:
         """The first time, wait a while for the servers that are still connecting."""
-        await self._wait_while_connecting(self.history.patience_ends(self._connecting()))
-        # A server that cannot start in the user's home may well start in the agent's directory.
-        for base in self._usable().values():
-            if base.snapshot.attempts:
-                self.resolve(base.name)
         await self._wait_while_connecting(self.history.patience_ends(self._connecting()))
 
     def state_of(self, kind: str, is_modern: bool) -> object:
@@ -100,9 +98,10 @@ class View(ABC):
             notes.append(f"Also unavailable: {', '.join(each.name for each in absent[_MOST_NOTES:])}.")
         return "\n\n" + "\n".join(notes) if notes else ""
 
-    def _usable(self) -> dict[str, Supervisor]:
-        usable = self._path.usable_by(self._caller)
-        return usable if self._only is None else {name: usable[name] for name in usable if name in self._only}
+    def _usable(self) -> dict[str, Pool]:
+        pools = self._path.fleet.pools
+        names = pools if self._only is None else sorted(name for name in self._only if name in pools)
+        return {name: pools[name] for name in names if self._caller.may_use(pools[name].config)}
 
     def _connecting(self) -> set[tuple[str, datetime]]:
         snapshots = [server.snapshot for server in self.servers()]

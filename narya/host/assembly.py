@@ -89,7 +89,7 @@ async def open_claimed_host(
                 credentials=credentials,
                 redirects=Redirects(credentials, tasks),
             )
-            fleet = Fleet(config.servers, surroundings, tasks)
+            fleet = Fleet(config, surroundings, tasks)
             fleet.listeners.append(history.on_change)
             permissions = Permissions(events, tasks)
             path, registry = CallPath(fleet, permissions, counts, events, log), Registry(fleet, config.budget)

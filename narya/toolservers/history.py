@@ -8,7 +8,7 @@ from hashlib import blake2b
 import msgspec
 
 from narya.events import EventLog
-from narya.model import EventType
+from narya.model import EventType, SignInWaiting
 from narya.store.database import Store
 from narya.toolservers.snapshot import Snapshot
 from narya.toolservers.tools import Tool
@@ -23,6 +23,7 @@ _encode_in_key_order = msgspec.json.Encoder(order="sorted").encode
 class History:
     def __init__(self, events: EventLog, known: dict[str, Digests]) -> None:
         self._events, self._known = events, known
+        self._sign_ins: dict[str, SignInWaiting | None] = {}
 
     @classmethod
     async def load(cls, store: Store, events: EventLog) -> "History":
@@ -38,18 +39,22 @@ class History:
             reason = {"reason": _without_arguments(after)} if after.last_error else {}
             data = {**subject, "status": after.status, "previous": before.status, **reason}
             self._events.record(EventType.STATUS_CHANGED, data)
-        if after.directory:
-            return
-        # Not the page's address, which would let a reader of the log finish the sign-in.
-        if after.sign_in and after.sign_in != before.sign_in:
-            self._events.record(EventType.SIGN_IN_STARTED, subject)
-        elif before.sign_in and not after.sign_in and after.sign_in_status in ("succeeded", "failed"):
-            reason = {"reason": after.sign_in_failure} if after.sign_in_failure else {}
-            self._events.record(
-                EventType.SIGN_IN_FINISHED, {**subject, "outcome": after.sign_in_status, **reason}
-            )
+        # The instances of a server share one sign-in, which is recorded once.
+        earlier = self._sign_ins.get(after.name)
+        if after.sign_in != before.sign_in and after.sign_in != earlier:
+            self._sign_ins[after.name] = after.sign_in
+            self._on_sign_in(after)
         if after.listed and after.tools is not before.tools:
             self._on_tools(after.name, after.tools)
+
+    def _on_sign_in(self, after: Snapshot) -> None:
+        # Not the page's address, which would let a reader of the log finish the sign-in.
+        if after.sign_in:
+            self._events.record(EventType.SIGN_IN_STARTED, {"server": after.name})
+        elif after.sign_in_status in ("succeeded", "failed"):
+            reason = {"reason": after.sign_in_failure} if after.sign_in_failure else {}
+            data = {"server": after.name, "outcome": after.sign_in_status, **reason}
+            self._events.record(EventType.SIGN_IN_FINISHED, data)
 
     def _on_tools(self, server: str, tools: Mapping[str, Tool]) -> None:
         old, new = self._known.get(server, {}), {name: _digest(tool) for name, tool in tools.items()}

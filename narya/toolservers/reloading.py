@@ -113,7 +113,7 @@ class Reloader:
         for line in config.diagnostics:
             log.warning("%s", line)
         self._events.record(EventType.CONFIG_RELOADED, changes)
-        self._fleet.reconfigure(config.servers)
+        self._fleet.reconfigure(config)
         for listener in self.listeners:
             listener(config)
 

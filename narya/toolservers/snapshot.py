@@ -23,7 +23,7 @@ _ERROR_LENGTH = 500
 @frozen(kw_only=True)
 class Snapshot:
     name: str
-    # The agent's directory, for an extra instance.
+    # The directory that it serves, unless its scope is the host.
     directory: str | None = None
     status: Status
     since: datetime
@@ -45,6 +45,8 @@ class Snapshot:
     sign_in_is_for_scope: bool = False
     sign_in_status: SignInStatus = SignInStatus.NONE
     sign_in_failure: str | None = None
+    # The call that a restart, and so every new call, is waiting for.
+    restart_waits_for: str | None = None
     # On trio's clock.
     retry_at: float | None = None
 
@@ -57,6 +59,7 @@ def next_snapshot(
     sign_in: SignIn | None,
     transport: TransportKind | None,
     secrets: Secrets,
+    is_restart_due: bool,
 ) -> Snapshot:
     busy_with = traffic.oldest_call if machine.phase is Phase.SILENT else None
     listed = session if machine.phase is Phase.UP or busy_with is not None else None
@@ -86,5 +89,6 @@ def next_snapshot(
         sign_in_is_for_scope=bool(sign_in and sign_in.is_for_scope),
         sign_in_status=sign_in.status if sign_in else SignInStatus.NONE,
         sign_in_failure=one_line(secrets.mask(failure.cause), _ERROR_LENGTH) if failure else None,
+        restart_waits_for=traffic.oldest_call if is_restart_due else None,
         retry_at=machine.open_at if is_resting else None,
     )

@@ -61,6 +61,7 @@ class Machine:
     ping_timeout: float
     ping_interval: float
     random: Callable[[], float]
+    is_remote: bool = False
 
     phase: Phase = Phase.RESTING
     status: Status = Status.CONNECTING
@@ -82,20 +83,23 @@ class Machine:
     def next_step(self, load: Load) -> tuple[float, Step]:
         if self.phase is Phase.RESTING:
             return self.open_at, Step.OPEN
-        steps = [(inf, Step.NOTHING)]
+        steps, is_busy = [(inf, Step.NOTHING)], load is Load.CALLS
         if self.phase is Phase.SILENT and not self._is_protected(load):
             steps.append((self.close_at, Step.CLOSE))
         if self._probe_deadline is not None:
             steps.append((self._probe_deadline, Step.GIVE_UP_PROBE))
-        elif self.phase is Phase.UP and load is not Load.CALLS:
+        elif self.phase is Phase.UP and not is_busy:
             interval = 0 if self._suspected else self.ping_interval
             steps.append((max(self._heard_at + interval, self.quiet_until), Step.PROBE))
-        elif self.phase is Phase.SILENT and load is not Load.CALLS and not self._beyond_recovery:
+        # A pipe holds a probe until a busy server reads it. Over a network the probe may have been lost.
+        elif self.phase is Phase.SILENT and not self._beyond_recovery and (self.is_remote or not is_busy):
             steps.append((self._missed_at + PROBE_AGAIN_AFTER, Step.PROBE))
         return min(steps, key=lambda step: step[0])
 
     def next_attempt(self, load: Load) -> float | None:
-        """The earliest that an attempt can be running, or None for a server that is only busy."""
+        """The earliest that an attempt can be running, or None for a server that is busy or starting."""
+        if self.status is Status.CONNECTING:
+            return None
         if self.phase is Phase.SILENT:
             return None if self._is_protected(load) else self.close_at
         return inf if self.status is Status.WAITING_FOR_SIGN_IN else self.open_at

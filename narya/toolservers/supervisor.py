@@ -1,14 +1,14 @@
 """The task that keeps one server up: it does what the state machine says, and publishes the result."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from math import inf
 
 import trio
 from attrs import evolve
 
-from narya.config.types import ServerConfig, Unusable
+from narya.config.types import Remote, ServerConfig, Unusable
 from narya.errors import NaryaError, first_cause
 from narya.logs import LogFile, server_log_path
 from narya.model import Status
@@ -22,13 +22,13 @@ from narya.toolservers.faults import (
     StaleSession,
     Throttled,
 )
-from narya.toolservers.launch import CallerContext, launch_for
+from narya.toolservers.launch import Launch, Roots
 from narya.toolservers.probe import Probe, Prober, catch_up_if_stalled
 from narya.toolservers.refusal import refusal
 from narya.toolservers.session import Session
 from narya.toolservers.signin.gate import Gate
 from narya.toolservers.signin.window import SignIn
-from narya.toolservers.snapshot import Snapshot, next_snapshot
+from narya.toolservers.snapshot import NO_TOOLS, Snapshot, next_snapshot
 from narya.toolservers.state import Load, Machine, Phase, Step
 from narya.toolservers.subscriptions import Subscriptions
 from narya.toolservers.surroundings import Surroundings
@@ -42,13 +42,16 @@ class Supervisor:
     def __init__(
         self,
         config: ServerConfig,
+        launch: Launch,
         host: Surroundings,
         on_change: Callable[[Snapshot, Snapshot], None],
         sign_in: SignIn | None = None,
-        directory: str | None = None,
+        before_attempt: Callable[[], Awaitable[None]] = trio.lowlevel.checkpoint,
     ) -> None:
-        """An extra instance serves one `directory`, and shares the log and the sign-in of the base one."""
-        self.name, self.config, self.directory = config.name, config, directory
+        self.name, self.config, self.launch = config.name, config, launch
+        # What another instance of the server last listed. It stands in while this one is slow to start.
+        self.expected_tools = NO_TOOLS
+        self.ended = trio.Event()
         self.log = LogFile(server_log_path(host.home, config.name), host.secrets)
         self.secrets = host.secrets
         self.traffic = Traffic(self, host.secrets.mask)
@@ -56,9 +59,9 @@ class Supervisor:
         self.session: Session | None = None
         self.dialer: Dialer | None = None
         self.snapshot = Snapshot(
-            name=config.name, directory=directory, status=Status.CONNECTING, since=datetime.now(UTC)
+            name=config.name, directory=launch.directory, status=Status.CONNECTING, since=datetime.now(UTC)
         )
-        self._host, self._on_change = host, on_change
+        self._host, self._on_change, self._before_attempt = host, on_change, before_attempt
         self._machine = Machine(
             ping_timeout=config.timing.ping_timeout,
             ping_interval=config.timing.ping_interval,
@@ -77,8 +80,23 @@ class Supervisor:
     def sign_in(self) -> SignIn | None:
         return self._gate.sign_in
 
+    @property
+    def is_stopped(self) -> bool:
+        return self._life.cancel_called
+
+    @property
+    def next_attempt(self) -> float | None:
+        """None while it is worth waiting for without limit, as a busy or a starting server is."""
+        return None if self._after_calls else self._machine.next_attempt(self.traffic.load)
+
     async def run(self) -> None:
         """Supervise until cancelled or stopped. The server is gone when this returns."""
+        try:
+            await self._supervise()
+        finally:
+            self.ended.set()
+
+    async def _supervise(self) -> None:
         with self._life:
             async with trio.open_nursery() as nursery:
                 try:
@@ -103,6 +121,7 @@ class Supervisor:
         """A new first attempt. Calls in flight fail."""
         if not self._life.cancel_called:
             self._end_attempt("it was restarted")
+            self.traffic.has_served = False
             self._start_over()
             self.changed()
 
@@ -116,27 +135,31 @@ class Supervisor:
         self.traffic.close()
 
     def stop_after_calls(self) -> None:
-        self._after_calls = self.stop
-        self.changed()
+        self._do_after_calls(self.stop)
 
-    def reconfigure(self, config: ServerConfig, sign_in: SignIn | None) -> None:
-        """Rules and times apply at once. A new target applies when the calls in flight have ended."""
-        before = self.config
-        # An unusable entry has no rules, and must lift none while its last calls end.
-        self.config = evolve(before, target=config.target) if isinstance(config.target, Unusable) else config
-        self._machine.ping_timeout = self.config.timing.ping_timeout
-        self._machine.ping_interval = self.config.timing.ping_interval
-        if config.target != before.target:
+    def restart_after_calls(self) -> None:
+        self._do_after_calls(self.restart)
+
+    def reconfigure(self, config: ServerConfig, launch: Launch, sign_in: SignIn | None) -> None:
+        """Rules and times apply at once. A new launch applies when the calls in flight have ended."""
+        before, self.config, self.launch = self.launch, config, launch
+        self._machine.ping_timeout = config.timing.ping_timeout
+        self._machine.ping_interval = config.timing.ping_interval
+        if launch != before:
+            self.snapshot = evolve(self.snapshot, directory=launch.directory)
             self._use_target(sign_in)
             self._machine.attempts = 0
-            self._after_calls = self.restart
+            self.restart_after_calls()
         elif self.dialer:
-            self.dialer.timeout = self.config.timing.connect_timeout
-        self.wake_by(-inf)
-        if self.traffic.in_flight:
-            self._publish()
-        else:
-            self._do_what_waits_for_calls()
+            self.dialer.timeout = config.timing.connect_timeout
+        self.changed()
+
+    def change_roots(self, roots: Roots) -> None:
+        self.launch = evolve(self.launch, roots=roots)
+        if self.dialer:
+            self.dialer.roots = roots
+        if self.session:
+            self.session.change_roots(roots)
 
     def ask_for_sign_in(self, fault: AuthorizationNeeded) -> None:
         if self.sign_in:
@@ -221,6 +244,8 @@ class Supervisor:
         machine, traffic, now = self._machine, self.traffic, trio.current_time()
         next_timeout = traffic.time_out(now)
         self._do_what_waits_for_calls()
+        if traffic.needs_restart:
+            self.restart()
         while (due := machine.next_step(traffic.load))[0] <= now:
             if due[1] is Step.OPEN:
                 machine.opening()
@@ -233,11 +258,15 @@ class Supervisor:
             elif self.session:
                 self.session.connection.close(Fault(str(machine.last_error)))
         self._publish()
-        next_attempt = None if self._after_calls else machine.next_attempt(traffic.load)
-        next_refusal = traffic.refuse_hopeless(now, next_attempt)
+        next_refusal = traffic.refuse_hopeless(now, self.next_attempt)
         # Calls do not wake the supervisor when they end, so it looks in on them.
         next_look = now + machine.ping_interval if traffic.load is Load.CALLS else inf
         return min(due[0], next_timeout, next_refusal, next_look)
+
+    def _do_after_calls(self, action: Callable[[], None]) -> None:
+        self._after_calls = action
+        self._do_what_waits_for_calls()
+        self.changed()
 
     def _do_what_waits_for_calls(self) -> None:
         if (action := self._after_calls) and not self.traffic.in_flight:
@@ -249,6 +278,7 @@ class Supervisor:
         try:
             with attempt:
                 async with self._one_process:
+                    await self._before_attempt()
                     await self.dialer.hold_session(attempt, self._on_session, self._on_failure)
         except Exception as error:
             if attempt is self._attempt:
@@ -263,12 +293,12 @@ class Supervisor:
         self.wake_by(self._machine.open_at)
 
     def _use_target(self, sign_in: SignIn | None) -> None:
-        target, timeout = self.config.target, self.config.timing.connect_timeout
+        target, timeout = self.launch.target, self.config.timing.connect_timeout
         self._gate.use(sign_in)
         self.dialer = None
-        launch = launch_for(self.config, CallerContext(directory=self.directory), self._host.environment)
+        self._machine.is_remote = isinstance(target, Remote)
         if not isinstance(target, Unusable):
-            self.dialer = Dialer(launch, timeout, self._host, self.log, sign_in)
+            self.dialer = Dialer(self.launch, timeout, self._host, self.log, sign_in)
 
     def _end_attempt(self, reason: str) -> None:
         self._attempt.cancel()
@@ -278,8 +308,8 @@ class Supervisor:
     def _start_over(self) -> None:
         if self._life.cancel_called:
             self._machine.unusable(_STOPPED)
-        elif isinstance(self.config.target, Unusable):
-            self._machine.unusable(f"config: {self.config.target.reason}")
+        elif isinstance(self.launch.target, Unusable):
+            self._machine.unusable(f"config: {self.launch.target.reason}")
         else:
             self._machine.start_over()
 
@@ -287,7 +317,14 @@ class Supervisor:
         before, machine = self.snapshot, self._machine
         transport = self.dialer.route.transport if self.dialer else None
         self.snapshot = after = next_snapshot(
-            before, machine, self.session, self.traffic, self.sign_in, transport, self.secrets
+            before,
+            machine,
+            self.session,
+            self.traffic,
+            self.sign_in,
+            transport,
+            self.secrets,
+            bool(self._after_calls),
         )
         if after.last_error and after.last_error != before.last_error:
             self.log.write(f"[narya] {after.last_error}\n")

@@ -28,6 +28,7 @@ from narya.wire.codec import Fields, Message
 WAIT_FOR_SIGN_IN = 10
 MOST_TIMEOUTS_WITH_PROGRESS = 6
 _MOST_SENDS = 3
+_MOST_UNFINISHED = 1024
 
 
 class Request(Protocol):
@@ -45,6 +46,9 @@ class Request(Protocol):
         """Its params and its `_meta`. Raises `NaryaError` if this session cannot take it."""
 
     def on_sent(self) -> None: ...
+
+    def refuse_old_questions(self) -> None:
+        """Another caller needs the server, so a question that nobody answers must not hold it."""
 
     def on_reply(self, reply: Message) -> None: ...
 
@@ -104,7 +108,13 @@ class Traffic:
     def __init__(self, server: Server, mask: Callable[[str], str]) -> None:
         self.in_flight: dict[Request, Flight] = {}
         self._server, self._mask = server, mask
+        # Whether a call may have left state in the server's process.
+        self.has_served = False
+        # A cancelled call shields a silent server until the next answered probe. After that it is only
+        # unfinished: it may still be running, and what it asks must not reach somebody else.
         self._cancelled: dict[Flight, None] = {}
+        self._unfinished: dict[Flight, None] = {}
+        self._unfinished_is_in_the_way = False
         self._held: dict[Request, tuple[Flight, float]] = {}
         self._unauthorized: dict[Request, tuple[Flight, float]] = {}
         self._session: Session | None = None
@@ -120,6 +130,13 @@ class Traffic:
         flight = next(iter(self.in_flight.values() or self._cancelled), None)
         return flight.request.label if flight else None
 
+    @property
+    def needs_restart(self) -> bool:
+        """Only a restart proves that an unfinished call has ended, and lets questions through again."""
+        if not (self._cancelled or self._unfinished):
+            self._unfinished_is_in_the_way = False
+        return self._unfinished_is_in_the_way and not self.in_flight
+
     def submit(self, request: Request) -> None:
         self._send_or_hold(Flight(self, request))
 
@@ -134,21 +151,26 @@ class Traffic:
 
     def pass_on(self, message: Message, related: Receiver | None, connection: Connection) -> bool:
         """Give a server's question or log to the caller that it must be for. False if that is unknown."""
-        if isinstance(related, Flight):
-            flights = [related]
-        else:
-            # A cancelled call may still be running, and what it asks must not reach somebody else.
-            flights = [
-                flight for flight in (*self._cancelled, *self.in_flight.values()) if flight.request.asker
-            ]
+        self._forget_old_unfinished()
+        known = (*self._unfinished, *self._cancelled, *self.in_flight.values())
+        flights = [related] if isinstance(related, Flight) else [each for each in known if each.request.asker]
         askers = {flight.request.asker for flight in flights}
-        if len(askers) == 1 and flights[-1].request in self.in_flight:
-            candidates = [flight.request for flight in flights if flight.request in self.in_flight]
-            flights[-1].request.on_message(message, connection, candidates)
+        running = [flight.request for flight in flights if flight.request in self.in_flight]
+        if len(askers) == 1 and running:
+            running[-1].on_message(message, connection, running)
             return True
-        if message.id is not None:
-            several = 'several agents are calling this server. Give each its own with scope = "client"'
-            connection.decline(message, several if len(askers) > 1 else "no call is waiting for it")
+        if message.id is None:
+            return False
+        if len({request.asker for request in running}) > 1:
+            cause = 'several agents are calling this server. Give each its own with scope = "client"'
+            for request in running:
+                request.refuse_old_questions()
+        elif running:
+            cause = "it may be about another agent's cancelled call. Try again once your calls have ended"
+            self._unfinished_is_in_the_way = True
+        else:
+            cause = "no call is waiting for it"
+        connection.decline(message, cause)
         return False
 
     def fail_only_call(self, error: Message) -> None:
@@ -160,14 +182,15 @@ class Traffic:
     def on_probe_answered(self, sent_at: float) -> None:
         for flight in list(self._cancelled):
             if flight.sent_at <= sent_at:
-                self._forget(flight)
+                self._keep_as_unfinished(flight)
 
     def landed(self, flight: Flight, outcome: Message | Fault) -> None:
         request = flight.request
-        if self._session is None:
+        if self._session is None or self._unfinished_is_in_the_way:
             self._server.wake_by(-inf)
         if self.in_flight.get(request) is not flight:
             self._cancelled.pop(flight, None)
+            self._unfinished.pop(flight, None)
             return
         del self.in_flight[request]
         if isinstance(outcome, Fault):
@@ -200,7 +223,7 @@ class Traffic:
         """End the calls that are overdue, and return when the next will be."""
         for flight in [*self._cancelled, *self.in_flight.values()]:
             if flight.deadline <= now:
-                self._forget(flight)
+                self._keep_as_unfinished(flight)
                 if self.in_flight.get(flight.request) is flight:
                     del self.in_flight[flight.request]
                     flight.session.connection.cancel(flight.request_id, "timed out")
@@ -214,7 +237,7 @@ class Traffic:
     def refuse_hopeless(self, now: float, next_attempt: float | None) -> float:
         """Refuse the held calls that cannot expect the server in time, and return when to look again.
 
-        `next_attempt` is None for a server that is only busy, which is worth a call's whole timeout.
+        `next_attempt` is None for a server that is busy or starting. A call waits its whole timeout for that.
         """
         if self._was_busy:
             self._last_busy = now
@@ -258,6 +281,7 @@ class Traffic:
             flight.sent_at, flight.deadline = now, now + request.timeout
             self.in_flight[request] = flight
             self._server.wake_by(flight.deadline)
+            self.has_served = self.has_served or request.asker is not None
             request.on_sent()
 
     def _on_fault(self, flight: Flight, fault: Fault) -> None:
@@ -278,8 +302,25 @@ class Traffic:
     def _fail(self, flight: Flight, problem: Problem, cause: str) -> None:
         flight.request.on_failure(NaryaError(problem, self._mask(f'Server "{self._server.name}" {cause}.')))
 
+    def _keep_as_unfinished(self, flight: Flight) -> None:
+        """For one more `call_timeout`, or until its reply."""
+        if flight.request.asker is None or flight.session.connection.is_modern:
+            self._forget(flight)
+        else:
+            self._cancelled.pop(flight, None)
+            self._unfinished[flight] = None
+            flight.deadline = trio.current_time() + flight.request.timeout
+            self._forget_old_unfinished()
+
+    def _forget_old_unfinished(self) -> None:
+        while (oldest := next(iter(self._unfinished), None)) and (
+            oldest.deadline <= trio.current_time() or len(self._unfinished) > _MOST_UNFINISHED
+        ):
+            self._forget(oldest)
+
     def _forget(self, flight: Flight) -> None:
         self._cancelled.pop(flight, None)
+        self._unfinished.pop(flight, None)
         flight.session.connection.forget(flight.request_id)
 
 

@@ -123,6 +123,9 @@ async def test_every_documented_response_really_occurs_and_fits_its_schema(monke
         await check("GET /v1/tools", 200)
         await check("GET /v1/tools", 200, query="?limit=1")
         await check("GET /v1/tools", 404, query="?server=nobody")
+        await check("POST /v1/tools/query", 200, {"directory": "/", "environment": {"A": "b"}})
+        await check("POST /v1/tools/query", 404, {"server": "nobody"})
+        await check("POST /v1/tools/query", 503, {"server": "typo", "required": True})
         await check("GET /v1/catalogue", 200)
         assert await check("GET /v1/openapi.json", 200) == describe_api()
 

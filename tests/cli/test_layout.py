@@ -7,6 +7,7 @@ import pytest
 
 from narya.cli import health, watch
 from narya.cli.output import format_table, screen_rows
+from narya.home import Home
 
 
 def server(name, error=None):
@@ -44,10 +45,10 @@ def test_watch_fits_whole_rows_to_the_screen_and_counts_the_rest(capsys, monkeyp
     assert f"… and {70 - shown.count('server-')} more" in shown
 
 
-def test_of_many_first_results_only_the_bad_ones_are_listed(capsys, monkeypatch):
+def test_of_many_first_results_only_the_bad_ones_are_listed(capsys, monkeypatch, home):
     servers = [server("bad", "it failed"), *(server(f"good-{n}") for n in range(69))]
     monkeypatch.setattr(health, "read_health", lambda *_, **__: (b"", servers))
-    assert not health.show_first_results(None, [])
+    assert not health.show_first_results(SimpleNamespace(home=Home(home)), [])
     shown = capsys.readouterr().out
     assert "good-" not in shown
     assert all(part in shown for part in ("it failed", "69 connected, 1 down", "narya logs NAME"))

@@ -183,3 +183,9 @@ def test_a_number_may_be_in_quotes(home):
         60,
         (),
     )
+
+
+def test_a_dangling_link_is_not_an_empty_config(home):
+    (home / "config.toml").symlink_to(home / "moved.toml")
+    with pytest.raises(NaryaError, match=r"link to .*moved\.toml, which does not exist"):
+        load_config(Home(home), {}, Secrets())

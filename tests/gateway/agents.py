@@ -82,17 +82,20 @@ class RawAgent:
     async def call(self, name, arguments=None, **options):
         return await self.result("tools/call", {"name": name, "arguments": arguments or {}}, **options)
 
-    async def call_and_answer(self, name, arguments, answer):
-        """Call a tool that asks one question. Returns the question and the result."""
+    async def call_and_answer(self, name, arguments, *answers):
+        """Call a tool that asks a question for each answer. Returns the last question and the result."""
         params = {"name": name, "arguments": arguments}
         if self.era == MODERN:
-            interim = await self.result("tools/call", params)
-            ((key, question),) = interim["inputRequests"].items()
-            again = {"requestState": interim["requestState"], "inputResponses": {key: answer}}
-            return question, await self.result("tools/call", params | again)
+            result = await self.result("tools/call", params)
+            for answer in answers:
+                ((key, question),) = result["inputRequests"].items()
+                again = {"requestState": result["requestState"], "inputResponses": {key: answer}}
+                result = await self.result("tools/call", params | again)
+            return question, result
         call = await self.send("tools/call", params)
-        question = await self.take(lambda message: "method" in message and "id" in message)
-        await self.post(id=question["id"], result=answer)
+        for answer in answers:
+            question = await self.take(lambda message: "method" in message and "id" in message)
+            await self.post(id=question["id"], result=answer)
         return question, (await self.reply_to(call))["result"]
 
     async def cancel(self, request_id):
@@ -142,11 +145,11 @@ class RawAgent:
 
 
 @asynccontextmanager
-async def bridged(home, *args, era=OLDER, can=(), cwd=None):
+async def bridged(home, *args, era=OLDER, can=(), cwd=None, env=None):
     """`home` is a path, or an embedded host."""
     path = home.home.path if hasattr(home, "client") else home
     process = await trio.lowlevel.open_process(
-        [*NARYA, "--home", path, "mcp", *args], stdin=PIPE, stdout=PIPE, cwd=cwd
+        [*NARYA, "--home", path, "mcp", *args], stdin=PIPE, stdout=PIPE, cwd=cwd, env=env
     )
     try:
         agent = RawAgent(process, era, {name: {} for name in can})

@@ -1,11 +1,10 @@
 import json
-import sys
 
 import pytest
 
 from narya.testing import sample_server
 from tests.gateway.agents import ERAS, MODERN, OLDER, bridged, server_of
-from tests.support import eventually, is_running, ready_host, received, text_of
+from tests.support import eventually, is_running, ready_host, received
 
 
 @pytest.fixture
@@ -16,7 +15,7 @@ def folders(scratch):
 
 
 @pytest.mark.parametrize("era", ERAS)
-async def test_each_directory_has_an_instance_until_its_last_agent_leaves(folders, era):
+async def test_each_directory_has_an_instance_until_its_last_agent_leaves(folders, scratch, era):
     here, there = folders
     async with ready_host({"s": server_of(era) | {"scope": "directory"}}) as host:
         base = (await host.client.tool_server("s")).pid
@@ -35,16 +34,14 @@ async def test_each_directory_has_an_instance_until_its_last_agent_leaves(folder
             await eventually(lambda: not is_running(other["pid"]))
             assert (await first.about("s"))["pid"] == shared["pid"]
         await eventually(lambda: not is_running(shared["pid"]))
-        assert (await host.client.call("s", "about"))["structuredContent"]["pid"] == base
+        assert (await host.client.call("s", "about"))["structuredContent"]["cwd"] == str(scratch / "user")
 
 
-async def test_each_client_has_an_instance_from_its_first_use_which_is_restarted(scratch):
-    journal = scratch / "journal"
-    entry = server_of(OLDER, journal=str(journal)) | {"scope": "client"}
+async def test_each_client_has_an_instance_which_is_restarted():
+    entry = server_of(OLDER) | {"scope": "client"}
     async with ready_host({"s": entry}) as host, bridged(host, can=["elicitation"]) as one:
         async with bridged(host) as two:
             assert "s__about" in await two.tools()
-            assert len(received(journal, "initialize")) == 1
             pids = [(await agent.about("s"))["pid"] for agent in (one, two)]
             assert pids[0] != pids[1]
             await two.begin("s__sleep", {"seconds": 60})
@@ -63,29 +60,6 @@ async def test_a_shared_server_gets_the_callers_own_roots_only_if_it_is_modern()
                 assert (await agent.about("new"))["capabilities"] == {"roots": {}}
                 assert (await agent.call_and_answer("new__roots", {}, roots))[1]["structuredContent"] == roots
                 assert (await agent.call("old__roots"))["isError"]
-
-
-async def test_an_extra_instance_that_is_down_is_named_in_the_one_entry(folders):
-    (folders[0] / "broken").touch()
-    script = 'if [ -e broken ]; then echo "not here" >&2; exit 1; fi; exec "$@"'
-    entry = {"command": "sh", "args": ["-c", script, "sh", sys.executable, *sample_server()["args"]]}
-    async with ready_host({"s": entry | {"scope": "directory"}}) as host:
-
-        async def last_error():
-            (health,) = await host.client.tool_servers()
-            assert health.status == "connected"
-            return health.last_error
-
-        async def is_clear():
-            return await last_error() is None
-
-        async with bridged(host, cwd=folders[0]) as agent:
-            await agent.begin("s__about")
-            error = await eventually(last_error)
-            assert str(folders[0]) in error
-            assert "not here" in error
-            assert "not here" in text_of(await agent.call("find_tools", {"query": "echo"}))
-        await eventually(is_clear)
 
 
 async def test_a_request_that_is_cancelled_before_it_begins_reaches_no_server(scratch):

@@ -147,7 +147,7 @@ async def test_an_error_in_one_supervisor_costs_only_its_server_a_restart(plant,
         plant(Supervisor, "_do_what_is_due", lambda supervisor, _: supervisor.name == "a")
         if is_beyond_it:
             plant(Supervisor, "_contain")
-        host._services.fleet.find("a").changed()
+        host._services.fleet.find("a").representative.changed()
         assert await is_logged(host, "_do_what_is_due")
         await eventually(lambda: not psutil.pid_exists(a))
         assert await pid_of(host, "a") != a

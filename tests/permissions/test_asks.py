@@ -79,18 +79,14 @@ async def test_the_model_hears_of_a_denial_without_the_id_or_the_command(servers
 
 
 @pytest.mark.parametrize(("agent_era", "server_era"), list(product(ERAS, ERAS)))
-async def test_one_approval_covers_all_rounds(agent_era, server_era, nursery):
+async def test_one_approval_covers_all_rounds(agent_era, server_era):
     async with (
         ready_host({"s": server_of(server_era) | {"ask": ["ask"]}}) as host,
         bridged(host, era=agent_era, can=["elicitation"]) as agent,
     ):
-
-        async def approve():
-            await host.client.decide((await next_ask(host)).id, "allow")
-
-        nursery.start_soon(approve)
         answer = {"action": "accept", "content": {"answer": "yes"}}
-        _, result = await agent.call_and_answer("s__ask", {"message": "?"}, answer)
+        approval = {"action": "accept", "content": {"allow": True}}
+        _, result = await agent.call_and_answer("s__ask", {"message": "?"}, approval, answer)
         assert result["structuredContent"] == answer
         assert len(await data_of(host, "permission.asked")) == 1
 

@@ -124,6 +124,9 @@ class Call:
     def on_sent(self):
         pass
 
+    def refuse_old_questions(self):
+        pass
+
     def on_progress(self, params):
         pass
 
@@ -141,7 +144,7 @@ class Call:
 
 
 @asynccontextmanager
-async def supervised(home, server, **timing):
+async def supervised(home, server, target=None, **timing):
     """A supervisor that has run for an instant. `history` has the time of each snapshot that it published."""
     log = logging.Logger("test")
     host = Surroundings(
@@ -153,10 +156,13 @@ async def supervised(home, server, **timing):
         credentials=None,
         redirects=None,
     )
-    config = ServerConfig(name="memory", target=Command(command="none"), timing=Timing(**timing))
-    dialer = MemoryDialer(Launch(target=config.target), config.timing.connect_timeout, host, None)
+    config = ServerConfig(name="memory", target=target or Command(command="none"), timing=Timing(**timing))
+    launch = Launch(target=config.target)
+    dialer = MemoryDialer(launch, config.timing.connect_timeout, host, None)
     dialer.server, history = server, []
-    supervisor = Supervisor(config, host, lambda _, after: history.append((trio.current_time(), after)))
+    supervisor = Supervisor(
+        config, launch, host, lambda _, after: history.append((trio.current_time(), after))
+    )
     supervisor.dialer = dialer
     supervisor.history = history
     async with trio.open_nursery() as nursery:

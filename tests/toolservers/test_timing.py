@@ -6,6 +6,7 @@ from math import inf
 import pytest
 import trio
 
+from narya.config.types import Remote
 from narya.toolservers.faults import Exited, Fault, Rejected, StaleSession, Throttled
 from narya.toolservers.sweep import sweep
 from tests.toolservers.in_memory import Call, Server, supervised
@@ -180,13 +181,27 @@ async def test_progress_restarts_the_call_timeout_up_to_six_times(
         assert len(server.times("tools/call")) == 1
 
 
-@pytest.mark.parametrize(("start_delay", "ending"), [(9, ("result", 8.999)), (11, ("SERVER_DOWN", 10))])
-async def test_a_call_waits_up_to_10_seconds_for_a_running_attempt(home, autojump_clock, start_delay, ending):
+@pytest.mark.parametrize(
+    ("start_delay", "ending"), [(12, ("result", 11.999)), (200, ("SERVER_DOWN", 129.999))]
+)
+async def test_a_call_outwaits_a_first_attempt(home, autojump_clock, start_delay, ending):
     server = Server(start_delay=start_delay)
     async with supervised(home, server) as supervisor:
         assert await Call(supervisor).end() == ending
         await trio.sleep(5)
         assert len(server.times("tools/call")) == (ending[0] == "result")
+
+
+async def test_a_remote_server_that_missed_a_probe_during_a_call_is_probed_again(home, autojump_clock):
+    server = Server()
+    async with supervised(home, server, target=Remote(url="http://localhost/")) as supervisor:
+        long = Call(supervisor, 40)
+        await trio.sleep(1)
+        server.fault = Fault("HTTP 502")
+        assert (await sweep([supervisor]))[0].snapshot.status == "down"
+        server.fault = None
+        assert await Call(supervisor).end() == ("result", 2)
+        assert await long.end() == ("result", 40)
 
 
 async def test_a_call_waits_for_an_attempt_that_is_due_and_is_otherwise_refused_at_once(home, autojump_clock):

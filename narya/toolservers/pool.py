@@ -1,0 +1,309 @@
+"""One declared server's instances, and which caller gets which.
+
+A caller gets the instance that it would have run itself, and shares it with those that would have run the
+same. There is always one instance, so that health is live. An unused one runs only if there is no other.
+"""
+
+from collections.abc import Callable, Mapping
+from math import inf
+from pathlib import Path
+from typing import Protocol
+
+import trio
+from attrs import define, evolve, field
+
+from narya import last_used
+from narya.config.types import Remote, ServerConfig, Target
+from narya.model import Status
+from narya.tasks import Tasks, contained
+from narya.toolservers.launch import CallerContext, Launch, launch_for
+from narya.toolservers.signin.window import SignIn
+from narya.toolservers.snapshot import NO_TOOLS, Snapshot
+from narya.toolservers.supervisor import Supervisor
+from narya.toolservers.surroundings import Surroundings
+from narya.toolservers.tools import Tool
+
+# How long an instance is kept for a script's next request: after a call, and after a mere listing.
+KEEP_AFTER_CALL = 300
+_KEEP_AFTER_LISTING = 30
+_MOST_KEPT_FOR_SCRIPTS = 4
+_PAUSE_BEFORE_REPLACING = 1
+
+
+class User(Protocol):
+    context: CallerContext
+    # A script, or an agent with no session, is a new user with each request.
+    is_transient: bool
+    # An agent names its roots only after its first request, which may already need an instance.
+    will_name_roots: bool
+
+
+@define(eq=False)
+class _Instance:
+    supervisor: Supervisor
+    context: CallerContext
+    users: set[User] = field(factory=set)
+    kept_until: float = -inf
+
+    @property
+    def has_state(self) -> bool:
+        return self.supervisor.traffic.has_served
+
+
+class Pool:
+    def __init__(
+        self,
+        config: ServerConfig,
+        host: Surroundings,
+        tasks: Tasks,
+        on_change: Callable[[Snapshot, Snapshot], None],
+    ) -> None:
+        self.name, self.config = config.name, config
+        self._host, self._tasks, self._report = host, tasks, on_change
+        # The most recently used is last.
+        self._instances: list[_Instance] = []
+        self._assigned: dict[User, _Instance] = {}
+        self._leaving: set[Supervisor] = set()
+        self._sign_ins: list[SignIn] = []
+        self._expiry: trio.CancelScope | None = None
+        self._last_tools: Mapping[str, Tool] = NO_TOOLS
+        self._last_that_worked: CallerContext | None = None
+        self._remembered = None if config.scope == "host" else last_used.recall(host.home, self.name)
+        self._plain_launch = launch_for(config, CallerContext(), host.environment)
+        self._start(CallerContext(directory=self._remembered))
+
+    @property
+    def supervisors(self) -> list[Supervisor]:
+        return [instance.supervisor for instance in self._instances]
+
+    @property
+    def representative(self) -> Supervisor:
+        """The instance that health describes: one that fails its users, or else the latest that works."""
+        if len(self._instances) == 1:
+            return self._instances[0].supervisor
+
+        def rank(instance: _Instance) -> tuple[bool, bool]:
+            status = instance.supervisor.snapshot.status
+            fails = status in (Status.DOWN, Status.WAITING_FOR_SIGN_IN)
+            return fails and bool(instance.users), status is Status.CONNECTED
+
+        return max(reversed(self._instances), key=rank).supervisor
+
+    def acquire(self, user: User) -> Supervisor:
+        """The user's instance, which is started if need be. It is theirs until `release`."""
+        if instance := self._assigned.get(user):
+            return instance.supervisor
+        launch = self._launch_for(user.context)
+        if user.is_transient and self.config.scope == "host" and self.representative.launch is launch:
+            return self.representative
+        instance = self._assign(user, launch)
+        self._tidy()
+        return instance.supervisor
+
+    def release(self, user: User) -> None:
+        if instance := self._assigned.pop(user, None):
+            instance.users.remove(user)
+            if user.is_transient:
+                kept_for = KEEP_AFTER_CALL if instance.has_state else _KEEP_AFTER_LISTING
+                instance.kept_until = trio.current_time() + kept_for
+            self._tidy()
+
+    def follow_roots(self, user: User) -> bool:
+        """The user has named its roots. Returns whether a running server was told that they changed."""
+        instance, launch = self._assigned.get(user), self._launch_for(user.context)
+        if instance is None or launch == (supervisor := instance.supervisor).launch:
+            return False
+        # A server may ask for roots only once, so one with nothing to lose is started again instead.
+        if instance.has_state and instance.users == {user} and launch.roots and supervisor.launch.roots:
+            instance.context = user.context
+            supervisor.change_roots(launch.roots)
+            return True
+        self._reassign([user])
+        return False
+
+    def reconfigure(self, config: ServerConfig) -> None:
+        if config.template is None:
+            # An entry that cannot be read has no rules, and must lift none while its last calls end.
+            config = evolve(self.config, target=config.target, template=None)
+        if config == self.config:
+            return
+        self.config = config
+        self._plain_launch = launch_for(config, CallerContext(), self._host.environment)
+        for instance in self._instances:
+            launch = self._launch_for(instance.context)
+            instance.supervisor.reconfigure(config, launch, self._sign_in_for(launch.target))
+        self._reassign(list(self._assigned))
+
+    def restart(self) -> None:
+        for supervisor in self.supervisors:
+            supervisor.restart()
+
+    def close(self) -> None:
+        """The server is no longer declared. Its calls end first."""
+        for sign_in in self._sign_ins:
+            sign_in.stop()
+        if self._expiry:
+            self._expiry.cancel()
+        for supervisor in self.supervisors:
+            supervisor.stop_after_calls()
+        self._instances.clear()
+        self._assigned.clear()
+
+    def _launch_for(self, context: CallerContext) -> Launch:
+        if self.config.scope == "host" and not context.entry_environment:
+            return self._plain_launch
+        return launch_for(self.config, context, self._host.environment)
+
+    def _assign(self, user: User, launch: Launch, earlier: _Instance | None = None) -> _Instance:
+        # One that others are using comes first, so that instances which have become alike are merged.
+        candidates = sorted(self._instances, key=lambda each: (not each.users, each is not earlier))
+        instance = next((each for each in candidates if self._suits(each, user, launch, earlier)), None)
+        if instance is None:
+            for each in self._instances:
+                if not each.has_state:
+                    each.kept_until = -inf
+            instance = self._start(user.context, launch)
+        self._instances.append(self._instances.pop(self._instances.index(instance)))
+        instance.users.add(user)
+        self._assigned[user] = instance
+        self._note_if_working(instance)
+        return instance
+
+    def _suits(self, instance: _Instance, user: User, launch: Launch, earlier: _Instance | None) -> bool:
+        if self.config.scope == "client":
+            # Scripts count as one client, so that one call can go on from the last.
+            if user.is_transient:
+                is_free = all(other.is_transient for other in instance.users)
+            else:
+                is_free = not instance.users and (instance is earlier or not instance.has_state)
+            if not is_free:
+                return False
+        own = instance.supervisor.launch
+        return own is launch or own == (evolve(launch, roots=own.roots) if user.will_name_roots else launch)
+
+    def _reassign(self, users: list[User]) -> None:
+        earlier = {user: self._assigned.pop(user) for user in users}
+        for user, instance in earlier.items():
+            instance.users.remove(user)
+        for user, instance in earlier.items():
+            self._assign(user, self._launch_for(user.context), instance)
+        self._tidy()
+
+    def _tidy(self) -> None:
+        """Stop the instances that nobody holds, but leave one."""
+        now = trio.current_time()
+        idle = [instance for instance in self._instances if not instance.users]
+        kept = [instance for instance in idle if instance.kept_until > now][-_MOST_KEPT_FOR_SCRIPTS:]
+        spare = [instance for instance in idle if instance not in kept]
+        if spare and len(spare) == len(self._instances):
+            self._keep_for_health(spare)
+        for instance in spare:
+            self._instances.remove(instance)
+            self._leaving.add(instance.supervisor)
+            instance.supervisor.stop_after_calls()
+        for sign_in in set(self._sign_ins) - {each.sign_in for each in self.supervisors}:
+            self._sign_ins.remove(sign_in)
+            sign_in.stop()
+        if kept:
+            self._tidy_at(min(instance.kept_until for instance in kept))
+
+    def _keep_for_health(self, spare: list[_Instance]) -> None:
+        """Take the latest out of `spare`, unless it runs in a place where the server cannot work."""
+        latest = spare[-1]
+        context = latest.context if latest.supervisor.snapshot.listed else self._last_that_worked
+        context = context or latest.context
+        if context.directory and not Path(context.directory).is_dir():
+            context = CallerContext()
+        launch = self._launch_for(context)
+        if same := next((each for each in reversed(spare) if each.supervisor.launch == launch), None):
+            spare.remove(same)
+            if same.has_state and self.config.scope != "host":
+                # It ends what the last user left running, such as a browser, and the next finds it fresh.
+                same.supervisor.restart_after_calls()
+        else:
+            self._start(context, launch)
+
+    def _tidy_at(self, deadline: float) -> None:
+        async def wait(expiry: trio.CancelScope) -> None:
+            with expiry:
+                await trio.sleep_forever()
+            self._expiry = None
+            self._tidy()
+
+        if self._expiry is None:
+            self._expiry = trio.CancelScope()
+            self._tasks.start_soon(wait, self._expiry)
+        self._expiry.deadline = deadline
+
+    def _start(self, context: CallerContext, launch: Launch | None = None) -> _Instance:
+        launch = launch or self._launch_for(context)
+
+        def on_change(before: Snapshot, after: Snapshot) -> None:
+            if instance.supervisor not in self._leaving:
+                self._report(before, after)
+            if instance in self._instances:
+                self._on_change(instance, before, after)
+
+        sign_in = self._sign_in_for(launch.target)
+        supervisor = Supervisor(self.config, launch, self._host, on_change, sign_in, self._outwait_stopped)
+        supervisor.expected_tools = self._last_tools
+        instance = _Instance(supervisor, context)
+        self._instances.append(instance)
+        self._tasks.start_soon(self._run, instance)
+        return instance
+
+    async def _run(self, instance: _Instance) -> None:
+        """A supervisor that cannot contain an error of its own is replaced."""
+        try:
+            with contained(self._host.log, f'supervising "{self.name}"'):
+                await instance.supervisor.run()
+                return
+        finally:
+            self._leaving.discard(instance.supervisor)
+        await trio.sleep(_PAUSE_BEFORE_REPLACING)
+        if instance in self._instances:
+            self._instances.remove(instance)
+            self._start(instance.context)
+            self._reassign(list(instance.users))
+
+    async def _outwait_stopped(self) -> None:
+        """A new process must not meet the port or the lock file of one that it replaces."""
+        for supervisor in [each for each in self._leaving if each.is_stopped]:
+            await supervisor.ended.wait()
+
+    def _on_change(self, instance: _Instance, before: Snapshot, after: Snapshot) -> None:
+        if after.listed:
+            self._last_tools = after.tools
+            self._note_if_working(instance)
+        elif after.attempts > before.attempts and not instance.users:
+            # Its directory may have been deleted.
+            self._tasks.start_soon(self._tidy_soon)
+        elif after.attempts > before.attempts and any(not each.users for each in self._instances):
+            # An instance that is only kept for a script may hold the port or the lock that this one needs.
+            for each in self._instances:
+                each.kept_until = -inf
+            self._tidy()
+            instance.supervisor.restart()
+
+    async def _tidy_soon(self) -> None:
+        self._tidy()
+
+    def _note_if_working(self, instance: _Instance) -> None:
+        if self.config.scope == "host" or not instance.supervisor.snapshot.listed:
+            return
+        self._last_that_worked, directory = instance.context, instance.context.directory
+        if directory and directory != self._remembered:
+            self._remembered = directory
+            last_used.remember(self._host.home, self.name, directory)
+
+    def _sign_in_for(self, target: Target) -> SignIn | None:
+        """One login serves all instances with the same address."""
+        if not isinstance(target, Remote) or target.oauth is None:
+            return None
+        sign_in = next((each for each in self._sign_ins if each.is_for(target.url, target.oauth)), None)
+        if sign_in is None:
+            sign_in = SignIn(self.name, target.url, target.oauth, self.config.timing, self._host)
+            self._sign_ins.append(sign_in)
+            self._tasks.start_soon(sign_in.run)
+        sign_in.timing = self.config.timing
+        return sign_in
