@@ -1,10 +1,13 @@
 """`narya mcp`."""
 
+import os
+
 import click
 
 from narya.bridge.relay import Bridge
 from narya.cli.names import complete_servers, server_argument
 from narya.cli.options import command, current_home
+from narya.importing.entry_environment import entry_environment
 from narya.text import printable
 
 
@@ -21,4 +24,6 @@ def mcp(name: str | None, only: str | None) -> None:
     names = None if only is None else [part.strip() for part in only.split(",") if part.strip()]
     if names == []:
         raise click.UsageError("--only needs the name of at least one server.")
-    Bridge(current_home(), name, names, {}).run(lambda note: click.echo(printable(note), err=True))
+    home = current_home()
+    own_variables = {} if name is None else entry_environment(home, name, os.environ)
+    Bridge(home, name, names, own_variables).run(lambda note: click.echo(printable(note), err=True))
