@@ -5,6 +5,7 @@ from typing import Any
 from uuid import uuid4
 
 from narya.calls.callers import Abilities, Question
+from narya.toolservers.mending import PROMPTS, RESOURCES, TEMPLATES, Listing
 from narya.wire import protocol
 from narya.wire.codec import Fields, Raw, decode, decode_fields, encode, is_object
 from narya.wire.protocol import LOG_LEVELS, MODERN_REVISIONS, OLDER_REVISIONS, as_object
@@ -29,6 +30,7 @@ _CACHEABLE = (
 )
 # What an agent is shown depends on who it is, and a server may go down at any moment.
 _NOT_TO_BE_CACHED = {"ttlMs": 0, "cacheScope": "private"}
+_LISTINGS = {listing.method: listing for listing in (PROMPTS, RESOURCES, TEMPLATES)}
 _URL_ELICITATION_REQUIRED = -32042
 _ONLY_OLDER = ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
 _ONLY_MODERN = ("server/discover", "subscriptions/listen")
@@ -86,6 +88,8 @@ def own_result(method: str, result: Mapping[str, Any], is_modern: bool) -> Mappi
 
 def relayed_result(method: str, result: Raw | Fields, is_modern: bool) -> Raw | Mapping[str, Any]:
     """`result` is a modern server's if it comes as fields."""
+    if method in _LISTINGS:
+        return own_result(method, _mended_page(_LISTINGS[method], result), is_modern)
     if isinstance(result, Raw):
         return own_result(method, decode_fields(result), True) if is_modern else result
     if is_modern:
@@ -102,6 +106,12 @@ def relayed_result(method: str, result: Raw | Fields, is_modern: bool) -> Raw | 
         if meta:
             older["_meta"] = Raw(encode(meta))
     return older
+
+
+def _mended_page(listing: Listing, result: Raw | Fields) -> dict[str, Any]:
+    page = as_object(decode(encode(result)))
+    cursor = {"nextCursor": page["nextCursor"]} if isinstance(page.get("nextCursor"), str) else {}
+    return {listing.field: [listing.mend(item) for item in listing.items(page)], **cursor}
 
 
 def relayed_error(

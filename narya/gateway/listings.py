@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import trio
@@ -14,24 +14,19 @@ from narya.errors import NaryaError
 from narya.tasks import Tasks
 from narya.toolservers.faults import Fault
 from narya.toolservers.handshake import Profile
+from narya.toolservers.mending import PROMPTS as PROMPTS
+from narya.toolservers.mending import RESOURCES as RESOURCES
+from narya.toolservers.mending import TEMPLATES as TEMPLATES
+from narya.toolservers.mending import Listing as Listing
 from narya.toolservers.supervisor import Supervisor
 from narya.toolservers.tools import list_all
+from narya.wire.codec import encode
 
 _WAIT = 5
+# The TypeScript SDK closes its connection at a message of 10 MiB. Merged names take some of the rest.
+_MOST_BYTES = 8 * 1024 * 1024
 
 Items = Mapping[str, Mapping[str, Any]]
-
-
-class Listing(NamedTuple):
-    method: str
-    capability: str
-    field: str
-    key: str
-
-
-PROMPTS = Listing("prompts/list", "prompts", "prompts", "name")
-RESOURCES = Listing("resources/list", "resources", "resources", "uri")
-TEMPLATES = Listing("resources/templates/list", "resources", "resourceTemplates", "uriTemplate")
 
 
 class Listings:
@@ -51,6 +46,11 @@ class Listings:
         async with trio.open_nursery() as nursery:
             for server in servers:
                 nursery.start_soon(fetch, server)
+        sizes = {server: len(encode(list(found[server.name].values()))) for server in servers}
+        while sum(sizes.values()) > _MOST_BYTES:
+            largest = max(sizes, key=sizes.__getitem__)
+            largest.log.write(f"[narya] left its {listing.field} out of a merged list of over 8 MiB\n")
+            found[largest.name], sizes[largest] = {}, 0
         return found
 
     async def _of_one(self, server: Supervisor, listing: Listing, caller: Caller) -> Items:
@@ -89,4 +89,4 @@ class Listings:
 
     async def _fetch(self, server: Supervisor, listing: Listing, caller: Caller) -> Items:
         ask = partial(self._path.ask, caller, server)
-        return await list_all(ask, listing.method, listing.field, listing.key)
+        return {key: listing.mend(item) for key, item in (await list_all(ask, listing)).items()}

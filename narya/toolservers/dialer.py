@@ -12,12 +12,13 @@ from narya.logs import LogFile
 from narya.model import TransportKind
 from narya.toolservers.connection import Connection, Transport
 from narya.toolservers.faults import AuthorizationNeeded, Exited, Fault, Rejected, Throttled
-from narya.toolservers.handshake import WrongOpening, shake_hands
+from narya.toolservers.handshake import RevisionRefused, WrongOpening, shake_hands
 from narya.toolservers.launch import Launch
 from narya.toolservers.session import Session
 from narya.toolservers.signin.window import SignIn
 from narya.toolservers.stdio import StdioTransport
 from narya.toolservers.surroundings import Surroundings
+from narya.wire.protocol import OLDER_REVISIONS
 
 # An older server is told this once, for all callers. One that lacks the ability gets its questions refused.
 _RELAYED: dict[str, Any] = {"sampling": {}, "elicitation": {"form": {}, "url": {}}}
@@ -27,6 +28,7 @@ _RELAYED: dict[str, Any] = {"sampling": {}, "elicitation": {"form": {}, "url": {
 class Route:
     transport: TransportKind
     older_first: bool
+    offer: str = OLDER_REVISIONS[-1]
 
 
 class Dialer:
@@ -41,6 +43,8 @@ class Dialer:
         self._target, self.timeout, self._host, self._log = target, timeout, host, log
         transport = "stdio" if isinstance(target, Command) else target.transport or "http"
         self._first_route = self.route = Route(transport, older_first=transport == "sse")
+        # The optional requests that this server has not survived, or has never answered.
+        self._avoided: set[str] = set()
         if isinstance(target, Remote):
             host.secrets.add_named(target.headers)
             host.secrets.add_embedded(target.url)
@@ -59,11 +63,17 @@ class Dialer:
             connection = Connection(await self._transport(route))
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(connection.transport.run, connection)
+                avoided = len(self._avoided)
                 try:
                     session = await self._open(connection, route, deadline, nursery)
+                except RevisionRefused as refusal:
+                    route = evolve(route, older_first=True, offer=refusal.next_offer)
                 except Fault as fault:
-                    failures.append(fault)
-                    route = self._next_route(route, fault) if len(failures) <= 2 else None
+                    if isinstance(fault, Exited) and len(self._avoided) > avoided:
+                        route = evolve(route, older_first=not connection.is_modern)
+                    else:
+                        failures.append(fault)
+                        route = self._next_route(route, fault) if len(failures) <= 2 else None
                     if route is None and not attempt.cancel_called:
                         on_failure(_most_telling(failures))
                 else:
@@ -72,6 +82,7 @@ class Dialer:
                     if not attempt.cancel_called:
                         on_session(session)
                     await connection.closed.wait()
+                    self._avoid_unanswered(session)
                 finally:
                     connection.close(Fault("the host closed the connection"))
                 nursery.cancel_scope.cancel()
@@ -83,18 +94,31 @@ class Dialer:
         step = "the handshake"
         with trio.move_on_at(deadline):
             capabilities = {**_RELAYED, "roots": {"listChanged": True}} if self.roots else _RELAYED
-            profile = await shake_hands(connection, capabilities, route.older_first)
-            session = Session(
-                connection, profile, self.roots, lambda line: self._log.write(f"[narya] {line}\n"), nursery
-            )
+            profile = await shake_hands(connection, capabilities, route.older_first, route.offer)
+            session = Session(connection, profile, self.roots, self._note, nursery, self._avoided)
             step = "tools/list"
-            await session.start()
-            if connection.fault:
-                raise connection.fault
+            try:
+                await session.start()
+                if connection.fault:
+                    raise connection.fault
+            except Fault:
+                self._avoid_unanswered(session)
+                raise
             return session
+        if step == "tools/list":
+            self._avoid_unanswered(session)
         # An older server may hang for good on a request that it does not know.
         self.route = evolve(route, older_first=not route.older_first or route.transport == "sse")
         raise Fault(f"no reply to {step} within {self.timeout:g} s")
+
+    def _avoid_unanswered(self, session: Session) -> None:
+        """Some servers exit or hang at a request that they do not know, and would do so at every start."""
+        if method := session.first_unanswered():
+            self._avoided.add(method)
+            self._note(f"the server did not answer {method}, so it is not sent that again")
+
+    def _note(self, line: str) -> None:
+        self._log.write(f"[narya] {line}\n")
 
     def _next_route(self, route: Route, fault: Fault) -> Route | None:
         if isinstance(fault, Exited) and not route.older_first:

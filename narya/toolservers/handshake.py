@@ -1,5 +1,6 @@
 """Finding out which era a server speaks, and agreeing on a revision."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,16 +9,26 @@ from attrs import frozen
 
 from narya.toolservers.connection import Answer, Connection
 from narya.toolservers.faults import Declined, Fault, NotRun
+from narya.toolservers.mending import mend_implementation
 from narya.wire import protocol
 from narya.wire.codec import Message, decode
-from narya.wire.protocol import MODERN_REVISIONS, OLDER_REVISIONS, as_object
+from narya.wire.protocol import MODERN_REVISIONS, OLDER_REVISIONS_OF_SERVERS, as_object
 
 # How long `server/discover` goes unanswered before `initialize` follows it.
 PATIENCE = 1.5
+_ABOUT_THE_REVISION = re.compile(r"version|revision|protocol|20\d\d-\d\d-\d\d", re.IGNORECASE)
 
 
 class WrongOpening(Fault):
     """The server refused our first request, and may accept another."""
+
+
+class RevisionRefused(Fault):
+    """The server refused the revision that we offered, where it should have named its own."""
+
+    def __init__(self, cause: str, next_offer: str) -> None:
+        super().__init__(cause)
+        self.next_offer = next_offer
 
 
 @frozen(eq=False)
@@ -33,10 +44,12 @@ class Profile:
         return bool(as_object(self.capabilities.get(capability)).get(feature))
 
 
-async def shake_hands(connection: Connection, capabilities: Mapping[str, Any], older_first: bool) -> Profile:
-    """Raises `Fault`. `capabilities` are what the host declares to an older server."""
+async def shake_hands(
+    connection: Connection, capabilities: Mapping[str, Any], older_first: bool, offer: str
+) -> Profile:
+    """Raises `Fault`. `capabilities` and the revision `offer` are what an older server is told."""
     if older_first:
-        return await _initialize(connection, _send_initialize(connection, capabilities))
+        return await _initialize(connection, _send_initialize(connection, capabilities, offer), offer)
 
     connection.speak(MODERN_REVISIONS[-1])
     discovery = connection.ask("server/discover", {})
@@ -47,7 +60,7 @@ async def shake_hands(connection: Connection, capabilities: Mapping[str, Any], o
 
     # Silence means an older server or a slow start. A slow one reads both requests, and may have taken
     # either as the choice of era, so it is modern only if it does not accept this one.
-    initialization = _send_initialize(connection, capabilities)
+    initialization = _send_initialize(connection, capabilities, offer)
     async with trio.open_nursery() as nursery:
 
         async def stop_waiting_once_modern() -> None:
@@ -64,7 +77,7 @@ async def shake_hands(connection: Connection, capabilities: Mapping[str, Any], o
     if _result(initialization) is None and (profile := _discovered(discovery)):
         connection.speak(profile.revision)
         return profile
-    return await _initialize(connection, initialization)
+    return await _initialize(connection, initialization, offer)
 
 
 def _read_discovery(discovery: Answer) -> Profile | None:
@@ -77,7 +90,7 @@ def _read_discovery(discovery: Answer) -> Profile | None:
         if outcome.error.get("code") == protocol.UNSUPPORTED_REVISION and isinstance(supported, list):
             if any(revision in supported for revision in MODERN_REVISIONS):
                 raise WrongOpening(f"server/discover: {protocol.describe_error(outcome.error)}")
-            if not any(revision in supported for revision in OLDER_REVISIONS):
+            if not any(revision in supported for revision in OLDER_REVISIONS_OF_SERVERS):
                 raise _no_common_revision(supported)
     return _discovered(discovery)
 
@@ -91,30 +104,41 @@ def _discovered(discovery: Answer) -> Profile | None:
     return _profile(common[-1], result) if common else None
 
 
-def _send_initialize(connection: Connection, capabilities: Mapping[str, Any]) -> Answer:
+def _send_initialize(connection: Connection, capabilities: Mapping[str, Any], offer: str) -> Answer:
     if connection.fault:
         # Not as `NotRun`, since how it ended decides what is tried next.
         raise connection.fault
     connection.speak(None)
-    params = {
-        "protocolVersion": OLDER_REVISIONS[-1],
-        "capabilities": capabilities,
-        "clientInfo": protocol.IMPLEMENTATION,
-    }
+    params = {"protocolVersion": offer, "capabilities": capabilities, "clientInfo": protocol.IMPLEMENTATION}
     return connection.ask("initialize", params)
 
 
-async def _initialize(connection: Connection, initialization: Answer) -> Profile:
-    reply = await initialization.get()
+async def _initialize(connection: Connection, initialization: Answer, offer: str) -> Profile:
+    try:
+        reply = await initialization.get()
+    except Fault as fault:
+        if fault.http_status == 400:
+            _raise_if_revision_refused(fault.cause, fault.cause, offer)
+        raise
     if reply.error is not None:
-        raise WrongOpening(f"initialize: {protocol.describe_error(reply.error)}")
+        cause = f"initialize: {protocol.describe_error(reply.error)}"
+        _raise_if_revision_refused(cause, str(reply.error), offer)
+        raise WrongOpening(cause)
     result = _result(initialization) or {}
     revision = result.get("protocolVersion")
-    if revision not in OLDER_REVISIONS:
+    if revision not in OLDER_REVISIONS_OF_SERVERS:
         raise _no_common_revision([revision])
     connection.speak(revision)
     connection.post(protocol.notification("notifications/initialized", {}))
     return _profile(revision, result)
+
+
+def _raise_if_revision_refused(cause: str, error: str, offer: str) -> None:
+    """The next offer is the latest that the error names, or else the one before this."""
+    earlier = [revision for revision in OLDER_REVISIONS_OF_SERVERS if revision < offer]
+    is_modern = any(revision in error for revision in MODERN_REVISIONS)
+    if earlier and not is_modern and _ABOUT_THE_REVISION.search(error):
+        raise RevisionRefused(cause, ([revision for revision in earlier if revision in error] or earlier)[-1])
 
 
 def _result(answer: Answer) -> dict[str, Any] | None:
@@ -124,16 +148,17 @@ def _result(answer: Answer) -> dict[str, Any] | None:
 
 def _profile(revision: str, result: Mapping[str, Any]) -> Profile:
     instructions = result.get("instructions")
+    implementation = result.get("serverInfo") or as_object(result.get("_meta")).get(protocol.META_SERVER)
     return Profile(
         revision,
         as_object(result.get("capabilities")),
         instructions if isinstance(instructions, str) else None,
-        as_object(result.get("serverInfo") or as_object(result.get("_meta")).get(protocol.META_SERVER)),
+        mend_implementation(as_object(implementation)),
     )
 
 
 def _no_common_revision(offered: list[Any]) -> Fault:
     return Fault(
         f"the server speaks MCP {', '.join(map(str, offered))}, "
-        f"and Narya speaks {OLDER_REVISIONS[0]} to {MODERN_REVISIONS[-1]}"
+        f"and Narya speaks {OLDER_REVISIONS_OF_SERVERS[0]} to {MODERN_REVISIONS[-1]}"
     )

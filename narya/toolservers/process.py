@@ -7,7 +7,6 @@ import signal
 import subprocess
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from itertools import pairwise
 from pathlib import Path
 
 import trio
@@ -37,7 +36,8 @@ async def open_server_process(
 
     own = command.env
     host.secrets.add_named(own)
-    for text in (*common.values(), *command.args, *map("=".join, pairwise(command.args))):
+    host.secrets.add_arguments(command.args, own)
+    for text in common.values():
         host.secrets.add_embedded(text)
     mark = host.reaper.new_mark()
     environment = {**common, **{name: expand(value) for name, value in own.items()}, MARK_VARIABLE: mark}

@@ -1,24 +1,27 @@
 """A connection that has shaken hands, and what its server offers now."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import suppress
 
 import trio
+from attrs import evolve
 
 from narya.toolservers.connection import Answer, Connection, Receiver
-from narya.toolservers.faults import Fault
+from narya.toolservers.faults import Declined, Fault, NotRun
 from narya.toolservers.handshake import Profile
 from narya.toolservers.launch import Roots
 from narya.toolservers.listening import Listening
 from narya.toolservers.tools import Tool, list_tools
 from narya.wire import protocol
-from narya.wire.codec import Message
-from narya.wire.protocol import LISTS
+from narya.wire.codec import Message, decode
+from narya.wire.protocol import LISTS, as_object
 
 # A server that announces a change whenever it is listed must not keep us both spinning.
 _RELIST_PAUSE = 0.1
 _LONGEST_PAUSE = 60
 _PAUSE_BETWEEN_GAPS = 30
+_WAIT_FOR_UNDECLARED = 1.5
 _WAIT_TO_BE_ASKED_FOR_ROOTS = 0.05
 _TIME_TO_APPLY_ROOTS = 0.25
 _CHANGE_NOTICES = {protocol.list_changed(kind): kind for kind in LISTS}
@@ -32,6 +35,7 @@ class Session:
         roots: Roots,
         log: Callable[[str], None],
         nursery: trio.Nursery,
+        avoided: Container[str] = (),
     ) -> None:
         self.connection, self.profile = connection, profile
         self.roots = {"roots": roots} if roots else None
@@ -43,24 +47,37 @@ class Session:
         self._log, self._nursery = log, nursery
         self._tools_changed = trio.Event()
         self._roots_given = trio.Event()
-        self._first_ping: Answer | None = None
+        # Requests that the server did not say that it knows, in the order that they were sent.
+        self._optional: dict[str, Answer] = {}
+        self._avoided = avoided
         self._log_level: str | None = None
         connection.on_message = self._on_message
 
     @property
     def probe_method(self) -> str:
         """The cheapest round trip that this server is known to answer."""
-        if self._first_ping is None:
+        if self.connection.is_modern:
             return "server/discover"
-        if isinstance(self._first_ping.outcome, Message):
+        if "ping" in self._optional and isinstance(self._optional["ping"].outcome, Message):
             return "ping"
-        return next((f"{kind}/list" for kind in LISTS if kind in self.profile.capabilities), "ping")
+        declared = [f"{kind}/list" for kind in LISTS if kind in self.profile.capabilities]
+        answered = [
+            method for method, answer in self._optional.items() if isinstance(answer.outcome, Message)
+        ]
+        return (*declared, *answered, "ping")[0]
+
+    def first_unanswered(self) -> str | None:
+        """Of the optional requests, the one that may have ended or hung the server."""
+        for method, answer in self._optional.items():
+            if not isinstance(answer.outcome, Message | NotRun | Declined):
+                return method
+        return None
 
     async def start(self) -> None:
         """Raises `Fault`."""
         changing = [kind for kind in LISTS if self.profile.offers(kind, "listChanged")]
         if not self.connection.is_modern:
-            self._first_ping = self.connection.ask("ping", {})
+            self._try("ping")
             if changing and self.connection.transport.kind == "http":
                 self._nursery.start_soon(self._follow_gaps, changing)
         elif changing:
@@ -71,6 +88,11 @@ class Session:
         if "tools" in self.profile.capabilities:
             await self._list_tools()
             self._nursery.start_soon(self._follow_tools)
+        else:
+            looked = trio.Event()
+            self._nursery.start_soon(self._find_undeclared, looked)
+            with trio.move_on_after(_WAIT_FOR_UNDECLARED):
+                await looked.wait()
         if self.roots and not self.connection.is_modern:
             # Nothing says when a server has taken its roots in. A call before that acts on the wrong folder.
             with trio.move_on_after(_WAIT_TO_BE_ASKED_FOR_ROOTS):
@@ -93,6 +115,25 @@ class Session:
         if level != self._log_level and "logging" in self.profile.capabilities:
             self._log_level = level
             self.connection.ask("logging/setLevel", {"level": level})
+
+    def _try(self, method: str) -> Answer | None:
+        if method not in self._avoided and not self.connection.fault:
+            self._optional[method] = self.connection.ask(method, {})
+        return self._optional.get(method)
+
+    async def _find_undeclared(self, looked: trio.Event) -> None:
+        """Some servers declare no capabilities, and most clients list their tools regardless."""
+        declares_a_list = any(kind in self.profile.capabilities for kind in LISTS)
+        answers = {kind: self._try(f"{kind}/list") for kind in (["tools"] if declares_a_list else LISTS)}
+        for kind, answer in answers.items():
+            with suppress(Fault):
+                if answer and (page := (await answer.get()).result) and as_object(decode(page)).get(kind):
+                    if kind == "tools":
+                        await self._list_tools()
+                        self._nursery.start_soon(self._follow_tools)
+                    self.profile = evolve(self.profile, capabilities={**self.profile.capabilities, kind: {}})
+                    self.on_change()
+        looked.set()
 
     def _on_message(self, message: Message, related: Receiver | None) -> None:
         connection = self.connection

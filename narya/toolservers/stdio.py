@@ -16,6 +16,7 @@ from narya.text import one_line
 from narya.toolservers.connection import Connection
 from narya.toolservers.faults import Exited, Fault, NotRun
 from narya.toolservers.process import describe_exit, open_server_process
+from narya.toolservers.stderr import DiscoveryNoise
 from narya.toolservers.surroundings import Surroundings
 from narya.toolservers.tools import Tool
 from narya.wire import protocol
@@ -29,7 +30,7 @@ _EXIT_WAIT = 1
 _LOG_LINE_BYTES = 64 * 1024
 # What runtimes and launchers print after the line that says what went wrong.
 _TRAILER = re.compile(
-    r"Node\.js v\d|\s++at |\s*+[\]}]?\s*$|\s++\w++: |npm (error|ERR!) A complete log|npm notice"
+    r"Node\.js v\d|\s++at |\s*+[\]}]?\s*$|\s++\w++: |npm (error|ERR!) A complete log|npm notice|\[narya\]"
 )
 
 
@@ -44,6 +45,7 @@ class StdioTransport:
         self._unread_replies = 0
         self._stdout = LineSplitter()
         self._stderr = b""
+        self._noise = DiscoveryNoise()
         self._last_lines: deque[str] = deque(maxlen=40)
 
     def send(self, message: bytes) -> None:
@@ -77,6 +79,7 @@ class StdioTransport:
 
     async def _carry(self, process: trio.Process) -> None:
         self._writer = Writer(_descriptor(process.stdin))
+        self._noise.is_expected = any(b'"server/discover"' in message for message in self._unsent)
         for message in self._unsent:
             self.send(message)
         drained = trio.Semaphore(0)
@@ -117,7 +120,7 @@ class StdioTransport:
         for line in lines:
             if not (b"{" in line and self._receive(line)) and line.strip():
                 noise.append(b"[stdout] " + line[:_LOG_LINE_BYTES] + b"\n")
-        self._record(b"".join(noise))
+        self._record(b"".join(noise).decode(errors="replace"))
 
     def _receive(self, line: bytes) -> bool:
         """False if the line is not JSON-RPC."""
@@ -150,11 +153,10 @@ class StdioTransport:
         lines, newline, self._stderr = (self._stderr + chunk).rpartition(b"\n")
         if len(self._stderr) > _LOG_LINE_BYTES:
             lines, newline, self._stderr = lines + newline + self._stderr, b"\n", b""
-        self._record(lines + newline)
+        self._record(self._noise.removed_from((lines + newline).decode(errors="replace")))
 
-    def _record(self, lines: bytes) -> None:
-        if lines:
-            text = lines.decode(errors="replace")
+    def _record(self, text: str) -> None:
+        if text:
             self._log.write(text)
             self._last_lines.extend(text.rsplit("\n", 40)[-41:-1])
 

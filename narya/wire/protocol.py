@@ -15,6 +15,8 @@ from narya.wire.codec import RequestId, encode
 
 OLDER_REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 MODERN_REVISIONS = ("2026-07-28",)
+# The first servers name a draft, which is 2024-11-05 in all that matters here.
+OLDER_REVISIONS_OF_SERVERS = ("2024-10-07", *OLDER_REVISIONS)
 
 IMPLEMENTATION = {"name": "narya", "version": VERSION}
 

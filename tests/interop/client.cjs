@@ -1,11 +1,11 @@
-// The official TypeScript client. Lists the tools, makes the calls, and prints both as JSON.
+// The official TypeScript client. Lists the tools, makes the other requests, and prints it all as JSON.
 const http = require("node:http");
 const { Readable } = require("node:stream");
 const { Client } = require("@modelcontextprotocol/sdk/client/index.js");
 const { StdioClientTransport } = require("@modelcontextprotocol/sdk/client/stdio.js");
 const { StreamableHTTPClientTransport } = require("@modelcontextprotocol/sdk/client/streamableHttp.js");
 
-const { command, socketPath, url, calls } = JSON.parse(process.argv[2]);
+const { command, socketPath, url, calls, lists = [] } = JSON.parse(process.argv[2]);
 
 // Node's own fetch cannot reach a Unix socket.
 function fetchOverSocket(target, { method, headers, body, signal }) {
@@ -26,6 +26,7 @@ async function main() {
   );
   const tools = (await client.listTools()).tools.map((tool) => tool.name);
   const results = [];
+  for (const list of lists) results.push(await client[list]());
   for (const [name, args] of calls) results.push(await client.callTool({ name, arguments: args }));
   await client.close();
   console.log(JSON.stringify({ tools, results }));

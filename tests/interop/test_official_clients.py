@@ -45,9 +45,9 @@ def with_python(era, front, home, server, calls):
     return trio.run(use)
 
 
-def with_typescript(front, home, server, calls):
+def with_typescript(front, home, server, calls, lists=()):
     url = f"http://localhost/v1/tool-servers/{server}/mcp" if server else "http://localhost/v1/mcp"
-    task = {"socketPath": str(Home(home).socket), "url": url, "calls": calls}
+    task = {"socketPath": str(Home(home).socket), "url": url, "calls": calls, "lists": lists}
     if front == "stdio":
         task["command"] = bridge_command(home, server)
     command = [NODE, Path(__file__).with_name("client.cjs"), json.dumps(task)]
