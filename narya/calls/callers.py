@@ -11,7 +11,7 @@ from narya.config.types import ServerConfig
 from narya.errors import NaryaError
 from narya.toolservers.launch import CallerContext
 from narya.wire.codec import Fields, Raw, decode
-from narya.wire.protocol import INTERNAL_ERROR, as_object
+from narya.wire.protocol import INTERNAL_ERROR, OLDER_REVISIONS, as_object
 
 if TYPE_CHECKING:
     from narya.calls.call import Call
@@ -43,6 +43,8 @@ class Abilities:
     capabilities: Mapping[str, Any] = {}
     log_level: str | None = None
     is_modern: bool = False
+    # The revision of an older agent's session.
+    revision: str = OLDER_REVISIONS[-1]
 
     def can_answer(self, method: str, params: Fields) -> bool:
         declared = self.capabilities.get(method.partition("/")[0])

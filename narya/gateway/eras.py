@@ -1,4 +1,4 @@
-"""Protocol fields between the eras. All that an agent sends or gets is translated here, and nowhere else."""
+"""Protocol fields between the eras. All that an agent sends or gets is translated here, but for content."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -8,6 +8,7 @@ from narya.calls.callers import Abilities, Question, Recipient
 from narya.errors import NaryaError, Problem
 from narya.gateway import eras
 from narya.gateway.eras import ProtocolError
+from narya.gateway.older_content import WITH_ALL_CONTENT, with_older_content
 from narya.toolservers.supervisor import Supervisor
 from narya.wire import protocol
 from narya.wire.codec import Fields, Raw, RequestId, decode, is_scalar
@@ -88,6 +89,8 @@ class Exchange(Recipient):
         if self.adapt:
             result = self.adapt(result)
         translated = eras.relayed_result(self.method, result, self.abilities.is_modern)
+        if self.abilities.revision < WITH_ALL_CONTENT and self.method in ("tools/call", "prompts/get"):
+            translated = with_older_content(translated, self.abilities.revision)
         self._reply(protocol.result_reply(self.id, translated))
 
     def on_error(self, error: Mapping[str, Any]) -> None:

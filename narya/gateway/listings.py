@@ -14,10 +14,7 @@ from narya.errors import NaryaError
 from narya.tasks import Tasks
 from narya.toolservers.faults import Fault
 from narya.toolservers.handshake import Profile
-from narya.toolservers.mending import PROMPTS as PROMPTS
-from narya.toolservers.mending import RESOURCES as RESOURCES
-from narya.toolservers.mending import TEMPLATES as TEMPLATES
-from narya.toolservers.mending import Listing as Listing
+from narya.toolservers.mending import Listing
 from narya.toolservers.supervisor import Supervisor
 from narya.toolservers.tools import list_all
 from narya.wire.codec import encode

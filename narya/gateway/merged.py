@@ -15,9 +15,10 @@ from narya.gateway import own_tools, uris
 from narya.gateway.eras import ProtocolError, resource_not_found
 from narya.gateway.exchange import Exchange
 from narya.gateway.history import History
-from narya.gateway.listings import PROMPTS, RESOURCES, TEMPLATES, Items, Listing, Listings
+from narya.gateway.listings import Items, Listings
 from narya.gateway.view import View
 from narya.text import shorten
+from narya.toolservers.mending import PROMPTS, RESOURCES, TEMPLATES, Listing
 from narya.toolservers.supervisor import Supervisor
 from narya.wire import protocol
 from narya.wire.codec import Fields, Raw, decode
@@ -186,7 +187,7 @@ class MergedView(View):
         if (
             profile
             and not self._has(server, "completions")
-            and profile.revision != protocol.OLDER_REVISIONS[0]
+            and profile.revision > protocol.OLDER_REVISIONS[0]
         ):
             exchange.answer({"completion": {"values": []}})
         else:

@@ -35,14 +35,15 @@ def route(exchange: Exchange) -> None:
 def _initialize(exchange: Exchange) -> None:
     # Not in the task, since an agent may send its next request without waiting for the reply.
     agent, params = exchange.agent, {key: decode(value) for key, value in exchange.params.items()}
-    agent.abilities = evolve(agent.abilities, capabilities=eras.relayed(params.get("capabilities")))
+    revision = eras.agreed_revision(params.get("protocolVersion"))
+    capabilities = eras.relayed(params.get("capabilities"))
+    agent.abilities = evolve(agent.abilities, capabilities=capabilities, revision=revision)
     agent.introduce(params.get("clientInfo"))
     if "roots" in agent.abilities.capabilities:
         agent.roots.expect()
 
     async def answer(_: Exchange) -> None:
         implementation, offer = await agent.view.describe()
-        revision = eras.agreed_revision(params.get("protocolVersion"))
         exchange.answer({"protocolVersion": revision, "serverInfo": implementation, **offer})
         agent.session.watch(
             [kind for kind in LISTS if kind in offer["capabilities"]], out_of_date=agent.is_resumed
