@@ -17,7 +17,7 @@ from narya.config.types import Remote
 from narya.logs import LogFile
 from narya.model import TransportKind
 from narya.toolservers.connection import Connection
-from narya.toolservers.faults import Fault, StaleSession
+from narya.toolservers.faults import Declined, Fault, StaleSession
 from narya.toolservers.http_bodies import EventReader, is_event_stream, read_whole
 from narya.toolservers.http_client import ServerClient
 from narya.toolservers.http_faults import json_body, network_fault, status_fault
@@ -58,7 +58,7 @@ class HttpTransport:
         self._unsent_replies = 0
 
     def send(self, body: bytes) -> None:
-        (message,) = decode_messages(body)
+        message = _envelope(body)
         if message.method is None:
             self._unsent_replies += _weight(body)
             if self._unsent_replies > limits.MESSAGE_BYTES:
@@ -166,6 +166,8 @@ class HttpTransport:
             self._fail(message.id, network_fault(error, self._endpoint))
         except Fault as fault:
             self._fail(message.id, fault)
+        except MalformedError as error:
+            self._fail(message.id, Declined(f"its headers cannot be made: {error}"))
 
     # Receiving.
 
@@ -176,7 +178,7 @@ class HttpTransport:
                 self._receive(response.content, request.id)
             raise fault
         if request.method == "initialize" and (session := response.headers.get(SESSION)):
-            self._session = {SESSION: session} if session.isascii() else {}
+            self._session = {SESSION: session}
         if is_event_stream(response):
             await self._read_stream(response, request.id)
             return
@@ -248,6 +250,16 @@ class HttpTransport:
         if request := self._unanswered.pop(str(request_id), None):
             request.scope.cancel()
             self._connection.fail(request_id, fault)
+
+
+def _envelope(body: bytes) -> Message:
+    try:
+        return decode_messages(body)[0]
+    except TooDeepError as error:
+        # Arguments at the limit of nesting are past it once they are inside a message.
+        if error.message is None:
+            raise
+        return error.message
 
 
 async def _try_to_post(post: Callable[[], Awaitable[httpx2.Response]]) -> str | None:

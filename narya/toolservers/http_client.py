@@ -6,6 +6,7 @@ from contextlib import aclosing, suppress
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
+import trio
 
 from narya.config.types import Remote
 from narya.toolservers.http_bodies import read_whole
@@ -16,6 +17,8 @@ from narya.toolservers.http_pool import Pool
 from narya.toolservers.signin.authorizer import Authorizer
 
 _MOST_REDIRECTS = 20
+# An error that is sent with no length has no end on a connection that stays open. Its status is enough.
+_WAIT_FOR_EXPLANATION = 1
 
 
 class ServerClient:
@@ -66,7 +69,7 @@ class ServerClient:
         request = httpx2.Request(
             method,
             url,
-            headers={**self._headers, **headers, **length},
+            headers=httpx2.Headers({**self._headers, **headers, **length}, encoding="utf-8"),
             cookies=self._cookies,
             stream=httpx2.ByteStream(body),
         )
@@ -79,8 +82,10 @@ class ServerClient:
             self._cookies.extract_cookies(response)
         if response.is_success:
             return response
+        content = b""
         async with aclosing(response):
-            content = await read_whole(response)
+            with trio.move_on_after(_WAIT_FOR_EXPLANATION):
+                content = await read_whole(response)
         response.headers.pop("content-encoding", None)
         return httpx2.Response(
             response.status_code, headers=response.headers, content=content, request=request

@@ -17,13 +17,18 @@ from narya.wire.codec import Message
 
 # The last is how Python's SDK answers any request before `initialize`.
 _WORDS = re.compile(r"initiali[sz]|session|handshake|^invalid request parameters$", re.IGNORECASE)
+_PLAIN_WORDS = re.compile(
+    r"(bad request: |invalid request: )?(the )?(mcp )?((server|session|client|connection) )?"
+    r"(is |has )?not (yet |been )*initiali[sz]ed",
+    re.IGNORECASE,
+)
 # The Language Server Protocol's "server not initialized", which some MCP servers borrow.
 _NOT_INITIALIZED = -32002
 _CHECK = "tools/list"
 _CHECK_SECONDS = 5
 
 
-class _ListRefused(StaleSession):
+class _SessionError(StaleSession):
     def __init__(self, error: Mapping[str, Any]) -> None:
         super().__init__(f"the session expired ({protocol.describe_error(error)})")
         self.error = error
@@ -40,16 +45,19 @@ async def check_session(connection: Connection, method: str, reply: Message) -> 
     """Fail the request as one that did not run if its session is lost. Otherwise pass its error on."""
     assert reply.error
     if method == _CHECK:
-        connection.fail(reply.id, _ListRefused(reply.error))
+        connection.fail(reply.id, _SessionError(reply.error))
         return
     try:
         with trio.move_on_after(_CHECK_SECONDS):
             await connection.request(_CHECK, {})
     except Fault as fault:
-        if isinstance(fault, _ListRefused) and _gist(fault.error, _CHECK) == _gist(reply.error, method):
+        if isinstance(fault, _SessionError) and _gist(fault.error, _CHECK) == _gist(reply.error, method):
             connection.fail(reply.id, fault)
             return
     connection.receive(reply)
+    # Some servers check the session only for calls. That proves nothing of this call, but the next can work.
+    if connection.observer and not connection.fault and _PLAIN_WORDS.match(str(reply.error.get("message"))):
+        connection.observer.on_fault(_SessionError(reply.error))
 
 
 def _gist(error: Mapping[str, Any], method: str) -> tuple[Any, str]:

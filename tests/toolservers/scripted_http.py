@@ -39,8 +39,6 @@ class Scripted:
         # If set, these are all that it writes in answer to a GET, a POST, or a call that it then holds.
         self.get_answer = self.post_answer = self.call_answer = None
         self.methods, self.heads, self.streams, self.held_calls = [], [], [], []
-        # It never answers a POST that holds an answer to a request of its own.
-        self.held_answers = []
         self._session = "Mcp-Session-Id: s\r\n" if session else ""
 
     async def announce(self, kind):
@@ -63,8 +61,6 @@ class Scripted:
             elif method == "tools/call":
                 await stream.send_all(self.call_answer or b"")
                 await _hold(stream, self.held_calls)
-            elif "result" in message:
-                await _hold(stream, self.held_answers)
             elif "id" in message:
                 reply = {"jsonrpc": "2.0", "id": message["id"], "result": self._result(method)}
                 headers = "Content-Type: application/json\r\n" + self._session
