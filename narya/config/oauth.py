@@ -14,3 +14,9 @@ class OAuth:
     issuer: str | None = None
     redirect_uri: str | None = None
     scopes: tuple[str, ...] | None = None
+    resource: str | None = None
+    authorization_params: tuple[tuple[str, str], ...] = ()
+    # Each of these gives up a check that the specification demands.
+    assume_pkce: bool = False
+    allow_issuer_mismatch: bool = False
+    send_resource: bool = True

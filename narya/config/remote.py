@@ -4,16 +4,20 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from attrs import evolve
 
 from narya.config.oauth import OAuth
-from narya.config.table import Reader, choice, list_of, read_table, subtable, table_of, text
+from narya.config.table import Reader, choice, flag, list_of, read_table, subtable, table_of, text
 from narya.config.types import Remote
 from narya.masking import is_secret_name
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_OWN_PARAMS = {
+    *("client_id", "code_challenge", "code_challenge_method", "redirect_uri"),
+    *("resource", "response_type", "scope", "state"),
+}
 _LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
 
 
@@ -38,13 +42,18 @@ def with_sign_in(remote: Remote) -> Remote:
 
 def _oauth(table: Any, expanded: Callable[[Any], str]) -> OAuth:
     readers: dict[str, Reader] = {
+        "allow_issuer_mismatch": flag,
+        "assume_pkce": flag,
+        "authorization_params": lambda value: tuple(table_of(_param_name, expanded)(value).items()),
         "client_id": expanded,
         "client_secret": expanded,
         "client_metadata_url": lambda value: _metadata_url(expanded(value)),
         "grant": choice("client_credentials"),
         "issuer": lambda value: _url(expanded(value)),
         "redirect_uri": lambda value: _redirect_uri(expanded(value)),
+        "resource": lambda value: _resource(expanded(value)),
         "scopes": lambda value: tuple(" ".join(list_of(text)(value)).split()),
+        "send_resource": flag,
     }
     values, mistakes = read_table(subtable(table), readers)
     if mistakes:
@@ -81,6 +90,25 @@ def _redirect_uri(uri: str) -> str:
     if parts.scheme != "http" or parts.hostname not in _LOOPBACK_NAMES or not parts.port or "{" in uri:
         raise ValueError("expected a loopback address with a port, such as http://127.0.0.1:8976/callback")
     return uri.strip()
+
+
+def _resource(uri: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(uri)
+        has_dots = {".", ".."} & set(unquote(parts.path).split("/"))
+        if (
+            uri.isascii()
+            and re.fullmatch(r"[^\s#\\]+", unquote(uri))
+            and not ("@" in parts.netloc or has_dots)
+        ):
+            return uri
+    raise ValueError("expected the server's identifier at the provider, such as https://tracker.example/mcp")
+
+
+def _param_name(name: Any) -> str:
+    if text(name) in _OWN_PARAMS:
+        raise ValueError(f"Narya sets {name} itself")
+    return text(name)
 
 
 def _header_name(name: Any) -> str:

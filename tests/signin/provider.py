@@ -75,6 +75,8 @@ class Provider:
         # The grant type and the status of each token request that was answered.
         self.exchanges = []
         self.metadata = {}
+        # The `resource` of a token that was asked for without one.
+        self.default_resource = None
         self.lifetime = 3600
         self.is_down = False
         # "headers" or "body": what token requests wait before, until `released` is set.
@@ -107,7 +109,8 @@ class Provider:
 
     def _save_token(self, token, oauth_request):
         token["expires_in"] = self.lifetime
-        issued = Issued(oauth_request.client, token.get("scope", ""), request.form.get("resource"))
+        resource = request.form.get("resource", self.default_resource)
+        issued = Issued(oauth_request.client, token.get("scope", ""), resource)
         for kind, tokens in (("access_token", self.access_tokens), ("refresh_token", self.refresh_tokens)):
             if kind in token:
                 tokens[token[kind]] = issued

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import httpx2
@@ -20,6 +21,7 @@ from narya.toolservers.faults import (
     SignInNeeded,
 )
 from narya.toolservers.http_options import client_options
+from narya.toolservers.signin.form_tokens import read_form_as_json
 from narya.toolservers.signin.sdk_errors import oauth_fault, refresh_outage
 from narya.toolservers.signin.sdk_steps import Steps
 from narya.toolservers.signin.sdk_store import SdkStore
@@ -40,6 +42,16 @@ class SdkClient:
         self._store = SdkStore(server, host.credentials, host.secrets)
         self._steps = Steps()
         self._pinning = trio.Lock()
+        # For the SDK, None removes a parameter.
+        removed = {} if options.send_resource else {"resource": None}
+        added = {name: value or None for name, value in options.authorization_params}
+        self._provider_settings = oauth.ServerSettings(
+            resource=options.resource,
+            authorization_params=added | removed,
+            token_params=removed,
+            assume_pkce_support=options.assume_pkce,
+            skip_issuer_metadata_validation=options.allow_issuer_mismatch,
+        )
         self._app = self._new_app(self._settings)
         self._auth = self._app.auth(self._url, user_id=server)
 
@@ -68,7 +80,7 @@ class SdkClient:
     async def _fault(self, error: oauth.OAuthError) -> Fault:
         """What it means that a request to the server raised `error`."""
         if not isinstance(error, oauth.AuthorizationRequiredError) or self._options.grant:
-            return oauth_fault(error)
+            return oauth_fault(error, self._options)
         if outage := refresh_outage(error):
             return outage
         challenge, tokens = error.challenge, await self._auth.get_tokens()
@@ -88,14 +100,14 @@ class SdkClient:
         # A path for each issuer keeps one provider's code from reaching another. A pinned issuer needs none.
         path = "/callback" if self._options.client_id else "/{issuer_hash}/callback"
         self._store.in_progress.clear()
-        with _as_faults():
+        with self._as_faults():
             return await self._auth.start_authorization(
                 challenge, session_id=_SESSION, redirect_uri=self._options.redirect_uri or origin + path
             )
 
     async def finish(self, redirect_url: str) -> None:
         """Raises `Fault`."""
-        with _as_faults():
+        with self._as_faults():
             await self._app.finish_authorization(redirect_url, user_id=self._server, session_id=_SESSION)
 
     async def forget(self) -> None:
@@ -122,14 +134,18 @@ class SdkClient:
                 return NewTokenRejected(f"{cause}, even with a new token", challenge)
         return SignInNeeded(cause, challenge)
 
-    def _new_app(self, settings: oauth.ServerSettingsLookup | None) -> oauth.OAuthApp:
+    def _new_app(
+        self, settings: oauth.ServerSettingsLookup | Mapping[str, oauth.ServerSettings]
+    ) -> oauth.OAuthApp:
         return oauth.OAuthApp(
             "Narya",
             store=self._store,
             client_metadata_url=self._options.client_metadata_url,
             server_settings=settings,
             steps=self._steps,
-            http_client_factory=lambda: httpx2.AsyncClient(**client_options()),
+            http_client_factory=lambda: httpx2.AsyncClient(
+                event_hooks={"response": [read_form_as_json]}, **client_options()
+            ),
         )
 
     async def _settings(self, _: oauth.AuthContext) -> oauth.ServerSettings:
@@ -140,7 +156,8 @@ class SdkClient:
                 client_id=options.client_id,
                 client_secret=options.client_secret,
             )
-        return oauth.ServerSettings(
+        return replace(
+            self._provider_settings,
             client=client,
             issuer=options.issuer,
             grant=oauth.client_credentials if options.grant else None,
@@ -153,15 +170,18 @@ class SdkClient:
         key = f"issuer of {self._options.client_id} at {self._url}"
         async with self._pinning:
             if (issuer := self._credentials.get(self._server, key)) is None:
-                discovery = await self._new_app(None).auth(self._url, user_id=self._server).discover()
+                discovery = (
+                    await self._new_app({self._url: self._provider_settings})
+                    .auth(self._url, user_id=self._server)
+                    .discover()
+                )
                 issuer = discovery.authorization_server.issuer
                 await self._credentials.set(self._server, key, issuer)
         return issuer
 
-
-@contextmanager
-def _as_faults() -> Iterator[None]:
-    try:
-        yield
-    except oauth.OAuthError as error:
-        raise oauth_fault(error) from None
+    @contextmanager
+    def _as_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except oauth.OAuthError as error:
+            raise oauth_fault(error, self._options) from None

@@ -9,12 +9,18 @@ from mcp.client.oauth import (
     PreRegistrationRequiredError,
 )
 
+from narya.config.oauth import OAuth
 from narya.toolservers.faults import Declined, Fault, ProviderDown, Rejected
 
 _ADVICE_FOR_PROGRAMMERS = re.compile(r"\. [^.]*(?:ServerSettings|\w+=).*", re.DOTALL)
+_TRUST_ISSUER = "if you trust this provider, set oauth.allow_issuer_mismatch = true"
 _OUR_ADVICE = {
     "insecure_server_url": "OAuth needs an https:// address",
     "issuer_not_listed": "if you trust the change, set oauth.issuer or run narya logout",
+    "issuer_mismatch": _TRUST_ISSUER,
+    "iss_mismatch": _TRUST_ISSUER,
+    "iss_missing": _TRUST_ISSUER,
+    "resource_mismatch": "if you trust the server, set oauth.resource to its identifier at the provider",
 }
 _OUR_WORDS = {
     "iss_mismatch": "the answer names a different provider from the one that was asked",
@@ -31,7 +37,29 @@ def refresh_outage(error: OAuthError) -> ProviderDown | None:
     return None
 
 
-def oauth_fault(error: OAuthError) -> Fault:
+def oauth_fault(error: OAuthError, options: OAuth) -> Fault:
+    fault = _described(error)
+    if options.send_resource and _may_be_about_resource(error):
+        # The advice comes first, since a provider's long description is cut short.
+        return Rejected(
+            f"if the provider takes no resource parameter, set oauth.send_resource = false: {fault.cause}"
+        )
+    advice = _OUR_ADVICE.get(error.reason)
+    # The SDK suggests its setting only for a provider that lists no method at all.
+    if error.reason == "pkce_not_advertised" and "assume_pkce" in str(error):
+        advice = "if you know that it supports that, set oauth.assume_pkce = true"
+    return Rejected(f"{fault.cause}; {advice}") if advice else fault
+
+
+def _may_be_about_resource(error: OAuthError) -> bool:
+    """RFC 8707 says `invalid_target`. Providers that predate it refuse the parameter in other words."""
+    if error.reason not in ("authorization_refused", "token_request_refused"):
+        return False
+    said = f"{error.error_code} {error.description}"
+    return bool(re.search(r"invalid_target|invalid_request|resource(?! owner)", said, re.IGNORECASE))
+
+
+def _described(error: OAuthError) -> Fault:
     said = _ADVICE_FOR_PROGRAMMERS.sub("", str(error))
     said = f"{said[:1].lower()}{said[1:]}" + (f" ({error.description})" if error.description else "")
     if isinstance(error, PreRegistrationRequiredError):
@@ -44,7 +72,7 @@ def oauth_fault(error: OAuthError) -> Fault:
         said = "the server demands a scope that is not in oauth.scopes"
     if error.error_code == "insufficient_scope":
         return Declined(f"HTTP 403 Forbidden: {said}", http_status=403)
-    return Rejected(f"{said}; {_OUR_ADVICE[error.reason]}" if error.reason in _OUR_ADVICE else said)
+    return Rejected(said)
 
 
 def _refusal(error: AuthorizationFailedError) -> str | None:

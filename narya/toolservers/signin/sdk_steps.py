@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import httpx2
 import trio
 from mcp.client import oauth
 
@@ -27,14 +28,22 @@ class Steps(oauth.OAuthSteps):
         for request in self._requests:
             request.deadline = trio.current_time() + seconds
 
-    async def start_authorization(self, *args: Any, **params: str | None) -> oauth.PendingAuthorization:
-        """The wait ends with `sign_in_window`, and not at the SDK's own 30 minutes."""
-        pending = await super().start_authorization(*args, **params)
+    async def start_authorization(
+        self, ctx: oauth.StepContext, discovery: oauth.Discovery, /, *args: Any, **params: str | None
+    ) -> oauth.PendingAuthorization:
+        params = {**_asking_for_refresh_token(ctx, discovery), **ctx.settings.authorization_params, **params}
+        pending = await super().start_authorization(ctx, discovery, *args, **params)
+        # The wait ends with `sign_in_window`, and not at the SDK's own 30 minutes.
         return pending.model_copy(update={"expires_at": _NEVER})
 
-    async def finish_authorization(self, *args: Any, **params: str | None) -> oauth.Tokens:
+    async def finish_authorization(
+        self, ctx: oauth.StepContext, pending: oauth.PendingAuthorization, url: str, /, **params: str | None
+    ) -> oauth.Tokens:
+        if ctx.settings.skip_issuer_metadata_validation:
+            # A provider that has another name in its metadata has it in its redirect too.
+            url = str(httpx2.URL(url).copy_set_param("iss", pending.discovery.authorization_server.issuer))
         with self._token_request():
-            return await super().finish_authorization(*args, **params)
+            return await super().finish_authorization(ctx, pending, url, **params)
 
     async def refresh(self, *args: Any, **params: str | None) -> oauth.Tokens:
         with self._token_request():
@@ -46,7 +55,7 @@ class Steps(oauth.OAuthSteps):
 
     @contextmanager
     def _token_request(self) -> Iterator[None]:
-        # With no pause, so that the next host tries at once.
+        # The SDK stores `retry_after`, and the next host should try at once.
         given_up = oauth.OAuthUnavailableError("The token request was given up", retry_after=0)
         if self._is_stopping:
             raise given_up
@@ -58,3 +67,14 @@ class Steps(oauth.OAuthSteps):
                 self._requests.discard(request)
         if request.cancelled_caught:
             raise given_up
+
+
+def _asking_for_refresh_token(ctx: oauth.StepContext, discovery: oauth.Discovery) -> dict[str, str]:
+    """Google and others give one only for `access_type=offline`, and only from their consent page.
+
+    No metadata says so, but a provider must ignore a parameter that it does not know. `prompt` is known to
+    many, and some then demand an administrator, so it is sent only where it is needed.
+    """
+    is_google = httpx2.URL(discovery.authorization_server.issuer).host == "accounts.google.com"
+    got_none_before = ctx.tokens is not None and not ctx.tokens.refresh_token
+    return {"access_type": "offline"} | ({"prompt": "consent"} if is_google or got_none_before else {})

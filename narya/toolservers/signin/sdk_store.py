@@ -17,9 +17,9 @@ class SdkStore:
 
     def __init__(self, server: str, credentials: Credentials, secrets: Secrets) -> None:
         self._server, self._credentials, self._secrets = server, credentials, secrets
-        # A sign-in in progress dies with the host, and with the next one that starts.
+        # A sign-in in progress is not saved: it ends with the host, or when the next sign-in starts.
         self.in_progress: dict[StoreKey, str | None] = {}
-        # So does a lock on a record. If it were saved, a crash in a refresh would hold up the next host.
+        # Nor is a locked record, or a crash during a refresh would leave the next host waiting for the lock.
         self._locked: dict[StoreKey, str] = {}
         self._learnt: dict[str, str] = {}
 
