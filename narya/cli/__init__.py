@@ -22,6 +22,8 @@ _COMMANDS = {
     "import": "importing",
     "add": "entries",
     "remove": "entries",
+    "enable": "entries",
+    "disable": "entries",
     "logs": "logs",
     "mcp": "mcp",
     "login": "signin",

@@ -1,14 +1,16 @@
-"""`narya add` and `narya remove`."""
+"""`narya add`, `remove`, `enable` and `disable`."""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 import click
 
+from narya import last_used
 from narya.cli.connect import Link
 from narya.cli.health import show_first_results
 from narya.cli.names import server_argument
@@ -19,7 +21,10 @@ from narya.config.defaults import choose_scope, command_for_the_host
 from narya.config.editing import editing, is_unwritable
 from narya.config.servers import mistake_in
 from narya.errors import NaryaError, NoHostError, Problem, unknown_server
+from narya.home import Home
 from narya.host.login_shell import login_environment
+from narya.importing.record import read_record
+from narya.importing.wrappers import code_paths
 from narya.operations import GetConfig, ReloadConfig
 from narya.text import printable
 from narya.wire.codec import decode
@@ -64,6 +69,8 @@ def add(
     with editing(home) as config:
         if name not in config.servers:
             config.add(name, entry)
+            if chosen != "host":
+                last_used.remember(home, name, Path.cwd())
             outcome = [f'Added {name}, with scope = "{chosen}": {why}.', *remarks]
         elif config.servers[name] == entry:
             outcome = [f"{name} is declared already."]
@@ -87,12 +94,49 @@ def remove(name: str) -> None:
         if name not in config.servers:
             raise unknown_server(name, config.servers)
         config.remove(name)
+    _stop_serving(home, name, "out of the config")
+    say(f"Removed {name}.")
+
+
+@command("enable time")
+@server_argument()
+def enable(name: str) -> None:
+    """Switch a server on, and show whether it connects."""
+    say(f"Switched {name} on.\n" if _switch(current_home(), name, True) else f"{name} is on already.\n")
+    if not show_first_results(Link(start=True, reload=True), [name]):
+        raise SystemExit(1)
+
+
+@command("disable time")
+@server_argument()
+def disable(name: str) -> None:
+    """Switch a server off, and keep its entry."""
+    changed = _switch(home := current_home(), name, False)
+    _stop_serving(home, name, "switched off")
+    say(f"Switched {name} off." if changed else f"{name} is off already.")
+
+
+def _switch(home: Home, name: str, on: bool) -> bool:
+    """Returns whether that changed anything."""
+    with editing(home) as config:
+        if not isinstance(entry := config.servers.get(name), dict):
+            raise unknown_server(name, config.servers)
+        if entry.get("enabled", True) is on:
+            return False
+        config.update(name, {"enabled": on})
+    return True
+
+
+def _stop_serving(home: Home, name: str, state: str) -> None:
     with suppress(NoHostError):
         client = Client(home)
         client.fetch(ReloadConfig())
         if error := decode(client.fetch(GetConfig())).get("error"):
-            raise NaryaError(Problem.BAD_CONFIG, f"{name} is out of the config, but still runs: {error}")
-    say(f"Removed {name}.")
+            raise NaryaError(Problem.BAD_CONFIG, f"{name} is {state}, but still runs: {error}")
+    with suppress(NaryaError):
+        for path, file in read_record(home).items():
+            if any(change["server"] == name for change in file["changes"]):
+                note(f"{path} gets it through Narya. To give it back: narya import --undo {quote(path)}")
 
 
 def _command_entry(words: Sequence[str], remarks: list[str]) -> dict[str, Any]:
@@ -103,8 +147,7 @@ def _command_entry(words: Sequence[str], remarks: list[str]) -> dict[str, Any]:
         remarks.append(f"It runs {entry['command']}, which your login shell's PATH would not find.")
     if args:
         entry["args"] = args
-    paths = [program] * ("/" in program) + [arg.partition("=")[2] or arg for arg in args]
-    if relative := [path for path in paths if _is_relative_path(path)]:
+    if relative := [path for path in code_paths(words) if _is_relative_path(path)]:
         entry["cwd"] = str(Path.cwd()).replace("${", "$${")
         remarks.append(f"It runs in {Path.cwd()}, because of {relative[0]}.")
     return entry

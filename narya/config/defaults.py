@@ -13,38 +13,39 @@ _BROWSERS = """
     puppeteer-mcp-server chrome-devtools-mcp @browsermcp/mcp @browserbasehq/mcp @angiejones/mcp-selenium
     playwright-mcp mcp-server-playwright mcp/playwright mcp/puppeteer mcr.microsoft.com/playwright/mcp
 """
-# Not git: it keeps no state, but models pass it "." for the repository.
-_STATELESS = """
-    mcp-server-time mcp-server-fetch mcp-server-memory mcp-server-everything mcp/time mcp/fetch
-    @modelcontextprotocol/server-everything @modelcontextprotocol/server-memory
+# Not git, the filesystem server or a container: those go by the caller's directory, roots or Docker context.
+_SELF_CONTAINED = """
+    mcp-server-time mcp-server-fetch mcp-server-memory @modelcontextprotocol/server-memory
     @modelcontextprotocol/server-github @modelcontextprotocol/server-gitlab @modelcontextprotocol/server-slack
     @modelcontextprotocol/server-brave-search @modelcontextprotocol/server-google-maps
     @brave/brave-search-mcp-server @upstash/context7-mcp @notionhq/notion-mcp-server
-    github-mcp-server ghcr.io/github/github-mcp-server exa-mcp-server tavily-mcp firecrawl-mcp
+    github-mcp-server exa-mcp-server tavily-mcp firecrawl-mcp
 """
-# Given a root, this one would put it in the place of the folders that the user named.
-_BOUND_TO_ITS_ARGUMENTS = "@modelcontextprotocol/server-filesystem mcp-server-filesystem"
+# Launchers that take nothing from the folder where they run, as `uv run` and `docker` do.
+_PLAIN_LAUNCHER = re.compile(r"[bp]?npx|bunx|uvx|pipx|python[\d.]*")
+_VARIABLE = re.compile(r"(?<!\$)\$\{")
+_RELATIVE_PATH = re.compile(r"\.|(?![/~@]|\w+://)\S*(/|\.[A-Za-z]\w{0,5}$)")
 _VERSION = re.compile(r"(?<=\w)(@|==|:)[^/]*$")
 
 
 def choose_scope(entry: Mapping[str, Any]) -> tuple[Scope, str]:
     """A scope that is safe for the entry, and the reason in a few words."""
+    words = [str(word) for word in (entry.get("command", ""), *entry.get("args", ()))]
+    names = [package_name(word) for word in (PurePath(words[0]).name, *words[1:])]
+    if set(names) & set(_BROWSERS.split()):
+        return "client", "each agent needs a browser of its own"
+    if entry.get("inherit_env") or _VARIABLE.search(repr({**entry, "imported": None})):
+        return "directory", "it takes variables from the agent"
     if "url" in entry:
         return "host", "it is remote"
-    words = [str(word) for word in (entry["command"], *entry.get("args", ()))]
-    names = [package_name(word) for word in (PurePath(words[0]).name, *words[1:])]
-
-    def place_of(known: str) -> int | None:
-        return next((index for index, name in enumerate(names) if name in known.split()), None)
-
-    if place_of(_BROWSERS) is not None:
-        return "client", "each agent needs a browser of its own"
-    if place_of(_STATELESS) is not None:
+    known = [name in _SELF_CONTAINED.split() for name in names]
+    values = [
+        word.rpartition("=")[2] for word in words[1:] if package_name(word) not in _SELF_CONTAINED.split()
+    ]
+    values += [words[0]] * ("/" in words[0]) + [str(value) for value in entry.get("env", {}).values()]
+    is_plain = known[0] or (any(known) and _PLAIN_LAUNCHER.fullmatch(names[0]))
+    if is_plain and ("cwd" in entry or not any(map(_RELATIVE_PATH.match, values))):
         return "host", "all agents can share it"
-    if (place := place_of(_BOUND_TO_ITS_ARGUMENTS)) is not None:
-        folders = words[place + 1 :]
-        if folders and ("cwd" in entry or all(folder.startswith(("/", "~", "${")) for folder in folders)):
-            return "host", "it serves the folders that it is given"
     return "directory", "it may depend on where the agent works"
 
 

@@ -40,6 +40,11 @@ class ConfigFile:
         """The entries as written, with their variables not filled in."""
         return dict(self._declared["servers"])
 
+    @property
+    def host(self) -> Mapping[str, Any]:
+        table = self._declared.get("host")
+        return table if isinstance(table, dict) else {}
+
     def add(self, name: str, entry: Mapping[str, Any]) -> None:
         self.add_all({name: entry})
 
@@ -56,7 +61,7 @@ class ConfigFile:
             return
         tables = {name: tomlkit.table() for name in entries}
         for name, entry in entries.items():
-            tables[name].update({key: _inline(value) for key, value in entry.items()})
+            tables[name].update({key: _item(key, value) for key, value in entry.items()})
         # At the very end, so that it comes between no comment and the table that the comment is about.
         source = self._document.as_string() if self._document.as_string().strip() else ""
         gap = "\n" * (2 - min(len(source) - len(source.rstrip("\n")), 2)) if source else ""
@@ -65,7 +70,14 @@ class ConfigFile:
 
     def update(self, name: str, values: Mapping[str, Any]) -> None:
         self._declared["servers"][name] = {**self._declared["servers"][name], **values}
-        self._document["servers"][name].update(values)
+        entry = self._document["servers"][name]
+        for key, value in values.items():
+            if isinstance(value, Mapping) and key in entry:
+                entry[key].update(
+                    {inner: item for inner, item in value.items() if entry[key].get(inner) != item}
+                )
+            else:
+                entry[key] = _inline(value)
 
     def remove(self, name: str) -> None:
         del self._declared["servers"][name]
@@ -104,17 +116,25 @@ class ConfigFile:
 @contextmanager
 def editing(home: Home) -> Iterator[ConfigFile]:
     """Edits are saved together and atomically, unless the block raises. Other editors wait their turn."""
+    with taking_turns(home):
+        _outwait_a_save(home.config)
+        try:
+            config = ConfigFile(home)
+            yield config
+            config.save()
+        except TOMLKitError as error:
+            raise _cannot_edit(home.config) from error
+
+
+@contextmanager
+def taking_turns(home: Home) -> Iterator[None]:
+    """Wait until no other command edits this home's files, and hold the others off meanwhile."""
     home.create()
     # The logs folder, because the config is replaced and the home itself is locked to start a host.
     turn = os.open(home.logs, os.O_RDONLY)
     try:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        _outwait_a_save(home.config)
-        config = ConfigFile(home)
-        yield config
-        config.save()
-    except TOMLKitError as error:
-        raise _cannot_edit(home.config) from error
+        yield
     finally:
         os.close(turn)
 
@@ -147,6 +167,11 @@ def _means(source: str, intended: Mapping[str, Any]) -> bool:
 
 def _cannot_edit(path: Path) -> NaryaError:
     return unreadable(path, "this edit cannot be made safely, so nothing was written; make it by hand")
+
+
+def _item(key: str, value: Any) -> Any:
+    """Imported rules get a table of their own, so that they are not taken for the entry's."""
+    return value if key == "imported" else _inline(value)
 
 
 def _inline(value: Any) -> Any:

@@ -1,22 +1,24 @@
 """From one server as an agent declares it to an entry for config.toml."""
 
 import os
+import re
 import shlex
 from collections.abc import Callable, Mapping
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from attrs import frozen
 
-from narya.config.defaults import choose_scope
 from narya.config.editing import is_unwritable
 from narya.config.servers import mistake_in
-from narya.config.table import list_of, seconds, subtable, table_of, text
-from narya.importing.documents import Document, table_at
+from narya.config.table import list_of, subtable, table_of, text
+from narya.environment import common_environment
+from narya.importing.declarations import Declared
+from narya.importing.entry_parts import Document, list_at, table_at
 from narya.importing.references import Translator, literal
 from narya.importing.rules import Rules, is_true, names, only
-from narya.importing.sources import Declared
-from narya.importing.wrappers import is_narya, unwrap
+from narya.importing.wrappers import is_narya, program_of, unwrap
 
 _SYNONYMS = {
     "environment": "env",
@@ -29,6 +31,14 @@ _ALLOW = ("includeTools", "enabled_tools")
 _DENY = ("excludeTools", "disabled_tools", "disabledTools")
 # Labels, and what a dialect's own reader of rules has dealt with.
 _PASSED_OVER = ("type", "name", "description", "source", "gallery", "version", "default_tools_approval_mode")
+# Keys that change how the agent reaches or confines a server. Narya has read those that it knows by now.
+_SHAPES_THE_CONNECTION = re.compile(
+    r"auth(?!or$)|header|token|helper|credential|cert|tls|ssl|proxy|audience|serviceaccount|sandbox"
+    r"|env_?file|^(url|tcp|dev|remote|environment_id|experimental_environment)$",
+    re.IGNORECASE,
+)
+_NOT_A_SERVERS_WORD = {"", "MCP", "SERVER", "NARYA", "MODELCONTEXTPROTOCOL", "PYTHON", "NODE", "NPM", "UV"}
+_OTHER_PREFIXES = {"GITHUB": "GH_", "POSTGRES": "PG", "POSTGRESQL": "PG"}
 _OAUTH = {"clientid": "client_id", "clientsecret": "client_secret", "redirecturi": "redirect_uri"}
 
 
@@ -41,14 +51,18 @@ class Converted:
     declared: Declared
     name: str
     entry: Document
-    """All but the rules."""
+    """All but the rules, the scope and the timeouts."""
     rules: Rules
-    scope_reason: str
     notes: list[str]
     stand_ins: Mapping[str, str]
+    references: Mapping[str, str]
+    """The variables in its command line, url and headers, each as the agent writes it."""
+    env_has_variables: bool
+    needs_the_workspace: bool
+    """Whether its command line or url names whichever folder the agent has open."""
 
 
-def convert(declared: Declared) -> Converted:
+def convert(declared: Declared, shell: Mapping[str, str]) -> Converted:
     """Raises `ValueError` with the reason, which quotes no value, if the server cannot be imported."""
     project, notes = declared.project, list[str]()
     name = "".join(each if each.isprintable() and each != "/" else "-" for each in declared.name)[:100]
@@ -65,11 +79,17 @@ def convert(declared: Declared) -> Converted:
 
     translate = Translator(declared.source.dialect.variables, name, project)
     rules = declared.rules & _take_rules(fields)
+    references: dict[str, str] = {}
+    needs_the_workspace = env_has_variables = False
     if "url" in fields and "command" not in fields:
-        entry = _take_remote(fields, translate)
+        entry = _take_remote(fields, translate, references)
+        references |= translate.used
     elif "command" in fields:
-        entry = unwrap(_take_command(fields, translate), notes)
-        rules &= Rules(deny=names(entry.pop("deny", None)))
+        entry = _take_command(fields, translate)
+        references, needs_the_workspace = dict(translate.used), translate.follows_the_agent
+        translate.used.clear()
+        entry = unwrap(entry | _take_surroundings(fields, entry, translate), notes)
+        env_has_variables = bool(translate.used) or translate.follows_the_agent
     elif project and rules != Rules():
         raise ValueError(
             "it only restricts a server that is declared elsewhere, and its rules were not carried over; "
@@ -77,28 +97,34 @@ def convert(declared: Declared) -> Converted:
         )
     else:
         raise ValueError("it has no command or url, as with a server that an extension runs")
-    _place(entry, declared, notes)
-    entry["scope"], why = choose_scope(entry)
+    _place(entry, project)
     if translate.follows_the_agent:
         notes.append('${workspaceFolder} became ".", the folder where the agent works')
-        if entry["scope"] == "host" and "command" in entry:
-            entry["scope"], why = "directory", "it may depend on where the agent works"
-    entry |= _take_timeouts(fields, declared.source.dialect.timeouts)
+    if "command" in entry and declared.source.is_live and declared.source.dialect.passes_environment:
+        _inherit_its_own_variables(name, entry, shell, notes)
 
-    if declared.source.dialect.root == "mcp_servers":
-        fields.pop("tools", None)
-    if "tools" in fields and fields["tools"] != ["*"]:
-        rules &= Rules(allow=_take(fields, "tools", names))
-    if fields.pop("envFile", None):
-        notes.append("not carried over: envFile; give the variables in that file under env")
-    if left := [key for key, value in fields.items() if value and key not in (*_PASSED_OVER, "tools")]:
+    known = {*_PASSED_OVER, *(key.partition(".")[0] for key, _, _ in declared.source.dialect.timeouts)}
+    left = [key for key, value in fields.items() if value and value != "local" and key not in known]
+    if declared.source.is_live and (keys := list(filter(_SHAPES_THE_CONNECTION.search, left))):
+        raise ValueError(f"it would not work through Narya, which has nothing like its {', '.join(keys)}")
+    if left and not declared.source.is_live:
         notes.append(f"not carried over: {', '.join(left)}")
-    whole = entry | rules.as_entry()
+    whole = entry | {"imported": rules.as_entry() | ({"only_in": [literal(project)]} if project else {})}
     if is_unwritable(whole):
         raise ValueError("it holds a control character or broken Unicode")
     if mistake := mistake_in(name, whole):
         raise ValueError(mistake)
-    return Converted(declared, name, entry, rules, why, notes, translate.stand_ins)
+    return Converted(
+        declared,
+        name,
+        entry,
+        rules,
+        notes,
+        translate.stand_ins,
+        references,
+        env_has_variables,
+        needs_the_workspace,
+    )
 
 
 def _flatten(entry: Any) -> Document:
@@ -136,7 +162,25 @@ def _take_rules(fields: Document) -> Rules:
         rules &= Rules(allow=_take(fields, key, only))
     for key in _DENY:
         rules &= Rules(deny=_take(fields, key, names) or frozenset())
-    return rules
+    return rules & (_take(fields, "tools", _tool_rules) or Rules())
+
+
+def _tool_rules(tools: Any) -> Rules:
+    """A list of names is an allowlist. Objects describe tools, and may switch some off."""
+    if isinstance(tools, list) and any(isinstance(tool, dict) for tool in tools):
+        tools = {text(table_at(tool).get("name", tool)): tool for tool in tools}
+    if not isinstance(tools, dict):
+        return Rules(allow=None if tools == ["*"] else only(tools))
+
+    def is_on(tool: Any) -> bool:
+        switches = table_at(tool)
+        return tool is not False and is_true(
+            switches.get("enabled"), not is_true(switches.get("disabled"), False)
+        )
+
+    included = list_at(tools, "include") or list_at(tools, "allow") or None
+    excluded = [*list_at(tools, "exclude"), *list_at(tools, "deny")]
+    return Rules(only(included), names([*excluded, *(name for name in tools if not is_on(tools[name]))]))
 
 
 def _take_command(fields: Document, translate: Translator) -> Document:
@@ -147,20 +191,26 @@ def _take_command(fields: Document, translate: Translator) -> Document:
         fields["command"] = _read("command", command, shlex.split) if is_line else [command]
     program, *args = _take(fields, "command", list_of(translate)) or [""]
     args += _take(fields, "args", list_of(translate)) or []
+    return {"command": program, **({"args": args} if args else {})}
+
+
+def _take_surroundings(fields: Document, command: Document, translate: Translator) -> Document:
+    program, args = command["command"], command.get("args", [])
     env = _take(fields, "env", _values(translate)) or {}
     inherited = list(_take(fields, "env_vars", list_of(_variable_name)) or ())
     if os.path.basename(program) in ("docker", "podman"):  # noqa: PTH119
         passed = [name for flag, name in pairwise(args) if flag in ("-e", "--env") and name.isidentifier()]
         inherited += [name for name in passed if name not in env]
-    rest = {"args": args, "env": env, "inherit_env": inherited, "cwd": _take(fields, "cwd", translate)}
-    return {"command": program, **{key: value for key, value in rest.items() if value}}
+    rest = {"env": env, "inherit_env": inherited, "cwd": _take(fields, "cwd", translate)}
+    return {key: value for key, value in rest.items() if value}
 
 
-def _take_remote(fields: Document, translate: Translator) -> Document:
+def _take_remote(fields: Document, translate: Translator, references: dict[str, str]) -> Document:
     headers = _take(fields, "headers", _values(translate)) or {}
     for header, name in (_take(fields, "env_http_headers", table_of(text, _variable_name)) or {}).items():
-        headers[header] = f"${{{name}}}"
+        headers[header] = references[name] = f"${{{name}}}"
     if name := _take(fields, "bearer_token_env_var", _variable_name):
+        references[name] = f"${{{name}}}"
         headers["Authorization"] = f"Bearer ${{{name}}}"
     transport = "sse" if fields.get("type") == "sse" else None
     rest = {"transport": transport, "headers": headers, "oauth": _take_oauth(fields, translate)}
@@ -168,9 +218,10 @@ def _take_remote(fields: Document, translate: Translator) -> Document:
 
 
 def _take_oauth(fields: Document, translate: Translator) -> Document:
-    given = table_at(fields.pop("oauth", None))
+    if isinstance(given := fields.pop("oauth", None), str) and given != "oauth":
+        fields["auth"] = given
     oauth: Document = {}
-    for key, value in {"scopes": fields.pop("scopes", None), **given}.items():
+    for key, value in {"scopes": fields.pop("scopes", None), **table_at(given)}.items():
         plain = key.replace("_", "").lower()
         if not value or plain == "enabled":
             continue
@@ -186,30 +237,32 @@ def _take_oauth(fields: Document, translate: Translator) -> Document:
     return oauth
 
 
-def _take_timeouts(fields: Document, timeouts: Mapping[str, tuple[str, int]]) -> Document:
-    taken = {}
-    for key, (ours, per_second) in timeouts.items():
-        try:
-            time = seconds(float(text(fields.get(key))) / per_second)
-        except ValueError:
-            continue
-        del fields[key]
-        taken[ours] = int(time) if time.is_integer() else time
-    return taken
-
-
-def _place(entry: Document, declared: Declared, notes: list[str]) -> None:
+def _place(entry: Document, project: Path | None) -> None:
+    """Without a `cwd`, a server runs where its caller does. That is where an agent's relative one leads."""
     cwd = entry.pop("cwd", ".")
-    is_relative = not cwd.startswith(("/", "~", "${"))
-    if declared.project:
-        project = literal(declared.project)
-        if "command" in entry:
-            entry["cwd"] = os.path.normpath(f"{project}/{cwd}") if is_relative else cwd
-        entry["only_in"] = [project]
-    elif os.path.normpath(cwd) != ".":
+    if cwd.startswith(("/", "~", "${")):
         entry["cwd"] = cwd
-        if is_relative:
-            notes.append("its cwd is relative, and now starts from your home folder")
+    elif project and os.path.normpath(cwd) != ".":
+        entry["cwd"] = os.path.normpath(f"{literal(project)}/{cwd}")
+
+
+def _inherit_its_own_variables(
+    name: str, entry: Document, shell: Mapping[str, str], notes: list[str]
+) -> None:
+    """The agent gave it every variable, of which it may need those that are named after it."""
+    package = program_of(entry)
+    package = package if re.fullmatch(r"[\w@/.-]*mcp[\w@/.-]*|@[\w/.-]+", package) else ""
+    words = set(re.split(r"[\W_]+", f"{name} {package}".upper())) - _NOT_A_SERVERS_WORD
+    prefixes = tuple(_OTHER_PREFIXES[word] for word in words if word in _OTHER_PREFIXES)
+    given = {*entry.get("env", ()), *entry.get("inherit_env", ()), *common_environment(shell)}
+    own = sorted(
+        each
+        for each in shell.keys() - given
+        if each.isidentifier() and (each.partition("_")[0] in words or each.startswith(prefixes))
+    )
+    if own:
+        entry["inherit_env"] = [*entry.get("inherit_env", ()), *own]
+        notes.append(f"inherits {', '.join(own)}, as it did from the agent")
 
 
 def _values(translate: Translator) -> Callable[[Any], Any]:

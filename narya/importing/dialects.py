@@ -1,10 +1,12 @@
 """Where each agent keeps its servers and rules, and how it writes them."""
 
+import glob
 import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from string import Template
+from typing import Literal
 
 from attrs import field, frozen
 
@@ -12,7 +14,10 @@ from narya.importing import settings
 from narya.importing.settings import RuleReader
 
 _MS = 1000
+_CONNECT, _CALL = "connect_timeout", "call_timeout"
 _EDITOR = ("${env:X}", "${userHome}", "${input:id}")
+_CLAUDE_EXTRAS = ("agents/**/*.md", "commands/**/*.md", "skills/*/SKILL.md")
+_OPENCODE_EXTRAS = ("agent*/**/*.md", "mode*/*.md", "plugin*/*.[jt]s", "opencode.json*", "config.json")
 _CLINE = "User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"
 
 
@@ -21,19 +26,29 @@ class Dialect:
     agent: str
     files: tuple[str, ...] = ()
     """The user's own. `locate` turns one into a path."""
+    reads_first_file_only: bool = False
+    """Whether the later of `files` are old places, which it ignores once an earlier one exists."""
     project_files: tuple[str, ...] = ()
     root: str = "mcpServers"
     variables: tuple[str, ...] = ()
     """Keys of `references.FORMS`."""
-    timeouts: Mapping[str, tuple[str, int]] = field(factory=dict)
-    """For each of its keys, ours and how many of its units make a second."""
+    timeouts: tuple[tuple[str, str, int], ...] = ()
+    """Each is its dotted key, ours, and how many of its units make a second. A leading dot means that the
+    key is in its settings, and not in the entry."""
     rules: RuleReader | None = None
     """Reads the rules in a file that declares servers."""
     rule_files: Mapping[str, RuleReader] = field(factory=dict)
     project_rule_files: Mapping[str, RuleReader] = field(factory=dict)
+    other_files: tuple[str, ...] = ()
+    """Hooks, subagents and the like, which may name a server in ways that Narya does not read."""
+    other_project_files: tuple[str, ...] = ()
+    merges_entries: bool = False
+    """Whether entries of one name in several of its files make one entry, key by key."""
     has_projects: bool = False
     """Whether its own file has a `projects` table, with servers and rules for each folder."""
     passes_environment: bool = True
+    forwards_by: Literal["env", "env_vars"] | None = "env"
+    """The key that passes one of its variables to a command. None if a command always gets them all."""
     hides_switches: bool = False
     """Whether what is switched off in its windows is kept in a private store."""
     entry_type: str | None = None
@@ -53,11 +68,21 @@ DIALECTS = (
         files=("$CLAUDE_STATE/.claude.json",),
         project_files=(".mcp.json",),
         variables=("${X}",),
-        timeouts={"timeout": ("call_timeout", _MS)},
-        rules=settings.claude_code,
-        rule_files=dict.fromkeys(
-            ("$CLAUDE/settings.json", "$CLAUDE_MANAGED/managed-settings.json"), settings.claude_code
+        timeouts=(
+            ("timeout", _CALL, _MS),
+            (".env.MCP_TOOL_TIMEOUT", _CALL, _MS),
+            (".env.MCP_TIMEOUT", _CONNECT, _MS),
         ),
+        rules=settings.claude_code,
+        rule_files={
+            "$CLAUDE/settings.json": settings.claude_code,
+            "$CLAUDE_MANAGED/managed-settings.json": settings.claude_code,
+            "$CLAUDE_MANAGED/managed-settings.d/*.json": settings.claude_code,
+            "$CLAUDE_MANAGED/managed-mcp.json": settings.claude_code_exclusive,
+        },
+        other_files=tuple(f"$CLAUDE/{file}" for file in _CLAUDE_EXTRAS),
+        other_project_files=tuple(f".claude/{file}" for file in _CLAUDE_EXTRAS),
+        forwards_by=None,
         project_rule_files=dict.fromkeys(
             (".claude/settings.json", ".claude/settings.local.json"), settings.claude_code
         ),
@@ -73,31 +98,45 @@ DIALECTS = (
             ("~/.cursor/cli-config.json", "$CONFIG/cursor/cli-config.json"), settings.cursor
         ),
         project_rule_files={".cursor/cli.json": settings.cursor},
+        other_files=("~/.cursor/hooks.json", "~/.cursor/permissions.json"),
+        other_project_files=(".cursor/hooks.json",),
         hides_switches=True,
     ),
     Dialect(
         "VS Code",
         files=("$APP/Code/User/mcp.json",),
         project_files=(".vscode/mcp.json",),
+        other_files=("$APP/Code/User/settings.json", "$APP/Code/User/prompts/*"),
+        other_project_files=(".vscode/settings.json", ".github/agents/*", ".github/hooks/*.json"),
         root="servers",
+        forwards_by=None,
         variables=_EDITOR,
         hides_switches=True,
         entry_type="stdio",
     ),
     Dialect(
-        "Windsurf", files=("~/.codeium/windsurf/mcp_config.json",), variables=("${env:X}", "${file:path}")
+        "Windsurf",
+        files=("$CONFIG/devin/mcp_config.json", "~/.codeium/windsurf/mcp_config.json"),
+        reads_first_file_only=True,
+        variables=("${env:X}", "${file:path}"),
+        other_files=("$CONFIG/devin/config.json", "~/.codeium/windsurf/hooks.json"),
     ),
     Dialect(
         "Gemini CLI",
         files=("~/.gemini/settings.json",),
         project_files=(".gemini/settings.json",),
         variables=("${X}", "$X"),
-        timeouts={"timeout": ("call_timeout", _MS)},
+        timeouts=(("timeout", _CALL, _MS), ("timeout", _CONNECT, _MS)),
         rules=settings.gemini,
         rule_files={
             "~/.gemini/mcp-server-enablement.json": settings.gemini_switches,
             "~/.gemini/policies/*.toml": settings.gemini_policy,
+            "$GEMINI_SYSTEM": settings.gemini,
+            "$GEMINI_DEFAULTS": settings.gemini,
+            "$GEMINI_MANAGED/policies/*.toml": settings.gemini_policy,
         },
+        other_files=("~/.gemini/agents/*.md", "~/.gemini/extensions/*/hooks/hooks.json"),
+        other_project_files=(".gemini/agents/*.md",),
         project_rule_files={".gemini/policies/*.toml": settings.gemini_policy},
     ),
     Dialect(
@@ -105,12 +144,22 @@ DIALECTS = (
         files=("$CODEX_HOME/config.toml",),
         project_files=(".codex/config.toml",),
         root="mcp_servers",
-        timeouts={
-            "startup_timeout_sec": ("connect_timeout", 1),
-            "startup_timeout_ms": ("connect_timeout", _MS),
-            "tool_timeout_sec": ("call_timeout", 1),
-        },
+        timeouts=(
+            ("startup_timeout_sec", _CONNECT, 1),
+            ("startup_timeout_ms", _CONNECT, _MS),
+            ("tool_timeout_sec", _CALL, 1),
+        ),
         rules=settings.codex,
+        rule_files={"$CODEX_MANAGED/requirements.toml": settings.codex_requirements},
+        other_files=(
+            "$CODEX_HOME/*.toml",
+            "$CODEX_HOME/hooks.json",
+            "$CODEX_HOME/agents/*",
+            "$CODEX_MANAGED/*",
+        ),
+        other_project_files=(".codex/hooks.json", ".codex/agents/*"),
+        merges_entries=True,
+        forwards_by="env_vars",
         passes_environment=False,
     ),
     Dialect(
@@ -119,7 +168,21 @@ DIALECTS = (
         project_files=("opencode.json", "opencode.jsonc"),
         root="mcp",
         variables=("{env:X}", "{file:path}"),
-        timeouts={"timeout": ("connect_timeout", _MS)},
+        timeouts=(
+            ("timeout", _CONNECT, _MS),
+            ("timeout", _CALL, _MS),
+            (".experimental.mcp_timeout", _CALL, _MS),
+            *(
+                (f"{at}timeout.{key}", _CONNECT, _MS)
+                for at in ("", ".mcp.")
+                for key in ("startup", "catalog")
+            ),
+            *((f"{at}timeout.{key}", _CALL, _MS) for at in ("", ".mcp.") for key in ("request", "execution")),
+        ),
+        other_files=tuple(f"$CONFIG/opencode/{file}" for file in _OPENCODE_EXTRAS),
+        other_project_files=tuple(f".opencode/{file}" for file in _OPENCODE_EXTRAS),
+        merges_entries=True,
+        forwards_by=None,
         rules=settings.opencode,
         entry_type="local",
         command_is_list=True,
@@ -129,14 +192,15 @@ DIALECTS = (
         files=("$CONFIG/zed/settings.json",),
         project_files=(".zed/settings.json",),
         root="context_servers",
-        timeouts={"timeout": ("call_timeout", 1)},
+        timeouts=(("timeout", _CALL, 1), (".context_server_timeout", _CALL, 1)),
         rules=settings.zed,
     ),
     Dialect(
         "Cline",
-        files=("~/.cline/data/settings/cline_mcp_settings.json", f"$APP/Code/{_CLINE}"),
+        files=("$CLINE_DIR/data/settings/cline_mcp_settings.json", f"$APP/Code/{_CLINE}"),
+        reads_first_file_only=True,
         variables=("${env:X}",),
-        timeouts={"timeout": ("call_timeout", 1)},
+        timeouts=(("timeout", _CALL, 1),),
         passes_environment=False,
     ),
 )
@@ -148,12 +212,30 @@ SNIPPET = Dialect("snippet", variables=("${X}", *_EDITOR, "${file:path}"), passe
 def locate(file: str) -> Path:
     config, on_mac = os.environ.get("XDG_CONFIG_HOME") or "~/.config", sys.platform == "darwin"
     claude = os.environ.get("CLAUDE_CONFIG_DIR")
+    system = "/Library/Application Support/GeminiCli" if on_mac else "/etc/gemini-cli"
+    gemini = Path(os.environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{system}/settings.json")
     path = Template(file).substitute(
         CONFIG=config,
         APP="~/Library/Application Support" if on_mac else config,
         CODEX_HOME=os.environ.get("CODEX_HOME") or "~/.codex",
+        CODEX_MANAGED="/etc/codex",
+        CLINE_DIR=os.environ.get("CLINE_DIR") or "~/.cline",
+        GEMINI_MANAGED=system,
+        GEMINI_SYSTEM=gemini,
+        GEMINI_DEFAULTS=os.environ.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH")
+        or gemini.parent / "system-defaults.json",
         CLAUDE=claude or "~/.claude",
         CLAUDE_STATE=claude or "~",
         CLAUDE_MANAGED="/Library/Application Support/ClaudeCode" if on_mac else "/etc/claude-code",
     )
     return Path(path).expanduser().absolute()
+
+
+def files_matching(pattern: Path) -> list[Path]:
+    """The files that exist. A folder that exists as written is no pattern, whatever is in its name."""
+    # `os.path`, which does not raise for a path that is too long or out of reach.
+    root = next((folder for folder in pattern.parents if os.path.isdir(folder)), None)  # noqa: PTH112
+    if root is None or not pattern.is_absolute() or "\0" in str(pattern):
+        return []
+    found = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+    return sorted(root / each for each in found if os.path.isfile(root / each))  # noqa: PTH113

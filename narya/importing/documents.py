@@ -8,9 +8,10 @@ import pyjson5
 
 from narya import limits
 from narya.config.loading import parse_toml, read_text, unreadable
+from narya.errors import NaryaError
+from narya.importing.entry_parts import Document
+from narya.importing.spans import JSON_TOKEN
 from narya.wire.codec import MalformedError, check_nesting, decode
-
-Document = dict[str, Any]
 
 STANDARD_INPUT = Path("standard input")
 
@@ -18,6 +19,7 @@ _FENCED = re.compile(r"^[ \t]*(?:```|~~~).*\n((?s:.*?))(?:^[ \t]*(?:```|~~~)|\Z)
 _TOML_TABLE = re.compile(r"^[ \t]*\[mcp_servers\b", re.MULTILINE)
 _FRAGMENT = re.compile(r"""(?:\s|//[^\n]*+|/\*.*?\*/)*+["']""", re.DOTALL)
 _DECLARATION = re.compile(r"""(command|url)["']?\s*[:=]""", re.IGNORECASE)
+_ESCAPE = re.compile(r"""\\(?:["'\\/bfnrt]|u[0-9a-fA-F]{4})|(?P<unknown>\\)""")
 _CAUSES = {
     "Expected b'comma'": "a comma or a closing bracket is missing",
     "Expected b'colon'": "a colon is missing",
@@ -30,7 +32,11 @@ _CAUSES = {
 
 def read_document(path: Path) -> Document:
     """An agent's own file, which is empty if it does not exist."""
-    text = read_text(path, limits.MESSAGE_BYTES)
+    return parse_document(read_text(path, limits.MESSAGE_BYTES), path)
+
+
+def parse_document(text: str, path: Path) -> Document:
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     return parse_toml(text, path) if path.suffix == ".toml" else _json(text, path)
 
 
@@ -44,13 +50,6 @@ def read_snippet(text: str, path: Path) -> Document:
     if path.suffix != ".toml" and not _TOML_TABLE.search(text):
         return _json(f"{{{text}\n}}" if _FRAGMENT.match(text) else text.rstrip().removesuffix(","), path)
     return parse_toml(text, path)
-
-
-def table_at(value: Any, *keys: str) -> Document:
-    """The table that the keys lead to, or an empty one."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
 
 
 def _json(text: str, path: Path) -> Document:
@@ -67,13 +66,28 @@ def _json(text: str, path: Path) -> Document:
 
 def _commented_json(text: str, path: Path) -> Any:
     try:
-        return pyjson5.decode(text, maxdepth=limits.NESTING)
+        value = pyjson5.decode(text, maxdepth=limits.NESTING)
     except pyjson5.Json5Exception as error:
         message = str(error.message)
+    else:
+        _check_escapes(text, path)
+        return value
     if message.startswith("No JSON data"):
         return {}
     near = re.search(r"near (\d+)", message)
-    before = text[: max(int(near[1]) - 1, 0)] if near else text
-    line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
     cause = next((cause for start, cause in _CAUSES.items() if message.startswith(start)), "it is not JSON")
-    raise unreadable(path, f"line {line}, column {column}: {cause}")
+    raise _mistake(text, max(int(near[1]) - 1, 0) if near else len(text), path, cause)
+
+
+def _check_escapes(text: str, path: Path) -> None:
+    """JSON5 drops the backslash of an escape that it does not know, which changes a pattern or a path."""
+    for token in JSON_TOKEN.finditer(text):
+        for escape in () if token["comment"] else _ESCAPE.finditer(text, token.start(), token.end()):
+            if escape["unknown"]:
+                cause = "JSON has no such escape; write a backslash as \\\\"
+                raise _mistake(text, escape.start(), path, cause)
+
+
+def _mistake(text: str, place: int, path: Path, cause: str) -> NaryaError:
+    line, column = text.count("\n", 0, place) + 1, place - text.rfind("\n", 0, place)
+    return unreadable(path, f"line {line}, column {column}: {cause}")

@@ -1,24 +1,28 @@
 """Fitting converted servers in with each other and with those that the config has."""
 
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import count, takewhile
 from pathlib import PurePath
 from typing import Any
 
-from attrs import define, field
+from attrs import asdict, define, field
 
 from narya import limits
+from narya.config.defaults import choose_scope
 from narya.config.servers import mistake_in
-from narya.config.table import text
+from narya.config.table import seconds, text
+from narya.config.types import Timing
 from narya.errors import NaryaError, Problem
 from narya.importing.conversion import Converted, OwnEntryError, convert
-from narya.importing.documents import Document, table_at
-from narya.importing.references import filled_in
+from narya.importing.declarations import Declared
+from narya.importing.entry_parts import Document, table_at
+from narya.importing.references import filled_in, literal
 from narya.importing.rules import Rules
-from narya.importing.sources import Declared
 from narya.importing.wrappers import program_of
 
 _CONNECTION = ("command", "args", "env", "cwd", "url", "headers", "oauth")
@@ -35,24 +39,40 @@ class Server:
     origins: list[Converted] = field(factory=list)
     notes: list[str] = field(factory=list)
 
+    scope_reason: str = ""
+
     @property
-    def rules(self) -> Rules:
-        return Rules.of(self.entry)
+    def imported(self) -> Rules:
+        return Rules.of(table_at(self.entry, "imported"))
+
+    @property
+    def is_enabled(self) -> bool:
+        return self.entry.get("enabled") is not False
+
+    @property
+    def folders(self) -> list[str] | None:
+        """The projects that it is for, or None if it is for all."""
+        folders: list[str] | None = (table_at(self.entry, "imported") | self.entry).get("only_in")
+        return folders
 
     @property
     def changes(self) -> Document:
         return {key: value for key, value in self.entry.items() if (self.before or {}).get(key) != value}
 
-    def replaces(self, origin: Converted) -> bool:
-        """Whether the agent can drop its own entry and lose no server."""
-        reaches = "only_in" not in self.entry or "only_in" in origin.entry
-        return reaches and (self.rules.enabled or not origin.rules.enabled)
-
 
 class Plan:
     def __init__(
-        self, existing: Mapping[str, Any], declared: Iterable[Declared], variables: Mapping[str, str]
+        self,
+        existing: Mapping[str, Any],
+        host: Mapping[str, Any],
+        declared: Iterable[Declared],
+        variables: Mapping[str, str],
     ) -> None:
+        """`existing` and `host` are the config's tables, and `variables` are what the host has."""
+        self._timing = asdict(Timing())
+        for key in self._timing:
+            with suppress(ValueError):
+                self._timing[key] = seconds(host.get(key))
         self.skipped: list[tuple[Declared, str]] = []
         self.edited: list[tuple[Declared, str]] = []
         """Those that the config has with other settings, each with how they differ."""
@@ -66,12 +86,12 @@ class Plan:
         self._alike: dict[str, list[Server]] = defaultdict(list)
         for server in self._existing.values():
             self._alike[self._connection(server.entry)].append(server)
-        origins = []
+        origins, shell = [], {**variables, **os.environ}
         self._twins: dict[str, list[Converted]] = defaultdict(list)
         # A server for all projects has first claim on its name.
         for each in sorted(declared, key=lambda each: each.project is not None):
             try:
-                origin = convert(each)
+                origin = convert(each, shell)
             except OwnEntryError:
                 self.own_entries.append(each)
             except ValueError as error:
@@ -88,33 +108,60 @@ class Plan:
         met = [server for alike in self._alike.values() for server in alike if server.origins]
         self.servers = sorted(met, key=lambda server: server.name)
         for server in self.servers:
-            server.notes += _remarks(server)
+            self._finish(server)
+
+    def has_same_connection(self, server: Server, origin: Converted) -> bool:
+        return self._connection(server.entry) == self._connection(origin.entry)
+
+    def _finish(self, server: Server) -> None:
+        scope, why = choose_scope(server.entry)
+        if server.before is None:
+            server.entry["scope"], server.scope_reason = scope, why
+            if not any(origin.rules.enabled for origin in server.origins):
+                server.entry["enabled"] = False
+        elif scope != server.entry.get("scope", "host") == "host":
+            server.notes.append(f'is shared by all; to follow each agent, give it scope = "{scope}"')
+        server.notes += _remarks(server)
 
     def _take(self, origin: Converted) -> None:
         alike = self._alike[self._connection(origin.entry)]
         ranked = [(_fit(server, origin), server.name == origin.name, server) for server in alike]
         fit, _, server = max(ranked, key=lambda each: each[:2], default=(0, False, None))
-        if server is None or not fit:
+        change = origin.declared.change
+        if change and change["server"] in self._existing:
+            server = self._existing[change["server"]]
+        elif server is None or not fit:
             # A second copy would undo the user's edits, such as a rule or a secret moved to .env.
             if reason := self._edited_namesake(origin):
                 self.edited.append((origin.declared, reason))
                 return
             server = Server(self._free_name(origin), dict(origin.entry))
             alike.append(server)
-        entry = server.entry
-        for key in ("only_in", "inherit_env"):
-            if key in origin.entry and (key in entry or key == "inherit_env"):
-                had = entry.get(key, [])
-                entry[key] = list(dict.fromkeys([*had, *origin.entry[key]]))
-        if server.before is None:
-            for key in origin.entry.keys() & ("call_timeout", "connect_timeout"):
-                entry[key] = max(entry.get(key, 0), origin.entry[key])
-        had = server.rules.as_entry()
-        entry |= {
-            key: value
-            for key, value in (server.rules & origin.rules).as_entry().items()
-            if had.get(key) != value
-        }
+        self._join(server, origin)
+
+    def _join(self, server: Server, origin: Converted) -> None:
+        entry, project = server.entry, _project(origin)
+        if "inherit_env" in origin.entry and "command" in entry and not origin.declared.change:
+            entry["inherit_env"] = list(
+                dict.fromkeys([*entry.get("inherit_env", []), *origin.entry["inherit_env"]])
+            )
+        # The agent ends a call by its own timeout, so Narya's must only not come sooner.
+        for key, time in origin.declared.timeouts.items():
+            if time > seconds(entry.get(key, self._timing[key])):
+                entry[key] = time
+
+        imported, had = dict(table_at(entry, "imported")), server.imported
+        if project and "only_in" in entry and project not in entry["only_in"]:
+            entry["only_in"] = [*entry["only_in"], project]
+        elif project and ("only_in" in imported or not (server.origins or server.before)):
+            imported["only_in"] = list(dict.fromkeys([*imported.get("only_in", []), project]))
+        # A rule at the top of the entry binds everyone already.
+        top = Rules.of(entry)
+        if top & had & origin.rules.as_imported() != top & had:
+            rules = (had & origin.rules).as_entry()
+            imported |= {key: value for key, value in rules.items() if had.as_entry().get(key) != value}
+        if imported:
+            entry["imported"] = imported
         server.origins.append(origin)
 
     def _free_name(self, origin: Converted) -> str:
@@ -153,7 +200,9 @@ class Plan:
                 return list(map(plain, value))
             return filled_in(text(value), self._variables)
 
-        return {key: plain(entry[key]) for key in _CONNECTION if entry.get(key)}
+        # An earlier Narya gave a project's server that project as its cwd.
+        implied = ["cwd"] if [entry.get("cwd")] == entry.get("only_in") else []
+        return {key: plain(entry[key]) for key in _CONNECTION if entry.get(key) and key not in implied}
 
     def _connection(self, entry: Document) -> str:
         target = self._target(entry)
@@ -169,16 +218,18 @@ def _names_for(origin: Converted) -> Iterator[str]:
     yield from (f"{stem}-{number}" for number in count(2))
 
 
+def _project(origin: Converted) -> str | None:
+    return literal(origin.declared.project) if origin.declared.project else None
+
+
 def _reaches(server: Server, origin: Converted) -> bool:
     """False for an entry that is kept out of the project that `origin` is for."""
-    return all(
-        project in server.entry.get("only_in", [project]) and not _excludes(server, project)
-        for project in origin.entry.get("only_in", ())
-    )
+    project = _project(origin)
+    return not project or (project in (server.folders or [project]) and not _excludes(server, project))
 
 
 def _excludes(server: Server, project: str) -> bool:
-    return any(map(PurePath(project).is_relative_to, server.rules.not_in))
+    return any(map(PurePath(project).is_relative_to, Rules.of(server.entry).not_in | server.imported.not_in))
 
 
 def _fit(server: Server, origin: Converted) -> int:
@@ -187,15 +238,15 @@ def _fit(server: Server, origin: Converted) -> int:
     # A bare command may have been written with its full path, for the host to find it.
     if ours != theirs and PurePath(str(ours)).name != theirs:
         return 0
-    folders = server.entry.get("only_in", ())
-    if "only_in" not in origin.entry:
-        return 3 if "only_in" not in server.entry else int(server.name == origin.name)
-    project = origin.entry["only_in"][0]
-    if project in folders:
+    project, folders = _project(origin), server.folders
+    if project is None:
+        return 3 if folders is None else int(server.name == origin.name)
+    if project in (folders or ()):
         return 3
-    if "only_in" in server.entry:
-        return int(server.rules == origin.rules)
-    return 0 if _excludes(server, project) or not server.rules.enabled or not origin.rules.enabled else 2
+    if folders is not None:
+        is_pinned = "cwd" in server.entry and "cwd" not in origin.entry
+        return int(not is_pinned and Rules.of(server.entry) & server.imported == origin.rules.as_imported())
+    return 0 if _excludes(server, project) or not server.is_enabled else 2
 
 
 def _remarks(server: Server) -> list[str]:
@@ -207,19 +258,11 @@ def _remarks(server: Server) -> list[str]:
             remarks.append(f'was "{name}" in {agent}, but {why}')
         elif server.before is None and name != server.name:
             remarks.append(f'is also "{name}" in {agent}')
-        if not server.replaces(origin):
-            where = "offered only in some folders" if server.rules.enabled else "switched off"
-            remarks.append(f"is {where} here, so {agent} should keep its own entry")
         if server.changes:
             remarks += origin.notes
-    if server.changes:
-        rules = {origin.rules for origin in server.origins} | {Rules.of(server.before or server.entry)}
-        if len(rules) > 1:
-            remarks.append("its rules differed from one declaration to another, and the stricter ones hold")
-        shown = {
-            key: value
-            for key, value in server.changes.items()
-            if key in ("only_in", "not_in", "allow", "deny", "ask")
-        }
-        remarks += [f"{key}: {', '.join(values) or 'nothing'}" for key, values in shown.items()]
+    if "imported" in server.changes:
+        if len({origin.rules.as_imported() for origin in server.origins}) > 1:
+            remarks.append("its rules differ between agents; for other callers, the stricter ones hold")
+        imported = server.entry["imported"]
+        remarks += [f"imported.{key}: {', '.join(values) or 'nothing'}" for key, values in imported.items()]
     return list(dict.fromkeys(remarks))

@@ -49,6 +49,8 @@ class Translator:
         self._project = project
         self.stand_ins: dict[str, str] = {}
         """The variables made for what only the agent can fill in, each with what it stands for."""
+        self.used: dict[str, str] = {}
+        """Each variable in the values so far, with how the agent writes it."""
         self.follows_the_agent = False
         """Whether a value means whichever folder the agent has open."""
 
@@ -64,7 +66,7 @@ class Translator:
                 plain += self._known(known)
                 continue
             bare = plain.rstrip("$")
-            result += literal(bare) + _DOLLAR * (len(plain) - len(bare)) + self._reference(match.groupdict())
+            result += literal(bare) + _DOLLAR * (len(plain) - len(bare)) + self._reference(match)
             plain = ""
         return result + literal(plain + source[end:])
 
@@ -78,8 +80,10 @@ class Translator:
         self.follows_the_agent = True
         return "."
 
-    def _reference(self, parts: dict[str, Any]) -> str:
+    def _reference(self, match: re.Match[str]) -> str:
+        parts = match.groupdict()
         if "name" in parts:
+            self.used[parts["name"]] = match[0]
             return f"${{{parts['name']}{parts.get('default') or ''}}}"
         kind, what = parts["kind"], parts["id"]
         # With the server's name, since many call theirs "token" and mean different ones.
@@ -88,4 +92,5 @@ class Translator:
         meaning = f"the content of {what}" if kind == "file" else f'the {kind} "{what}"'
         while self.stand_ins.setdefault(name, meaning) != meaning:
             name += "_"
+        self.used[name] = match[0]
         return f"${{{name}}}"

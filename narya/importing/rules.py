@@ -14,12 +14,14 @@ class Rules:
     ask: frozenset[str] = frozenset()
     not_in: frozenset[str] = frozenset()
     enabled: bool = True
+    keeps_transport: str = ""
+    """Why the agent's entry must keep its command or url, if it must."""
 
     @classmethod
     def of(cls, entry: Mapping[str, Any]) -> Self:
-        """Those of an entry in config.toml."""
+        """Those of an entry in config.toml, or of its `imported` table."""
         lists = {key: names(entry.get(key)) for key in ("deny", "ask", "not_in")}
-        return cls(only(entry.get("allow")), **lists, enabled=entry.get("enabled") is not False)
+        return cls(only(entry.get("allow")), lists["deny"], lists["ask"], lists["not_in"])
 
     def __and__(self, other: "Rules") -> "Rules":
         """Rules that permit only what both do."""
@@ -29,14 +31,18 @@ class Rules:
             self.ask | other.ask,
             self.not_in | other.not_in,
             self.enabled and other.enabled,
+            self.keeps_transport or other.keeps_transport,
         )
+
+    def as_imported(self) -> "Rules":
+        """The part that an `imported` table holds."""
+        return Rules(self.allow, self.deny, self.ask, self.not_in)
 
     def as_entry(self) -> dict[str, Any]:
         lists = {"deny": self.deny, "ask": self.ask, "not_in": self.not_in}
         return {
             **({} if self.allow is None else {"allow": sorted(self.allow)}),
             **{key: sorted(values) for key, values in lists.items() if values},
-            **({} if self.enabled else {"enabled": False}),
         }
 
 

@@ -1,41 +1,81 @@
 """The rules that agents keep outside a server's entry. Each reader takes settings, a name and its entry."""
 
+import os
 import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from attrs import evolve
 
-from narya.importing.documents import Document, table_at
+from narya.importing.entry_parts import Document, command_line, list_at, table_at
 from narya.importing.rules import Rules, is_true, names, only, strictest, tools_under
 
 RuleReader: TypeAlias = Callable[[Document, str, Document], Rules]
 
 _EVERY_TOOL = frozenset("*")
+_BY_TRANSPORT = "a rule of the agent matches servers by their command or URL"
+_URL = re.compile(r"(?P<origin>(?:[^/]*//)?[^/?#]*)(?P<rest>.*)", re.DOTALL)
+_DEFAULT_PORT = re.compile(r"(^https://.*(?=:443$)|^http://.*(?=:80$)):\d+$")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _CURSOR_RULE = re.compile(r"Mcp\(\s*([^:,]*?)\s*(?:[:,]\s*(.*?)\s*)?\)", re.IGNORECASE)
 
 
 def claude_code(settings: Document, name: str, entry: Document) -> Rules:
-    server = f"mcp__{_identifier(name)}"
+    server = f"mcp__{identifier(name)}"
 
     def tools(effect: str) -> frozenset[str]:
         rules = names(table_at(settings, "permissions").get(effect))
         globs = {rule.partition("(")[0] if rule.startswith("mcp__") else rule for rule in rules}
         return _EVERY_TOOL if server in globs else tools_under(f"{server}__", globs)
 
-    def listed(key: str) -> bool:
-        return any(
-            item.get("serverName") == name
-            or item.get("serverCommand") == [entry.get("command"), *_items(entry.get("args"))]
-            or ("url" in entry and fnmatchcase(str(entry["url"]), str(item.get("serverUrl"))))
-            for item in map(table_at, _items(settings.get(key)))
-        )
+    def listed(key: str, kinds: list[str]) -> bool:
+        values = [(kind, table_at(item).get(kind)) for item in list_at(settings, key) for kind in kinds]
+        return any(_CLAUDE_MATCHERS[kind](value, name, entry) for kind, value in values if value)
 
+    # Once an allowlist has a command or a URL, a name no longer admits a server of that kind.
+    own_kind = "serverUrl" if "url" in entry else "serverCommand"
+    kinds = {kind for item in list_at(settings, "allowedMcpServers") for kind in table_at(item)}
+    deciding = [own_kind if own_kind in kinds else "serverName"]
+    admitted = settings.get("allowedMcpServers") is None or listed("allowedMcpServers", deciding)
     off = names(settings.get("disabledMcpServers")) | names(settings.get("disabledMcpjsonServers"))
-    admitted = settings.get("allowedMcpServers") is None or listed("allowedMcpServers")
-    enabled = name not in off and admitted and not listed("deniedMcpServers")
-    return Rules(deny=tools("deny"), ask=tools("ask"), enabled=enabled)
+    return Rules(
+        deny=tools("deny"),
+        ask=tools("ask"),
+        enabled=name not in off and admitted and not listed("deniedMcpServers", list(_CLAUDE_MATCHERS)),
+        keeps_transport=_BY_TRANSPORT if kinds & {own_kind, "serverCommand"} else "",
+    )
+
+
+def claude_code_exclusive(*_: object) -> Rules:
+    """Where a managed list of servers exists, Claude Code runs no other."""
+    return Rules(enabled=False)
+
+
+def _is_url_under(pattern: Any, url: Any) -> bool:
+    """A pattern with no path matches every path, and the case of a host's name does not count."""
+    wanted, given = (_URL.fullmatch(str(each)) for each in (pattern, url))
+    assert wanted and given  # noqa: PT018
+
+    def fits(glob: str, text: str) -> bool:
+        return fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", glob))
+
+    origins = (_DEFAULT_PORT.sub(r"\1", each["origin"].lower().rstrip(".")) for each in (wanted, given))
+    return bool(url) and fits(*origins) and fits(wanted["rest"] or "*", given["rest"] or "/")
+
+
+_CLAUDE_MATCHERS: dict[str, Callable[[Any, str, Document], bool]] = {
+    "serverName": lambda value, name, _: value == name,
+    "serverCommand": lambda value, _, entry: _expanded(value) == _expanded(command_line(entry)),
+    "serverUrl": lambda value, _, entry: _is_url_under(_expanded(value), _expanded(entry.get("url", ""))),
+}
+
+
+def _expanded(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_expanded, value))
+    return _VARIABLE.sub(lambda each: os.environ.get(each[1]) or each[2] or each[0], str(value))
 
 
 def cursor(settings: Document, name: str, _: Document) -> Rules:
@@ -50,7 +90,14 @@ def gemini(settings: Document, name: str, _: Document) -> Rules:
     tools = names(table_at(settings, "tools").get("exclude")) | names(settings.get("excludeTools"))
     admitted = not allowed or name.lower() in map(str.lower, allowed)
     enabled = admitted and name.lower() not in map(str.lower, excluded)
-    return Rules(deny=_gemini_tools(name, tools), enabled=enabled)
+    asked = names(table_at(settings, "tools").get("confirmationRequired"))
+    return Rules(deny=_gemini_tools(name, tools), ask=_gemini_tools(name, asked), enabled=enabled)
+
+
+def gemini_policy_files(settings: Document) -> list[Path]:
+    listed = [each for key in ("policyPaths", "adminPolicyPaths") for each in list_at(settings, key)]
+    paths = [Path(os.path.abspath(os.path.expanduser(str(each)))) for each in listed]  # noqa: PTH100, PTH111
+    return [path if path.suffix == ".toml" else path / "*.toml" for path in paths]
 
 
 def gemini_switches(switches: Document, name: str, _: Document) -> Rules:
@@ -68,7 +115,7 @@ def gemini_policy(policy: Document, name: str, _: Document) -> Rules:
             return Rules()
         return _decided(rule.get("decision"), tools)
 
-    return strictest(read(table_at(rule)) for rule in _items(policy.get("rule")))
+    return strictest(read(table_at(rule)) for rule in list_at(policy, "rule"))
 
 
 def codex(_: Document, __: str, entry: Document) -> Rules:
@@ -79,14 +126,27 @@ def codex(_: Document, __: str, entry: Document) -> Rules:
     return strictest(rules)
 
 
+def codex_requirements(requirements: Document, name: str, _: Document) -> Rules:
+    """An administrator's list admits a server by its name together with its command or URL."""
+    if "mcp_servers" not in requirements:
+        return Rules()
+    return Rules(enabled=name in table_at(requirements, "mcp_servers"), keeps_transport=_BY_TRANSPORT)
+
+
 def opencode(settings: Document, name: str, _: Document) -> Rules:
     switches = {
         glob: "allow" if is_true(on, True) else "deny" for glob, on in table_at(settings, "tools").items()
     }
     rules = Rules()
-    for glob, action in [*switches.items(), *table_at(settings, "permission").items()]:
+    listed = [
+        # An exception for some resources does not lift a rule for the whole tool.
+        (str(rule.get("action")), rule.get("effect"))
+        for rule in map(table_at, list_at(settings, "permissions"))
+        if rule.get("effect") != "allow" or rule.get("resource", "*") == "*"
+    ]
+    for glob, action in [*switches.items(), *table_at(settings, "permission").items(), *listed]:
         # A bare "*" is opencode's default, which goes on to apply to Narya's tools.
-        tools = tools_under(f"{_identifier(name)}_", {glob} - {"*"})
+        tools = tools_under(f"{identifier(name)}_", {glob} - {"*"})
         if not tools:
             continue
         actions = list(action.values()) if isinstance(action, dict) else [action]
@@ -127,9 +187,5 @@ def _gemini_tools(name: str, tools: frozenset[str]) -> frozenset[str]:
     return tools_under(f"{name}__", tools) | tools_under(f"mcp_{name}_", tools) | bare
 
 
-def _identifier(name: str) -> str:
+def identifier(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)
-
-
-def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []

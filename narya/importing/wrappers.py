@@ -1,18 +1,22 @@
 """What a command line really runs: `mcp-remote`, Narya itself, or a package."""
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import PurePath
-from typing import Any
 
 from narya.config.defaults import package_name
-from narya.importing.documents import Document
+from narya.importing.entry_parts import Document, command_line
 
 _MCP_REMOTE = re.compile(r"(.*/)?mcp-remote(@[^/]*)?")
 _LAUNCHERS = ("npx", "bunx", "pnpx", "pnpm", "npm", "yarn", "bun", "mcp-remote")
 _RUNNER = re.compile(r"[bp]?npx|p?npm|yarn|bunx?|deno|node|uvx?|pipx|python[\d.]*|docker|podman")
 _VERBS = ("run", "dlx", "exec", "tool", "x")
 _OPTION_WITH_VALUE = re.compile(r"-[ev]|--(env|env-file|volume|mount|name|network|directory|with|python)")
+_OPTION_WITH_CODE = re.compile(
+    r"--(directory|project|from|prefix|with-editable|with-requirements|manifest-path)"
+)
+_SCRIPT = re.compile(r"[^=]*\.(py|[cm]?[jt]s|sh|rb|php|pl|jar|dll|go)")
 _HARMLESS = ("--allow-http", "--debug", "--silent", "--enable-proxy")
 _NARYA = re.compile(r"(.*/)?narya(-host)?([@=][^/]*)?")
 _HEADER_VARIABLE = re.compile(r"\$?\$\{([A-Za-z_]\w*)\}")
@@ -35,7 +39,7 @@ _NOT_A_NAME = (
 
 
 def is_narya(entry: Document) -> bool:
-    words = _words(entry)
+    words = command_line(entry)
     if words and _NARYA.fullmatch(words[0]):
         return True
     through_launcher = any(
@@ -44,9 +48,15 @@ def is_narya(entry: Document) -> bool:
     return through_launcher or "/narya.sock" in str(entry.get("url"))
 
 
+def offers_every_server(entry: Document) -> bool:
+    """Whether an entry of Narya's is `narya mcp` with no server named."""
+    words = command_line(entry)
+    return words[-1:] == ["mcp"] or words[-3:-1] == ["mcp", "--home"]
+
+
 def unwrap(entry: Document, notes: list[str]) -> Document:
     """The url that a converted entry reaches through `mcp-remote`, or else the entry itself."""
-    words = _words(entry)
+    words = command_line(entry)
     place = next((index for index, word in enumerate(words) if _MCP_REMOTE.fullmatch(word)), None)
     if place is None or PurePath(words[0]).name not in _LAUNCHERS:
         return entry
@@ -68,8 +78,6 @@ def unwrap(entry: Document, notes: list[str]) -> Document:
             remote.setdefault("headers", {})[name.strip()] = _HEADER_VARIABLE.sub(fill, value.strip())
         elif word == "--transport":
             remote |= {"transport": "sse"} if next(rest, "") == "sse-only" else {}
-        elif word == "--ignore-tool":
-            remote.setdefault("deny", []).append(next(rest, ""))
         elif "url" not in remote and word.startswith(("http://", "https://", "${")):
             remote = {"url": word, **remote}
         elif word not in (*_HARMLESS, "--") and not word.isdigit():
@@ -78,9 +86,10 @@ def unwrap(entry: Document, notes: list[str]) -> Document:
             return entry
     if "url" not in remote:
         return entry
-    notes.append("connects to its url directly, without mcp-remote")
     if unused := sorted(env.keys() - used):
-        notes.append(f"not carried over: {', '.join(unused)}, in mcp-remote's env")
+        notes.append(f"still runs through mcp-remote, because of {', '.join(unused)} in its env")
+        return entry
+    notes.append("connects to its url without mcp-remote, and takes its headers from config.toml")
     return remote
 
 
@@ -88,7 +97,7 @@ def program_of(entry: Document) -> str:
     """What stays the same when an entry's settings are edited: its address, its package or its program."""
     if "url" in entry:
         return re.sub(r"(?<=//)[^/]*@|/?([?#].*)?$", "", entry["url"])
-    words = _words(entry)
+    words = command_line(entry)
     program = PurePath(words[0]).name
     operands = (
         package_name(word)
@@ -98,9 +107,27 @@ def program_of(entry: Document) -> str:
     return next(operands, program) if _RUNNER.fullmatch(program) else package_name(program)
 
 
+def code_paths(words: Sequence[str]) -> list[str]:
+    """The words that may be paths to a server's own code, and not to what it works on."""
+    program, *args = words
+    paths = [program] * ("/" in program) + [arg for arg in args if _SCRIPT.fullmatch(arg)]
+    if _RUNNER.fullmatch(PurePath(program).name) or program in ("go", "tsx", "cargo", "dotnet"):
+        rest = iter(args)
+        # Up to the first operand, the arguments are the launcher's.
+        for word in rest:
+            option, equals, value = word.partition("=")
+            if _OPTION_WITH_CODE.fullmatch(option):
+                paths.append(value if equals else next(rest, ""))
+            elif _OPTION_WITH_VALUE.fullmatch(word):
+                next(rest, "")
+            elif not word.startswith("-") and word not in _VERBS:
+                return [*paths, word]
+    return paths
+
+
 def name_for(entry: Document) -> str:
     """A name for an entry that came without one, from its address or its package."""
-    words = _words(entry)
+    words = command_line(entry)
     address = next(
         (str(entry[key]) for key in ("url", "serverUrl", "httpUrl") if key in entry), " ".join(words)
     )
@@ -115,9 +142,3 @@ def name_for(entry: Document) -> str:
         parts = [part for word in [*packages, *words[:1]] for part in reversed(word.lstrip("@").split("/"))]
         candidates = [_FILLER.sub("", re.split("[@:]", part)[0]) for part in parts]
     return next((name for name in candidates if name not in _NOT_A_NAME and not name.isdigit()), "server")
-
-
-def _words(entry: Document) -> list[str]:
-    parts: list[Any] = [entry.get("command"), entry.get("args")]
-    words = [word for part in parts for word in (part if isinstance(part, list) else [part])]
-    return [word for word in words if isinstance(word, str)]

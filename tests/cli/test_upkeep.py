@@ -10,7 +10,10 @@ import click
 import pytest
 
 import narya
+from narya import last_used
 from narya.cli import narya as commands
+from narya.client.lifecycle import stop_host
+from narya.home import Home
 from narya.testing import http_sample_server, sample_server
 from tests.support import NARYA, background_host, received, run_narya, wait_until, write_config
 
@@ -59,6 +62,34 @@ def test_add_keeps_a_relative_path_and_a_program_from_this_terminal_working(home
     environment = {**os.environ, "PATH": f"{scratch}:{os.environ['PATH']}"}
     added = run_narya(home, "add", "a", "--", "only-here", "server.py", cwd=scratch, env=environment)
     assert added.returncode == 0, added.stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "is_pinned"),
+    [
+        (["no-such-program", "--repository", "."], False),
+        (["no-such-program", "--db-path=dev.db"], False),
+        (["/missing/npx", "-y", "package", "."], False),
+        (["/missing/uv", "run", "--directory", ".", "server"], True),
+        (["/missing/node", "."], True),
+        (["./dev.db"], True),
+    ],
+)
+def test_add_pins_the_folder_only_for_a_servers_own_code(home, scratch, words, is_pinned):
+    (scratch / "dev.db").touch()
+    run_narya(home, "add", "a", "--", *words, cwd=scratch)
+    stop_host(Home(home))
+    assert declared(home)["a"].get("cwd") == (str(scratch) if is_pinned else None)
+    assert last_used.recall(Home(home), "a") == str(scratch)
+
+
+def test_disable_and_enable_switch_a_server_and_keep_its_entry(home):
+    with background_host(home, {"a": sample_server()}) as client:
+        assert run_narya(home, "disable", "a").stdout == "Switched a off.\n"
+        assert (client.tool_servers(), declared(home)["a"]) == ([], sample_server() | {"enabled": False})
+        assert "off already" in run_narya(home, "disable", "a").stdout
+        assert re.search(r"^a +connected", run_narya(home, "enable", "a").stdout, re.MULTILINE)
+        assert run_narya(home, "enable", "b").returncode == 1
 
 
 @pytest.mark.parametrize("args", [["a/b", "--", "x"], ["a", "ftp://x"], ["a", "-H", "A: b", "--", "x"]])

@@ -6,6 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from narya.cli import importing, narya
+from narya.home import Home
+from narya.importing.documents import read_document
+from narya.importing.transports import bridge_command
 
 
 def save(path, content):
@@ -16,15 +19,26 @@ def save(path, content):
     return path
 
 
+def load(path):
+    return read_document(Path.home() / path)
+
+
+def through_narya(home, *words):
+    """The transport that a handover gives an entry."""
+    return {"command": bridge_command(Home(home))[0], "args": ["mcp", "--home", str(home), *words]}
+
+
 def servers_in(home):
     config = home / "config.toml"
     return tomllib.loads(config.read_text()).get("servers", {}) if config.exists() else {}
 
 
 @pytest.fixture(autouse=True)
-def _away_from_the_users_agents(monkeypatch):
-    for name in ("CODEX_HOME", "CLAUDE_CONFIG_DIR"):
+def _away_from_the_users_agents(monkeypatch, scratch):
+    for name in ("CODEX_HOME", "CLAUDE_CONFIG_DIR", "CLINE_DIR", "GEMINI_CLI_SYSTEM_DEFAULTS_PATH"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("GEMINI_CLI_SYSTEM_SETTINGS_PATH", str(scratch / "etc/settings.json"))
+    monkeypatch.chdir(scratch)
 
 
 @pytest.fixture
@@ -32,6 +46,7 @@ def run_import(home, monkeypatch):
     """The command without its host, so that no sample's program is run and no url is contacted."""
     monkeypatch.setattr(importing, "Link", lambda **_: None)
     monkeypatch.setattr(importing, "show_first_results", lambda *_: True)
+    monkeypatch.setattr(importing, "read_health", lambda *_, **__: (b"", []))
     monkeypatch.setattr(importing, "login_environment", lambda environment: (dict(environment), []))
 
     def run(*args, paste=None, exit_code=0):

@@ -32,7 +32,7 @@ CURSOR = ".cursor/mcp.json"
     ],
 )
 def test_a_snippet_may_take_any_shape_that_a_readme_gives_it(snippet, run_import, home):
-    assert "remove" not in run_import("-", paste=snippet.encode())
+    assert "Would edit" not in run_import("-", paste=snippet.encode())
     assert servers_in(home) == {"time": json.loads(ENTRY) | {"scope": "host"}}
 
 
@@ -43,8 +43,10 @@ def test_a_snippet_may_take_any_shape_that_a_readme_gives_it(snippet, run_import
         ('{"a":' + "[" * 200 + "]" * 200 + "}", "limit of 200 levels"),
         ('{"mcpServers": ["a"]}', "not a table of servers"),
         ("", "declares no servers"),
+        ('{"a": {"command": "x",\n "args": ["^\\d+\\.txt$"]}}', "line 2, column 13: JSON has no such escape"),
+        ('// C:\\x\n{"a": {"command": "C:\\\\bin\\x41"}}', "line 2, column 27: JSON has no such escape"),
     ],
-    ids=["comma", "deep", "list", "empty"],
+    ids=["comma", "deep", "list", "empty", "pattern", "path"],
 )
 def test_nothing_is_written_if_a_named_file_is_broken(content, message, run_import, home):
     shown = run_import(save("good.json", WHOLE), save("bad.json", content), exit_code=1)
@@ -82,12 +84,7 @@ def test_the_report_names_what_is_left_to_do_and_no_secret(run_import, monkeypat
     save(CURSOR, {"mcpServers": servers})
     shown = run_import()
     assert "hunter2" not in shown
-    for part in (
-        "NOTES_INPUT_B",
-        "may need NOTES_TOKEN",
-        "not carried over: extra",
-        "remove: notes, proxy\n",
-    ):
+    for part in ("NOTES_INPUT_B", "inherits NOTES_TOKEN", "narya mcp notes", "narya mcp proxy"):
         assert part in shown
 
 
@@ -135,11 +132,14 @@ def test_no_input_crashes_it_or_gives_an_entry_that_the_config_rejects(
     (home / "config.toml").unlink(missing_ok=True)
     is_found = dialect.files and dialect.files[0].endswith(".json")
     path = save(locate(dialect.files[0]) if is_found else "any.json", rest | {dialect.root: servers})
-    run_import(path, exit_code=None)
+    before = path.read_bytes()
+    run_import(path, "--apply", exit_code=None)
     written = servers_in(home)
     assert [mistake for name, entry in written.items() if (mistake := mistake_in(name, entry))] == []
     run_import(path, exit_code=None)
     assert servers_in(home) == written
+    run_import("--undo")
+    assert path.read_bytes() == before
     path.unlink()
 
 

@@ -1,11 +1,10 @@
 import os
 from pathlib import Path
 
-from narya.calls.callers import Caller
 from narya.config.loading import load_config
 from narya.home import Home
 from narya.masking import Secrets
-from tests.importing.conftest import save, servers_in
+from tests.importing.conftest import load, save, servers_in, through_narya
 
 URL = "http://127.0.0.1:9/mcp"
 NOTES = {"command": "notes"}
@@ -13,9 +12,8 @@ CURSOR, GEMINI = ".cursor/mcp.json", ".gemini/settings.json"
 
 
 def offered_in(home, directory):
-    caller = Caller("agent", is_agent=True, directory=directory and str(directory))
     servers = load_config(Home(home), os.environ, Secrets()).servers.values()
-    return [server for server in servers if caller.may_use(server)]
+    return [server for server in servers if server.offers_in(directory and str(directory))]
 
 
 def test_identical_servers_merge_under_the_stricter_rules(run_import, home):
@@ -24,16 +22,18 @@ def test_identical_servers_merge_under_the_stricter_rules(run_import, home):
         GEMINI, {"mcpServers": {"memo": NOTES | {"includeTools": ["get_one", "drop"], "excludeTools": ["x"]}}}
     )
     assert "the stricter ones hold" in run_import()
-    assert servers_in(home) == {"notes": NOTES | {"scope": "directory", "allow": ["get_one"], "deny": ["x"]}}
+    imported = {"allow": ["get_one"], "deny": ["x"]}
+    assert servers_in(home) == {"notes": NOTES | {"scope": "directory", "imported": imported}}
+    assert "\n[servers.notes.imported]\n" in (home / "config.toml").read_text()
 
 
 def test_an_agent_keeps_a_server_that_another_has_switched_off(run_import, home):
     save(CURSOR, {"mcpServers": {"notes": NOTES}})
     save(GEMINI, {"mcpServers": {"notes": NOTES}, "mcp": {"excluded": ["notes"]}})
-    shown = run_import()
-    assert servers_in(home)["notes"]["enabled"] is False
-    assert "Cursor should keep its own entry" in shown
-    assert f"From ~/{CURSOR}" not in shown
+    assert "the agent has it switched off" in run_import("--apply")
+    assert "enabled" not in servers_in(home)["notes"]
+    assert load(CURSOR)["mcpServers"] == {"notes": through_narya(home, "notes")}
+    assert load(GEMINI)["mcpServers"] == {"notes": NOTES}
 
 
 def test_a_declared_server_gains_rules_and_a_different_one_gets_another_name(run_import, home):
@@ -42,7 +42,7 @@ def test_a_declared_server_gains_rules_and_a_different_one_gets_another_name(run
     save(GEMINI, {"mcpServers": {"notes": NOTES | {"excludeTools": ["drop"]}, "db": {"command": "new"}}})
     run_import()
     assert servers_in(home) == {
-        "notes": NOTES | {"deny": ["drop"]},
+        "notes": NOTES | {"imported": {"deny": ["drop"]}},
         "db": {"command": "old"},
         "db-gemini-cli": {"command": "new", "scope": "directory"},
     }
@@ -59,12 +59,12 @@ def test_one_server_in_several_projects_is_right_for_each(run_import, home, scra
     assert "folder does not exist" in run_import()
     for project in projects:
         notes, web = offered_in(home, project)
-        assert (notes.target.cwd, web.deny) == (str(project), ("drop",) if project == projects[2] else ())
-    assert (len(servers_in(home)), offered_in(home, scratch)) == (5, [])
+        assert (notes.target.cwd, web.imported.deny) == (None, ("drop",) if project == projects[2] else ())
+    assert (len(servers_in(home)), offered_in(home, scratch)) == (3, [])
     assert "Nothing to add" in run_import()
 
 
-def test_a_projects_rules_for_a_common_server_hold_there_and_nowhere_else(run_import, home, scratch):
+def test_other_callers_get_no_server_in_a_project_that_restricts_or_replaces_it(run_import, home, scratch):
     off, strict, own, inner = (scratch / name for name in ("off", "strict", "own", "off/inner"))
     inner.mkdir(parents=True)
     own.mkdir()
@@ -75,10 +75,9 @@ def test_a_projects_rules_for_a_common_server_hold_there_and_nowhere_else(run_im
         ".claude.json", {"mcpServers": {"notes": NOTES}, "projects": {str(k): v for k, v in projects.items()}}
     )
     run_import()
-    assert [
-        [(server.target.command, server.deny) for server in offered_in(home, folder)]
-        for folder in (off, strict, own, inner, scratch, None)
-    ] == [[], [("notes", ("drop",))], [("other", ())], [("notes", ())], [("notes", ())], []]
+    folders = (off, strict, own, inner, scratch, None)
+    offered = [[server.target.command for server in offered_in(home, folder)] for folder in folders]
+    assert offered == [[], [], ["other"], [], ["notes"], []]
     assert "Nothing to add" in run_import()
 
 
@@ -88,7 +87,7 @@ def test_a_projects_file_is_read_only_when_it_is_named(run_import, home, scratch
     monkeypatch.chdir(project)
     assert "Found no servers" in run_import()
     run_import(".vscode/mcp.json")
-    place = {"cwd": f"{project}/tools", "only_in": [str(project)], "scope": "directory"}
+    place = {"cwd": f"{project}/tools", "imported": {"only_in": [str(project)]}, "scope": "directory"}
     assert servers_in(home) == {"notes": NOTES | place | {"args": [f"{project}/db", str(Path.home())]}}
 
 
@@ -100,7 +99,7 @@ def test_a_server_stays_with_its_agent_if_importing_it_would_lift_a_restriction(
         "odd": {"command": "odd", "disabledTools": {"drop": True}},
     }
     save(CURSOR, {"mcpServers": servers})
-    assert "remove" not in run_import(exit_code=1)
+    assert "Would edit" not in run_import(exit_code=1)
     assert list(servers_in(home)) == ["notes"]
 
 
@@ -130,7 +129,8 @@ def test_edited_entries_stand_though_namesakes_found_together_are_both_imported(
 
 def test_a_namesake_for_another_project_or_package_is_still_imported(run_import, home, scratch):
     for project in ("one", "two"):
-        run_import(save(scratch / project / ".mcp.json", {"mcpServers": {"notes": NOTES}}))
+        entry = NOTES | {"args": [project]}
+        run_import(save(scratch / project / ".mcp.json", {"mcpServers": {"notes": entry}}))
     for package in ("first", "second"):
         run_import("-", paste=f'"db": {{"command": "npx", "args": ["-y", "{package}"]}}')
     assert list(servers_in(home)) == ["notes", "notes-two", "db", "db-2"]
@@ -140,7 +140,7 @@ def test_rules_hold_from_an_agents_other_file(run_import, home):
     save(".config/opencode/opencode.json", {"mcp": {"notes": {"command": ["notes"]}}})
     save(".config/opencode/opencode.jsonc", {"permission": {"notes_drop": "deny"}})
     run_import()
-    assert servers_in(home)["notes"]["deny"] == ["drop"]
+    assert servers_in(home)["notes"]["imported"]["deny"] == ["drop"]
 
 
 def test_a_project_named_through_a_link_keeps_its_switches(run_import, home, scratch):

@@ -1,0 +1,132 @@
+"""Making a handover's edits in an agent's file, and taking them back."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from pathlib import Path
+
+from narya.config.editing import taking_turns
+from narya.config.loading import unreadable
+from narya.home import Home
+from narya.importing.agent_files import AgentFile
+from narya.importing.entry_parts import Document, command_line, env_of, runs_through_narya, table_at
+from narya.importing.handover import Step
+from narya.importing.record import Change, FileRecord, read_record, write_record
+from narya.importing.rewriting import patch_between
+from narya.importing.transports import bridge_command, merged_entry, restored
+from narya.importing.wrappers import is_narya
+
+
+def apply(home: Home, path: Path, steps: Sequence[Step]) -> None:
+    """Edit one file. Raises `NaryaError`, with the file unchanged, if that fails."""
+    with taking_turns(home):
+        record, file = read_record(home), AgentFile(path)
+        kept = record.setdefault(str(path), FileRecord(changes=[], patches=[]))
+        intended = deepcopy(file.document)
+        for step in steps:
+            declared = step.origin.declared
+            table = table_at(intended, *declared.table)
+            planned = table_at(declared.source.document, *declared.table, declared.name)
+            if repr(table.get(declared.name)) != repr(planned):
+                raise unreadable(path, f'"{declared.name}" has just been edited; run this again')
+            if step.after is None:
+                _merge(home, table, step)
+            else:
+                table[declared.name] = step.after
+            place = (list(declared.table), declared.name)
+            others = [each for each in kept["changes"] if (each["table"], each["name"]) != place]
+            kept["changes"] = [*others, _change(step)]
+        text = file.text_for(intended)
+        kept["patches"].append(patch_between(file.text, text))
+        # First, so that no crash leaves an edit that cannot be taken back.
+        write_record(home, record)
+        file.save(text)
+
+
+def undo(home: Home, path: Path, dry_run: bool) -> list[tuple[str, str]]:
+    """Take back the edits to one file. Returns each entry's name and what became of it."""
+    with taking_turns(home):
+        record = read_record(home)
+        if (kept := record.pop(str(path), None)) is None:
+            return []
+        outcomes = [(change["name"], "its file is gone") for change in kept["changes"]]
+        if path.exists():
+            file = AgentFile(path)
+            intended = deepcopy(file.document)
+            outcomes = [(each["name"], _take_back(intended, each, kept)) for each in kept["changes"]]
+            text = file.text_for(intended, kept["patches"])
+            if text != file.text and not dry_run:
+                file.save(text)
+        if not dry_run:
+            write_record(home, record)
+    return outcomes
+
+
+def _change(step: Step) -> Change:
+    declared = step.origin.declared
+    copied = list(env_of(declared.entry)) if "command" in step.origin.entry else None
+    return Change(
+        table=list(declared.table),
+        name=declared.name,
+        server=step.server,
+        project=str(declared.project) if declared.project else None,
+        copied=declared.change["copied"] if declared.change else copied,
+        before=declared.entry,
+        after=step.after,
+    )
+
+
+def _merge(home: Home, table: Document, step: Step) -> None:
+    declared, bridge = step.origin.declared, bridge_command(home)
+    del table[declared.name]
+    for entry in filter(is_narya, map(table_at, table.values())):
+        if entry.get("disabled") or entry.get("enabled") is False:
+            continue
+        words = command_line(entry)[1:]
+        if words == bridge[1:]:
+            # It offers every server already.
+            return
+        if words[:-1] == [*bridge[1:], "--only"]:
+            _set_only(entry, list(dict.fromkeys([*_only(entry), step.server])))
+            return
+    name = step.merged_name
+    while name in table:
+        name += "-merged"
+    table[name] = merged_entry(declared.source.dialect, [*bridge, "--only", step.server])
+
+
+def _take_back(document: Document, change: Change, kept: FileRecord) -> str:
+    table, name, after = table_at(document, *change["table"]), change["name"], change["after"]
+    if after is None:
+        return _unmerge(document, change)
+    if name not in table:
+        recorded = {each["name"] for each in kept["changes"] if each["table"] == change["table"]}
+        renamed = (key for key in table if runs_through_narya(table[key], change["server"]))
+        name = next((key for key in renamed if key not in recorded), name)
+    if not runs_through_narya(table.get(name), change["server"]):
+        return "left as it is, since it no longer runs through Narya"
+    table[name] = restored(table[name], change["before"], after)
+    return "restored"
+
+
+def _unmerge(document: Document, change: Change) -> str:
+    table = document
+    for key in change["table"]:
+        table = table.setdefault(key, {})
+    for name, entry in list(table.items()):
+        if change["server"] in (servers := _only(entry)):
+            _set_only(entry, [server for server in servers if server != change["server"]])
+            if servers == [change["server"]]:
+                del table[name]
+    if change["name"] in table:
+        return "left as it is, since the file has an entry of that name"
+    table[change["name"]] = change["before"]
+    return "restored"
+
+
+def _only(entry: Document) -> list[str]:
+    words = command_line(entry)
+    return words[-1].split(",") if words[-2:-1] == ["--only"] and is_narya(entry) else []
+
+
+def _set_only(entry: Document, servers: list[str]) -> None:
+    entry["args" if entry.get("args") else "command"][-1] = ",".join(servers)
