@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from threading import Timer
 from typing import Any, cast
 
@@ -15,6 +16,7 @@ from narya.cli.connect import Link
 from narya.cli.names import server_argument
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, waiting
+from narya.cli.saving import Output, base64_in
 from narya.client.methods import as_exception
 from narya.errors import NaryaError, Problem
 from narya.home import working_directory
@@ -36,8 +38,25 @@ _WAIT_BEFORE_LOOKING_FOR_AN_ASK = 0.3
 @click.option(
     "--args", "given_json", metavar="JSON", help="All the arguments, as JSON. - reads standard input."
 )
+@click.option(
+    "-o",
+    "--output",
+    "path",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Save the result's image, audio or blob in this file or folder. Further ones are numbered.",
+)
+@click.option("--force", is_flag=True, help="Let --output replace its file.")
 @json_option
-def call(server: str, tool: str, pairs: tuple[str, ...], given_json: str | None, as_json: bool) -> None:
+def call(
+    server: str,
+    tool: str,
+    pairs: tuple[str, ...],
+    given_json: str | None,
+    path: Path | None,
+    force: bool,
+    as_json: bool,
+) -> None:
     """Call a tool, and print its result.
 
     Each value takes the type that the tool's schema gives it. A result with isError exits with 1.
@@ -45,6 +64,8 @@ def call(server: str, tool: str, pairs: tuple[str, ...], given_json: str | None,
     if pairs and given_json is not None:
         raise click.UsageError("Give KEY=VALUE pairs or --args, not both.")
     given, arguments = split_pairs(pairs), _read_json(given_json)
+    if output := Output(path, tool, force) if path else None:
+        output.check()
     link = Link(start=True)
     directory, environment = working_directory(), dict(os.environ)
     with waiting(f"Waiting for {server}"):
@@ -64,7 +85,7 @@ def call(server: str, tool: str, pairs: tuple[str, ...], given_json: str | None,
         while outcome["status"] == "pending":
             outcome = decode(body := link.client.fetch(GetToolCall(call_id, LONGEST_WAIT)))
     look_for_ask.cancel()
-    _report(body if as_json else None, outcome)
+    _report(body if as_json else None, outcome, output)
 
 
 def _read_json(text: str | None) -> dict[str, Any] | None:
@@ -89,22 +110,36 @@ def _mention_ask(link: Link, call_id: str) -> None:
                 note(f"This call waits for the user's approval.{how}")
 
 
-def _report(body: bytes | None, outcome: Mapping[str, Any]) -> None:
+def _report(body: bytes | None, outcome: Mapping[str, Any], output: Output | None) -> None:
     if body is not None:
         print_body(body)
     elif "result" in outcome:
-        _print_result(outcome["result"])
+        _print_result(outcome["result"], is_saving=output is not None)
     if "error" in outcome:
         raise as_exception(outcome["error"]["code"], outcome["error"]["message"])
     if "result" not in outcome:
         raise NaryaError(Problem.OUTCOME_UNKNOWN, "The call was cancelled by another client.")
     if outcome["result"].get("isError"):
         sys.exit(1)
+    if output:
+        _save(outcome["result"], output)
 
 
-def _print_result(result: Mapping[str, Any]) -> None:
+def _blocks(result: Mapping[str, Any]) -> list[dict[str, Any]]:
     blocks = result.get("content")
-    parts = [_as_text(as_object(block)) for block in (blocks if isinstance(blocks, list) else ())]
+    return list(map(as_object, blocks if isinstance(blocks, list) else ()))
+
+
+def _save(result: Mapping[str, Any], output: Output) -> None:
+    blocks = list(filter(base64_in, _blocks(result)))
+    if not blocks:
+        raise click.ClickException("The tool ran, but its result has no image, audio or blob to save.")
+    for block in blocks:
+        note(f"Saved {output.save(block, is_first=block is blocks[0])}", None)
+
+
+def _print_result(result: Mapping[str, Any], *, is_saving: bool) -> None:
+    parts = [_as_text(block) for block in _blocks(result) if not (is_saving and base64_in(block))]
     if not parts and "structuredContent" in result:
         parts = [json.dumps(result["structuredContent"], indent=2, ensure_ascii=False)]
     for part in parts:
@@ -120,4 +155,4 @@ def _as_text(block: Mapping[str, Any]) -> str:
     about = " ".join(
         str(part) for part in (block.get("type"), source.get("mimeType"), source.get("uri")) if part
     )
-    return f"[{about}; --json shows it]"
+    return f"[{about}; {'--output FILE saves it' if base64_in(block) else '--json shows it'}]"

@@ -1,15 +1,20 @@
 """`narya tools`."""
 
 import os
+from collections.abc import Mapping
 from itertools import islice
+from typing import Any
 
 import click
+from attrs import evolve
 
+from narya.catalogue.signatures import Detail, parameter_lines
 from narya.cli.connect import Link
 from narya.cli.health import read_health
 from narya.cli.names import complete_server
 from narya.cli.options import command, json_option
-from narya.cli.output import Cell, note, print_body, print_table, waiting
+from narya.cli.output import Cell, note, print_body, print_table, say, waiting
+from narya.errors import NaryaError, Problem
 from narya.home import working_directory
 from narya.operations import QueryTools
 from narya.text import one_line
@@ -17,9 +22,10 @@ from narya.text import one_line
 _PAGE = 10_000
 _BEST = 10
 _SUMMARY_LENGTH = 200
+_IN_FULL = Detail(description=0, note=2_000, depth=5, choices=100)
 
 
-@command("tools", "tools --server git", "tools rename a file")
+@command("tools", "tools --server git", "tools rename a file", "tools git git_log")
 @click.argument("words", metavar="[QUERY]...", nargs=-1)
 @click.option("--server", metavar="NAME", shell_complete=complete_server, help="Only this server's tools.")
 @click.option(
@@ -30,7 +36,10 @@ _SUMMARY_LENGTH = 200
 )
 @json_option
 def tools(words: tuple[str, ...], server: str | None, limit: int | None, as_json: bool) -> None:
-    """List the tools of the connected servers, or search them."""
+    """List the tools of the connected servers, or search them.
+
+    A query that is a server's name and one of its tools shows that tool in full, with its parameters.
+    """
     query = " ".join(words).strip() or None
     limit = limit or (_BEST if query else None)
     link = Link(start=True)
@@ -45,7 +54,11 @@ def tools(words: tuple[str, ...], server: str | None, limit: int | None, as_json
         environment=dict(os.environ),
     )
     with waiting("Waiting for servers"):
-        pages = list(islice(link.pages(request), 1 if limit else None))
+        exact = _exact(link, request, *words) if len(words) == 2 and server is None else None
+        pages = [exact] if exact else list(islice(link.pages(request), 1 if limit else None))
+    if exact and not as_json:
+        _print_tool(exact[1][0])
+        return
     for body, items in pages:
         if as_json:
             print_body(body)
@@ -63,3 +76,26 @@ def tools(words: tuple[str, ...], server: str | None, limit: int | None, as_json
         note("No tools were found. To see whether servers are down, run: narya status")
     elif not as_json:
         print_table(["SERVER", "TOOL", "DESCRIPTION"], rows, cut_tail=True)
+
+
+def _exact(link: Link, request: QueryTools, server: str, tool: str) -> tuple[bytes, list[Any]] | None:
+    """The page that has that tool, if there is such a tool."""
+    try:
+        body, items = next(link.pages(evolve(request, server=server, name=tool, query=None)))
+    except NaryaError as error:
+        if error.problem is not Problem.UNKNOWN_SERVER:
+            raise
+        return None
+    return (body, items) if items else None
+
+
+def _print_tool(item: Mapping[str, Any]) -> None:
+    definition = item["definition"]
+    is_read_only = definition.get("annotations", {}).get("readOnlyHint")
+    say(f"{item['server']} {one_line(item['name'], _SUMMARY_LENGTH)}{' (read-only)' if is_read_only else ''}")
+    if description := definition.get("description", "").strip():
+        say("\n" + description.replace("\r\n", "\n").expandtabs())
+    lines = parameter_lines(definition["inputSchema"], _IN_FULL)
+    say("\nParameters (? marks an optional one):" if lines else "\nIt has no parameters.", "dim")
+    for line in lines:
+        say(f"  {line}")

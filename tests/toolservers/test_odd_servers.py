@@ -1,7 +1,10 @@
 """Servers that break MCP's rules in ways that other clients put up with."""
 
+import json
 import os
 import signal
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 
@@ -48,6 +51,29 @@ async def test_a_server_of_an_early_revision_connects(scratch, revision, quirks,
     async with ready_host({"s": entry}) as host:
         assert await tool_names(host) == ["one"]
     assert methods_sent_to(entry).count("initialize") == offers
+
+
+@pytest.mark.parametrize("status", [200, 400])
+async def test_a_remote_server_that_refuses_a_newer_revision_connects(status):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            offer = request["params"].get("protocolVersion") or self.headers["MCP-Protocol-Version"]
+            reply = {"result": {"protocolVersion": offer, "capabilities": {}, "tools": [tool("one")]}}
+            if offer > "2025-03-26":
+                reply = {"error": {"code": -32000, "message": "Unsupported protocol version"}}
+            self.send_response(status if "error" in reply else 200 if "id" in request else 202)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"jsonrpc": "2.0", "id": request.get("id"), **reply}).encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            async with ready_host({"s": {"url": f"http://127.0.0.1:{server.server_port}/mcp"}}) as host:
+                assert await tool_names(host) == ["one"]
+        finally:
+            server.shutdown()
 
 
 async def test_a_server_that_refuses_every_revision_is_down_with_its_reason(scratch):
