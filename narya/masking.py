@@ -3,7 +3,7 @@
 import json
 import re
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from operator import eq
 from typing import Any
@@ -22,6 +22,8 @@ _SHORTEST = 6
 _MOST_TOKENS = 4096
 # An error that quotes a long secret may have been cut short, so this much of its start gives it away.
 _TELLING_START = 64
+# A search for each secret runs in C, and up to about this many it beats one pass in Python.
+_MOST_SEARCHES = 256
 
 
 class Secrets:
@@ -30,14 +32,14 @@ class Secrets:
     def __init__(self) -> None:
         self._values: set[str] = set()
         self._tokens: OrderedDict[str, None] = OrderedDict()
-        self._longest_first: list[str] | None = None
+        self._index: _Index | None = None
 
     def add(self, value: str) -> None:
         self._learn(parts_of(value))
 
     def add_all(self, others: "Secrets") -> None:
         self._values |= others._values
-        self._longest_first = None
+        self._index = None
 
     def add_token(self, token: str) -> None:
         """Learn a secret that will be replaced. Only the latest are kept."""
@@ -46,7 +48,7 @@ class Secrets:
             self._tokens.move_to_end(spelling)
         while len(self._tokens) > _MOST_TOKENS:
             self._tokens.popitem(last=False)
-        self._longest_first = None
+        self._index = None
 
     def add_named(self, values: Mapping[str, str]) -> None:
         """Learn the values whose names say that they are secret, and the secrets inside the others."""
@@ -69,19 +71,13 @@ class Secrets:
         return json.loads(_JSON_STRING.sub(masked, json.dumps(value)))
 
     def mask(self, text: str) -> str:
-        if self._longest_first is None:
-            self._longest_first = sorted({*self._values, *self._tokens}, key=len, reverse=True)
-        for secret in self._longest_first:
-            text = text.replace(secret, MASK)
-        # Only now, because tokens of one provider often start alike.
-        for secret in takewhile(lambda secret: len(secret) > _TELLING_START, self._longest_first):
-            text = _mask_starts(text, secret)
-        return text
+        self._index = self._index or _Index({*self._values, *self._tokens})
+        return self._index.mask(text)
 
     def _learn(self, values: Iterable[str]) -> None:
         for value in set(values):
             self._values |= _spellings(value)
-            self._longest_first = None
+            self._index = None
 
 
 def _spellings(value: str) -> set[str]:
@@ -106,10 +102,39 @@ def _spellings(value: str) -> set[str]:
     return {spelling for spelling in spellings if len(spelling) >= _SHORTEST}
 
 
-def _mask_starts(text: str, secret: str) -> str:
-    before, *rests = text.split(secret[:_TELLING_START])
-    ending = secret[_TELLING_START:]
-    return MASK.join([before, *(rest[_shared_length(rest, ending) :] for rest in rests)])
+class _Index:
+    """Secrets by their start, so that the time to mask a text does not grow with their number."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._by_start: dict[str, list[str]] = {}
+        self._lengths: dict[str, set[int]] = {}
+        for secret in secrets:
+            self._by_start.setdefault(start := secret[:_TELLING_START], []).append(secret)
+            self._lengths.setdefault(start[:_SHORTEST], set()).add(len(start))
+
+    def mask(self, text: str) -> str:
+        pieces, end = [], 0
+        for at, start in sorted(self._starts_in(text)):
+            if at >= end:
+                pieces += [text[end:at], MASK]
+            if at + len(start) > end:
+                # Tokens of one provider often start alike.
+                end = at + max(
+                    _shared_length(each, text[at : at + len(each)]) for each in self._by_start[start]
+                )
+        return "".join([*pieces, text[end:]])
+
+    def _starts_in(self, text: str) -> Iterator[tuple[int, str]]:
+        if len(self._by_start) <= _MOST_SEARCHES:
+            for start in self._by_start:
+                at = -len(start)
+                while (at := text.find(start, at + len(start))) >= 0:
+                    yield at, start
+            return
+        for at in range(len(text)):
+            for length in self._lengths.get(text[at : at + _SHORTEST], ()):
+                if (start := text[at : at + length]) in self._by_start:
+                    yield at, start
 
 
 def _shared_length(one: str, other: str) -> int:

@@ -245,6 +245,14 @@ def test_a_megabyte_of_half_settings_is_searched_to_its_end(piece):
     assert secrets.mask(f"<{X}>") == "<***>"
 
 
+@pytest.mark.parametrize("number", [1, 50_000])
+def test_any_number_of_secrets_are_masked_even_where_they_overlap(number):
+    secrets = Secrets()
+    query = "&".join(f"token=value-{index}-end" for index in range(number))
+    secrets.add_embedded(query + "&key=end-of-another")
+    assert secrets.mask(query + "-of-another") == "&".join(["token=***"] * number)
+
+
 async def test_settings_that_a_server_prints_as_it_dies_reach_nobody(home):
     (home / ".env").write_text("""SETTINGS='{"region": "europe", "code": "leak\\u002dparsed"}'\n""")
     script = "import json, os, sys; e = os.environ; "
