@@ -70,9 +70,12 @@ class ServerClient:
             method,
             url,
             headers=httpx2.Headers({**self._headers, **headers, **length}, encoding="utf-8"),
-            cookies=self._cookies,
             stream=httpx2.ByteStream(body),
         )
+        if self._cookies:
+            # httpx2 would assume ASCII, which a server's cookie need not be.
+            request.headers.encoding = "utf-8"
+            self._cookies.set_cookie_header(request)
         if self.concurrency.proved.is_set():
             response = await self._pool.handle_async_request(request)
         else:
