@@ -23,7 +23,7 @@ from narya.host.login_shell import login_environment
 from narya.importing import applying, sources
 from narya.importing.declarations import Declared, declared_in
 from narya.importing.handover import Handover
-from narya.importing.plan import Plan
+from narya.importing.plan import Plan, Server
 from narya.importing.record import Record, read_record
 from narya.importing.references import literal
 
@@ -55,7 +55,7 @@ def import_servers(files: tuple[str, ...], apply: bool, merge: bool, undo: bool,
     host_environment = login_environment(os.environ)[0]
     saved = parse_variables(read_text(home.variables))[0]
     with nullcontext(ConfigFile(home)) if dry_run else editing(home) as config:
-        plan = Plan(config.servers, config.host, declared, host_environment | saved)
+        plan = Plan(config.servers, config.host, declared, host_environment | saved, record)
         handover = Handover(plan, home, saved, merge=merge, named=bool(files), apply=apply)
         _write(plan, config, host_environment.get("PATH"))
         for server in plan.servers:
@@ -152,11 +152,16 @@ def _read_discovered(record: Record) -> tuple[list[Declared], bool]:
     return declared, all_read
 
 
+def _uses_an_agents_path(server: Server) -> bool:
+    """If so, the program that this terminal finds may not be the one that the agent would run."""
+    return server.entry["scope"] != "host" and any(each.declared.source.is_live for each in server.origins)
+
+
 def _write(plan: Plan, config: ConfigFile, host_path: str | None) -> None:
     for server in plan.servers:
         if server.before is not None:
             config.update(server.name, server.changes)
-        elif program := server.entry.get("command"):
+        elif (program := server.entry.get("command")) and not _uses_an_agents_path(server):
             full = command_for_the_host(program, os.environ.get("PATH"), host_path)
             if full != program:
                 server.entry["command"] = literal(full)

@@ -5,7 +5,6 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 from attrs import frozen
@@ -16,7 +15,7 @@ from narya.config.table import list_of, subtable, table_of, text
 from narya.environment import common_environment
 from narya.importing.declarations import Declared
 from narya.importing.entry_parts import Document, list_at, table_at
-from narya.importing.references import Translator, literal
+from narya.importing.references import Translator, literal, needed_variables
 from narya.importing.rules import Rules, is_true, names, only
 from narya.importing.wrappers import is_narya, program_of, unwrap
 
@@ -97,7 +96,7 @@ def convert(declared: Declared, shell: Mapping[str, str]) -> Converted:
         )
     else:
         raise ValueError("it has no command or url, as with a server that an extension runs")
-    _place(entry, project)
+    _place(entry, declared)
     if translate.follows_the_agent:
         notes.append('${workspaceFolder} became ".", the folder where the agent works')
     if "command" in entry and declared.source.is_live and declared.source.dialect.passes_environment:
@@ -237,9 +236,11 @@ def _take_oauth(fields: Document, translate: Translator) -> Document:
     return oauth
 
 
-def _place(entry: Document, project: Path | None) -> None:
-    """Without a `cwd`, a server runs where its caller does. That is where an agent's relative one leads."""
-    cwd = entry.pop("cwd", ".")
+def _place(entry: Document, declared: Declared) -> None:
+    """Without a `cwd`, a server runs where its caller does. An agent starts `narya mcp` in the entry's."""
+    cwd, project = entry.pop("cwd", "."), declared.project
+    if declared.source.is_live and needed_variables(cwd):
+        return
     if cwd.startswith(("/", "~", "${")):
         entry["cwd"] = cwd
     elif project and os.path.normpath(cwd) != ".":

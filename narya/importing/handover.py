@@ -134,11 +134,11 @@ class Handover:
             yield "the agent fills in its variables"
         if not self._plan.has_same_connection(server, origin):
             yield "it differs from its entry in config.toml"
-        if server.imported != origin.rules.as_imported() and server.imported != Rules():
-            yield "rules that were imported from elsewhere would bind it"
+        if not (origin.rules.covers(server.imported) and server.rules.covers(origin.rules)):
+            yield "its rules differ from those that config.toml has imported"
         if "," in server.name:
             yield "--only cannot take a name with a comma"
-        if "only_in" in table_at(server.entry, "imported") and not declared.project:
+        if server.folders is not None and not declared.project:
             yield "config.toml offers it only in some folders"
 
 

@@ -21,6 +21,7 @@ from narya.errors import NaryaError, Problem
 from narya.importing.conversion import Converted, OwnEntryError, convert
 from narya.importing.declarations import Declared
 from narya.importing.entry_parts import Document, table_at
+from narya.importing.record import Record
 from narya.importing.references import filled_in, literal
 from narya.importing.rules import Rules
 from narya.importing.wrappers import program_of
@@ -28,7 +29,7 @@ from narya.importing.wrappers import program_of
 _CONNECTION = ("command", "args", "env", "cwd", "url", "headers", "oauth")
 
 
-@define
+@define(eq=False)
 class Server:
     """An entry of config.toml, as it is to be."""
 
@@ -44,6 +45,11 @@ class Server:
     @property
     def imported(self) -> Rules:
         return Rules.of(table_at(self.entry, "imported"))
+
+    @property
+    def rules(self) -> Rules:
+        """Its own and its imported ones together."""
+        return Rules.of(self.entry) & self.imported
 
     @property
     def is_enabled(self) -> bool:
@@ -67,8 +73,12 @@ class Plan:
         host: Mapping[str, Any],
         declared: Iterable[Declared],
         variables: Mapping[str, str],
+        record: Record,
     ) -> None:
         """`existing` and `host` are the config's tables, and `variables` are what the host has."""
+        changes = [change for file in record.values() for change in file["changes"]]
+        # Imported rules bind a merged entry, so these servers must not gain another agent's.
+        self._merged = {change["server"] for change in changes if not change["after"]} & existing.keys()
         self._timing = asdict(Timing())
         for key in self._timing:
             with suppress(ValueError):
@@ -125,14 +135,19 @@ class Plan:
 
     def _take(self, origin: Converted) -> None:
         alike = self._alike[self._connection(origin.entry)]
-        ranked = [(_fit(server, origin), server.name == origin.name, server) for server in alike]
+        too_lax = [
+            each for each in alike if each.name in self._merged and not each.rules.covers(origin.rules)
+        ]
+        ranked = [
+            (_fit(each, origin), each.name == origin.name, each) for each in alike if each not in too_lax
+        ]
         fit, _, server = max(ranked, key=lambda each: each[:2], default=(0, False, None))
         change = origin.declared.change
         if change and change["server"] in self._existing:
             server = self._existing[change["server"]]
         elif server is None or not fit:
             # A second copy would undo the user's edits, such as a rule or a secret moved to .env.
-            if reason := self._edited_namesake(origin):
+            if not too_lax and (reason := self._edited_namesake(origin)):
                 self.edited.append((origin.declared, reason))
                 return
             server = Server(self._free_name(origin), dict(origin.entry))
@@ -155,9 +170,7 @@ class Plan:
             entry["only_in"] = [*entry["only_in"], project]
         elif project and ("only_in" in imported or not (server.origins or server.before)):
             imported["only_in"] = list(dict.fromkeys([*imported.get("only_in", []), project]))
-        # A rule at the top of the entry binds everyone already.
-        top = Rules.of(entry)
-        if top & had & origin.rules.as_imported() != top & had:
+        if not server.rules.covers(origin.rules) and server.name not in self._merged:
             rules = (had & origin.rules).as_entry()
             imported |= {key: value for key, value in rules.items() if had.as_entry().get(key) != value}
         if imported:
@@ -229,7 +242,7 @@ def _reaches(server: Server, origin: Converted) -> bool:
 
 
 def _excludes(server: Server, project: str) -> bool:
-    return any(map(PurePath(project).is_relative_to, Rules.of(server.entry).not_in | server.imported.not_in))
+    return any(map(PurePath(project).is_relative_to, server.rules.not_in))
 
 
 def _fit(server: Server, origin: Converted) -> int:
@@ -245,7 +258,7 @@ def _fit(server: Server, origin: Converted) -> int:
         return 3
     if folders is not None:
         is_pinned = "cwd" in server.entry and "cwd" not in origin.entry
-        return int(not is_pinned and Rules.of(server.entry) & server.imported == origin.rules.as_imported())
+        return int(not is_pinned and server.rules == origin.rules.as_imported())
     return 0 if _excludes(server, project) or not server.is_enabled else 2
 
 

@@ -34,6 +34,10 @@ class Rules:
             self.keeps_transport or other.keeps_transport,
         )
 
+    def covers(self, other: "Rules") -> bool:
+        """Whether these are at least as strict as the other's `imported` part."""
+        return self & other.as_imported() == self
+
     def as_imported(self) -> "Rules":
         """The part that an `imported` table holds."""
         return Rules(self.allow, self.deny, self.ask, self.not_in)

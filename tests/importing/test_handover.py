@@ -94,6 +94,27 @@ def test_merging_gives_each_agent_only_its_own_servers_and_nobody_elses_rules(ru
     assert servers_in(home)["files"]["imported"] == {"deny": ["write_file"]}
 
 
+def test_a_later_import_does_not_bind_a_merged_entry_by_another_agents_rule(run_import, home):
+    save(CURSOR, IN_OTHERS)
+    run_import("--merge", "--apply")
+    save(GEMINI, {"mcpServers": {"db": DB | {"excludeTools": ["drop"]}}})
+    run_import()
+    run_import("--merge", "--apply")
+    rules = {name: entry.get("imported") for name, entry in servers_in(home).items()}
+    assert rules == {"db": None, "db-gemini-cli": {"deny": ["drop"]}}
+    assert load(GEMINI)["mcpServers"] == {"narya": through_narya(home, "--only", "db-gemini-cli")}
+
+
+def test_an_agents_command_is_not_tied_to_the_program_that_this_terminal_finds(run_import, home, monkeypatch):
+    save("venv/db", "").chmod(0o755)
+    monkeypatch.setattr(importing, "login_environment", lambda _: ({"PATH": "/bin"}, []))
+    monkeypatch.setenv("PATH", str(Path.home() / "venv"))
+    save(CURSOR, IN_OTHERS)
+    run_import()
+    run_import("-", paste='"pasted": {"command": "db", "args": ["-v"]}')
+    assert [entry["command"] for entry in servers_in(home).values()] == ["db", str(Path.home() / "venv/db")]
+
+
 def test_entries_that_were_handed_over_can_be_merged_later(run_import, home):
     before = save(
         CODEX, '[mcp_servers.a]\ncommand = "a"\n\n# Bee.\n[mcp_servers.b]\ncommand = "b"\n'
