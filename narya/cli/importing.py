@@ -68,7 +68,8 @@ def import_servers(files: tuple[str, ...], apply: bool, merge: bool, undo: bool,
     all_edited = _hand_over(home, handover, plan, apply and not dry_run)
     if handover.steps and not apply:
         report.tell("\nNo agent's file was changed. To make these edits, run this again with --apply.")
-    if not (all_read and all_up and all_edited and (plan.servers or plan.edited or not plan.skipped)):
+    all_refused = plan.skipped and not (plan.servers or plan.edited or plan.own_entries)
+    if all_refused or not (all_read and all_up and all_edited):
         raise SystemExit(1)
 
 

@@ -1,5 +1,6 @@
 """The servers in an agent's file, each with the rules and timeouts that hold for it."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -144,9 +145,11 @@ def _under(settings: _Settings, server: Declared) -> Declared:
     except ValueError as error:
         return evolve(server, problem=str(error))
     timeouts = dict(server.timeouts)
+    # Claude Code takes its `env` settings from the shell too.
+    documents = [*(document for _, document in settings), {"env": dict(os.environ)}]
     for key, ours, per_second in server.source.dialect.timeouts:
         *parents, last = key.lstrip(".").split(".")
-        for table in [document for _, document in settings] if key.startswith(".") else [entry]:
+        for table in documents if key.startswith(".") else [entry]:
             with suppress(ValueError):
                 time = seconds(float(text(table_at(table, *parents).get(last))) / per_second)
                 timeouts[ours] = max(timeouts.get(ours, 0), int(time) if time.is_integer() else time)

@@ -70,6 +70,12 @@ class Handover:
                     self.left_alone.append((origin, reason))
                 elif step and not reason:
                     self.steps.append(step)
+        # Agents may share one file through a link. Each entry then gets the most careful of their outcomes.
+        left = {_place(origin) for origin, _ in self.left_alone}
+        steps = sorted(self.steps, key=lambda step: step.after is not None)
+        self.steps = list(
+            {_place(step.origin): step for step in steps if _place(step.origin) not in left}.values()
+        )
 
     def wait_for_sign_in(self, server: str) -> None:
         """The agent's own sign-in cannot be copied, so its entry stays until Narya has one."""
@@ -140,6 +146,10 @@ class Handover:
             yield "--only cannot take a name with a comma"
         if server.folders is not None and not declared.project:
             yield "config.toml offers it only in some folders"
+
+
+def _place(origin: Converted) -> tuple[object, ...]:
+    return origin.declared.source.path.resolve(), origin.declared.table, origin.declared.name
 
 
 def _rules_in_the_way(server: Server, origin: Converted) -> Iterator[str]:

@@ -111,3 +111,13 @@ def test_an_edit_waits_for_an_editor_that_has_emptied_the_file(home):
     Timer(0.2, path.write_text, [WRITTEN]).start()
     with editing(Home(home)) as config:
         assert list(config.servers) == ["a", "b"]
+
+
+def test_an_update_reaches_both_an_entry_and_its_imported_table(home):
+    path = home / "config.toml"
+    path.write_text('[servers.a]\ncommand = "a"\n\n[servers.a.imported]\nask = ["x"] # Why.\n')
+    changes = {"enabled": False, "imported": {"ask": ["x"], "deny": ["y"]}}
+    with editing(Home(home)) as config:
+        config.update("a", changes)
+    assert tomllib.loads(path.read_text())["servers"]["a"] == {"command": "a", **changes}
+    assert 'ask = ["x"] # Why.' in path.read_text()

@@ -35,7 +35,14 @@ def servers_in(home):
 
 @pytest.fixture(autouse=True)
 def _away_from_the_users_agents(monkeypatch, scratch):
-    for name in ("CODEX_HOME", "CLAUDE_CONFIG_DIR", "CLINE_DIR", "GEMINI_CLI_SYSTEM_DEFAULTS_PATH"):
+    for name in (
+        "CODEX_HOME",
+        "CLAUDE_CONFIG_DIR",
+        "CLINE_DIR",
+        "MCP_TIMEOUT",
+        "MCP_TOOL_TIMEOUT",
+        "GEMINI_CLI_SYSTEM_DEFAULTS_PATH",
+    ):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("GEMINI_CLI_SYSTEM_SETTINGS_PATH", str(scratch / "etc/settings.json"))
     monkeypatch.chdir(scratch)

@@ -156,6 +156,18 @@ def test_undoing_a_merge_keeps_what_the_user_added_to_the_merged_entry(name, roo
     assert load(name)[root] == servers | {"narya": through_narya(home, "--only", "mine")}
 
 
+def test_a_file_that_two_agents_share_is_edited_once_and_as_both_allow(run_import, home):
+    path = save(CURSOR, {"mcpServers": {"db": DB, "blocked": {"command": "blocked"}}})
+    (path.parents[1] / ".claude.json").symlink_to(path)
+    save(".claude/settings.json", {"deniedMcpServers": [{"serverCommand": ["blocked"]}]})
+    for _ in range(2):
+        run_import("--apply")
+        assert load(path)["mcpServers"] == {
+            "db": through_narya(home, "db"),
+            "blocked": {"command": "blocked"},
+        }
+
+
 def test_a_file_under_version_control_is_edited_only_when_it_is_named(run_import):
     tracked, untracked = (save(name, {"mcpServers": {"db": DB}}) for name in (CURSOR, GEMINI))
     for words in (["init", "-q"], ["add", CURSOR]):

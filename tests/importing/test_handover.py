@@ -204,7 +204,7 @@ def test_home_is_named_only_where_the_agent_would_not_find_it(run_import):
     assert args == [["mcp", "a"], ["mcp", "--home", str(default), "b"]]
 
 
-def test_narya_waits_as_long_as_any_agent_and_no_short_timeout_binds_another(run_import, home):
+def test_narya_waits_as_long_as_any_agent_and_no_short_timeout_binds_another(run_import, home, monkeypatch):
     (home / "config.toml").write_text("[host]\ncall_timeout = 100\n")
     save(GEMINI, {"mcpServers": {"db": DB | {"timeout": 5_000}}})
     run_import("--apply")
@@ -212,6 +212,10 @@ def test_narya_waits_as_long_as_any_agent_and_no_short_timeout_binds_another(run
     save(OPENCODE, {"mcp": {"db": {"type": "local", "command": ["db"], "timeout": 300_000}}})
     run_import("--apply")
     assert [servers_in(home)["db"][key] for key in ("call_timeout", "connect_timeout")] == [300, 300]
+    monkeypatch.setenv("MCP_TOOL_TIMEOUT", "900000")
+    save(CLAUDE, IN_OTHERS)
+    run_import()
+    assert servers_in(home)["db"]["call_timeout"] == 900
 
 
 def test_a_server_keeps_the_shell_variables_that_are_its_own(run_import, home, monkeypatch):
