@@ -128,8 +128,11 @@ class HttpTransport:
         self._endpoint = await stream.endpoint() if stream else self._client.url
         async for body, message in self._unsent:
             if message.method == "notifications/initialized":
-                # A server may refuse any request that overtakes this.
-                await self._deliver(body, message)
+                # A server may refuse any request that overtakes this. The supervisor bounds the wait.
+                try:
+                    await _expect_acceptance(await self._post(body, message))
+                except Fault as fault:
+                    self._log.write(f"[narya] could not deliver {message.method}: {fault.cause}\n")
                 if not stream:
                     notices = NoticeStream(EventReader(self._on_event), self._on_gap_ended, self._log.write)
                     self._nursery.start_soon(notices.follow, self._client, self._session_headers)
