@@ -48,6 +48,9 @@ class Bridge:
             "resumed": False,
             "version": VERSION,
         }
+        # They are meant for one server, and must not reach all the others through a host that we start.
+        for name in entry_environment:
+            os.environ.pop(name, None)
         self._ledger = Ledger()
         self._host: socket.socket | None = None
         # Once that is known, messages fail at once and do not each wait for a restart.

@@ -16,7 +16,7 @@ from narya.wire.codec import decode
 _HANDSHAKE_WAIT = 10
 
 
-class _QuietClient(Client):
+class QuietClient(Client):
     def on_other_version(self, version: str) -> None:
         """A command says this once, from the handshake."""
 
@@ -26,7 +26,7 @@ class Link:
 
     def __init__(self, *, start: bool = False, reload: bool = False, quiet_about: str | None = None) -> None:
         self.home = current_home()
-        self.client = _QuietClient(self.home)
+        self.client = QuietClient(self.home)
         self.started = False
         try:
             self.handshake = self.client.fetch(GetHost(), _HANDSHAKE_WAIT)

@@ -11,12 +11,11 @@ from typing import Any
 import click
 
 from narya import last_used
-from narya.cli.connect import Link
+from narya.cli.connect import Link, QuietClient
 from narya.cli.health import show_first_results
 from narya.cli.names import server_argument
 from narya.cli.options import command, current_home
 from narya.cli.output import note, say
-from narya.client.blocking import Client
 from narya.config.defaults import choose_scope, command_for_the_host
 from narya.config.editing import editing, is_unwritable
 from narya.config.servers import mistake_in
@@ -129,7 +128,7 @@ def _switch(home: Home, name: str, on: bool) -> bool:
 
 def _stop_serving(home: Home, name: str, state: str) -> None:
     with suppress(NoHostError):
-        client = Client(home)
+        client = QuietClient(home)
         client.fetch(ReloadConfig())
         if error := decode(client.fetch(GetConfig())).get("error"):
             raise NaryaError(Problem.BAD_CONFIG, f"{name} is {state}, but still runs: {error}")

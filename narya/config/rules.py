@@ -1,11 +1,14 @@
 """Who is offered a server, and which of its tools they may call."""
 
+import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from attrs import frozen
 
 from narya.wire.names import listed_name
+
+_UNFIT_FOR_MODELS = re.compile(r"[^A-Za-z0-9_-]")
 
 
 @frozen(kw_only=True)
@@ -42,5 +45,6 @@ def any_names(globs: tuple[str, ...], server: str, tool: str) -> bool:
 
 
 def matches(tool: str, globs: tuple[str, ...]) -> bool:
-    """A tool's own name matches it too, even if it has a character that is special in a glob."""
-    return any(tool == glob or fnmatchcase(tool, glob) for glob in globs)
+    """A tool's own name matches it, even with `[` in it. So does `a_b` for `a.b`, as agents spell that."""
+    spellings = {tool, _UNFIT_FOR_MODELS.sub("_", tool)}
+    return any(name == glob or fnmatchcase(name, glob) for glob in globs for name in spellings)

@@ -43,6 +43,7 @@ class Session:
         # How many times the server has said that each list changed.
         self.changes = Counter[str]()
         self.on_change: Callable[[], None] = lambda: None
+        self.on_gap: Callable[[], None] = lambda: None
         self.listening = Listening(connection, nursery)
         self._log, self._nursery = log, nursery
         self._tools_changed = trio.Event()
@@ -78,7 +79,7 @@ class Session:
         changing = [kind for kind in LISTS if self.profile.offers(kind, "listChanged")]
         if not self.connection.is_modern:
             self._try("ping")
-            if changing and self.connection.transport.kind == "http":
+            if self.connection.transport.kind == "http":
                 self._nursery.start_soon(self._follow_gaps, changing)
         elif changing:
             self.listening.open(
@@ -157,6 +158,7 @@ class Session:
             await self.connection.gap_ended.wait()
             self.connection.gap_ended = trio.Event()
             self.on_lists_changed(*kinds)
+            self.on_gap()
             await trio.sleep(_PAUSE_BETWEEN_GAPS)
 
     async def _follow_tools(self) -> None:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from narya.toolservers.connection import Answer
 from narya.toolservers.listening import Stream
 from narya.toolservers.session import Session
-from narya.wire.codec import Fields, decode
+from narya.wire.codec import Fields, Raw, decode, encode
 
 Follower: TypeAlias = Callable[[Fields], None]
 
@@ -21,6 +21,9 @@ class Subscriptions:
         self._session, self._upstream = session, {}
         for uri in self._followers:
             self._subscribe(uri)
+        if session:
+            session.on_gap = self._after_gap
+            self._after_gap()
 
     def add(self, uri: str, follower: Follower) -> Answer | None:
         """What the server says to the subscription, if it is connected."""
@@ -48,12 +51,20 @@ class Subscriptions:
                 for follower in list(followers):
                     follower(params)
 
+    def _after_gap(self, *uris: str) -> None:
+        """Updates may have been missed, so agents are told to read these resources, or all, again."""
+        for uri in uris or list(self._followers):
+            for follower in list(self._followers.get(uri, ())):
+                follower({"uri": Raw(encode(uri))})
+
     def _subscribe(self, uri: str) -> Answer | Stream | None:
         session = self._session
         if session is None or not session.profile.offers("resources", "subscribe"):
             return None
         if session.connection.is_modern:
-            self._upstream[uri] = session.listening.open({"resourceSubscriptions": [uri]})
+            self._upstream[uri] = session.listening.open(
+                {"resourceSubscriptions": [uri]}, lambda: self._after_gap(uri)
+            )
         else:
             self._upstream[uri] = session.connection.ask("resources/subscribe", {"uri": uri})
         return self._upstream[uri]

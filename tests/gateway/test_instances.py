@@ -334,6 +334,8 @@ async def test_a_subscription_outlives_a_switch_off_and_a_new_scope(home, folder
         await agent.listen(uri)
 
         async def is_told():
+            await agent.call("about")
+            await agent.result("tools/list")
             agent.inbox.clear()
             await agent.call("touch", {"uri": uri})
             return await agent.heard(UPDATED)

@@ -73,6 +73,8 @@ async def test_a_subscription_is_the_agents_own_and_outlives_the_server(era):
         await leaves.listen(uri)
         await leaves.result("resources/unsubscribe", {"uri": uri})
         await leaves.call("s__crash")
+        # The resource may have changed while its server was away.
+        assert await stays.notice(UPDATED) == {"uri": uri}
         await leaves.call("s__touch", {"uri": "sample://readme"})
         assert await stays.notice(UPDATED) == {"uri": uri}
         assert await leaves.heard(UPDATED) == []

@@ -19,6 +19,7 @@ from tests.support import ready_host, text_of
         ("mcp__git__git_reset", "git_reset", True),
         ("mcp__narya__git__*", "git_reset", True),
         (listed_name("git", "a.b"), "a.b", True),
+        ("gmail_send", "gmail.send", True),
         ("git_*", "status", False),
         ("legit__status", "status", False),
         ("git__git_reset", "git_status", False),
