@@ -57,12 +57,12 @@ class Agent:
         self._watchers.add(watcher)
         return watcher
 
-    def receive(self, message: Message, send: Send) -> None:
+    def receive(self, message: Message, send: Send, on_cancelled: Callable[[], None] | None = None) -> None:
         """`send` carries the reply to this message, and all that comes before it."""
         if message.method is None:
             self._on_answer(message)
         elif message.id is not None:
-            self._on_request(message.id, message.method, message.params or {}, send)
+            self._on_request(message.id, message.method, message.params or {}, send, on_cancelled)
         elif message.method == "notifications/roots/list_changed":
             self.roots.expect()
         elif message.method == "notifications/cancelled" and "requestId" in (params := message.params or {}):
@@ -103,7 +103,7 @@ class Agent:
 
     def start(self, handle: Callable[[Exchange], Awaitable[None]], exchange: Exchange) -> None:
         scope = trio.CancelScope()
-        exchange.on_cancel = scope.cancel
+        exchange.on_cancel.append(scope.cancel)
 
         async def run() -> None:
             try:
@@ -144,7 +144,14 @@ class Agent:
         for watcher in self._watchers:
             watcher.was_given(kind)
 
-    def _on_request(self, request_id: RequestId, method: str, params: Fields, send: Send) -> None:
+    def _on_request(
+        self,
+        request_id: RequestId,
+        method: str,
+        params: Fields,
+        send: Send,
+        on_cancelled: Callable[[], None] | None,
+    ) -> None:
         if request_id in self._exchanges:
             error = {
                 "code": protocol.INVALID_REQUEST,
@@ -155,6 +162,8 @@ class Agent:
         exchange = self._exchanges[request_id] = Exchange(
             self, request_id, method, params, self.abilities, send
         )
+        if on_cancelled:
+            exchange.on_cancel.append(on_cancelled)
         try:
             if (meta := params.pop("_meta", None)) and meta != NULL:
                 exchange.meta = decode_fields(meta)

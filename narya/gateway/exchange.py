@@ -35,7 +35,7 @@ class Exchange(Recipient):
         self.abilities, self.send = abilities, send
         self.meta: Fields = {}
         self.call: Call | None = None
-        self.on_cancel: Callable[[], None] | None = None
+        self.on_cancel: list[Callable[[], None]] = []
         # What the merged endpoint does with a result before it is sent.
         self.adapt: Callable[[Raw | Fields], Raw | Fields] | None = None
         self.is_indirect = False
@@ -82,8 +82,8 @@ class Exchange(Recipient):
         if self.agent.end(self):
             if self.call:
                 self.call.cancel(reason)
-            if self.on_cancel:
-                self.on_cancel()
+            for on_cancel in self.on_cancel:
+                on_cancel()
 
     def on_result(self, result: Raw | Fields) -> None:
         if self.adapt:

@@ -20,6 +20,7 @@ from narya.gateway.view import View
 from narya.text import shorten
 from narya.toolservers.mending import PROMPTS, RESOURCES, TEMPLATES, Listing
 from narya.toolservers.supervisor import Supervisor
+from narya.toolservers.tools import Tool
 from narya.wire import protocol
 from narya.wire.codec import Fields, Raw, decode
 from narya.wire.names import listed_name, split_plain_name
@@ -57,6 +58,10 @@ class MergedView(View):
 
     def tools(self, is_modern: bool) -> Raw:
         return self._registry.catalogue(self.servers()).tools
+
+    def listed_tool(self, name: str) -> Tool | None:
+        item = self._registry.catalogue(self.servers()).listed.get(name)
+        return item.tool if item else None
 
     def list_tools(self, exchange: Exchange) -> None:
         self._last_given = self._registry.catalogue(self.servers())

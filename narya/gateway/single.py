@@ -12,6 +12,7 @@ from narya.gateway.history import History
 from narya.gateway.merged import CAPABILITIES
 from narya.gateway.view import View
 from narya.toolservers.supervisor import Supervisor
+from narya.toolservers.tools import Tool
 from narya.wire import protocol
 from narya.wire.codec import Raw
 
@@ -55,6 +56,9 @@ class SingleView(View):
             return Raw(b"[]")
         shelf = self._registry.shelf(server, with_imported=self._caller.obeys_imported_rules)
         return shelf.as_it_is if is_modern else shelf.as_it_is_for_older_agents
+
+    def listed_tool(self, name: str) -> Tool | None:
+        return server.snapshot.tools.get(name) if (server := self._listed()) else None
 
     def list_tools(self, exchange: Exchange) -> None:
         exchange.answer({"tools": self.tools(exchange.abilities.is_modern)})

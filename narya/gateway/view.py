@@ -17,6 +17,7 @@ from narya.model import Status
 from narya.text import shorten
 from narya.toolservers.pool import Pool
 from narya.toolservers.supervisor import Supervisor
+from narya.toolservers.tools import Tool
 from narya.wire.codec import Raw
 
 _MOST_NOTES = 10
@@ -42,6 +43,9 @@ class View(ABC):
     @abstractmethod
     def tools(self, is_modern: bool) -> Raw:
         """The `tools` array, as it is now."""
+
+    @abstractmethod
+    def listed_tool(self, name: str) -> Tool | None: ...
 
     @abstractmethod
     def list_tools(self, exchange: Exchange) -> None: ...

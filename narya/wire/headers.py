@@ -1,8 +1,9 @@
 """The HTTP headers in which a modern request repeats parts of its body, so that proxies can route it."""
 
 import re
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from narya.wire import protocol
@@ -19,6 +20,8 @@ Mirrored: TypeAlias = Mapping[str, Path]
 _ANNOTATION = "x-mcp-header"
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _NEEDS_NO_ENCODING = re.compile(r"(?!=\?base64\?.*\?=$)([!-~]([ -~]*[!-~])?)?")
+_ENCODED = re.compile(r"=\?base64\?(.*)\?=")
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 # JSON Schema's keywords that hold further schemas: one or a list of them, or a table of them by name.
 _SUBSCHEMAS = {
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema"),
@@ -60,6 +63,27 @@ def routing_headers(method: str, params: Fields, tools: Mapping[str, Mirrored]) 
                 if (value := _scalar_at(params, ("arguments", *path))) is not None:
                     headers[header] = _encoded(str(value).lower() if isinstance(value, bool) else str(value))
     return headers
+
+
+def first_mismatch(
+    given: Mapping[str, str], method: str, params: Fields, tools: Mapping[str, Mirrored]
+) -> str | None:
+    """The first routing header that is missing, or that says something else than the body does."""
+    expected = routing_headers(method, params, tools)
+    for header in (*expected, *(each for mirrored in tools.values() for each in mirrored)):
+        if _meaning(given.get(header)) != _meaning(expected.get(header)):
+            return header
+    return None
+
+
+def _meaning(value: object) -> object:
+    """A sender may encode any value, and may write a whole number as `1.0`."""
+    if not isinstance(value, str):
+        return value
+    if encoded := _ENCODED.fullmatch(value):
+        with suppress(ValueError):
+            value = b64decode(encoded[1], validate=True).decode()
+    return _WHOLE_NUMBER.sub(r"\1", value)
 
 
 def _annotated(schema: Any, path: Path | None) -> Iterator[tuple[Path | None, dict[str, Any]]]:

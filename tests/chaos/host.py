@@ -33,7 +33,7 @@ async def answer_signals():
 
 
 if __name__ == "__main__":
-    patch("narya.gateway.http._IDLE_SESSION_SECONDS", _IDLE_SESSION_SECONDS).start()
+    patch("narya.gateway.http.sessions.IDLE_SECONDS", _IDLE_SESSION_SECONDS).start()
     run_host(
         Home(sys.argv[1]),
         lambda environment, _: (dict(environment), []),

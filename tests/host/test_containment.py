@@ -13,7 +13,7 @@ from narya.events import EventLog
 from narya.gateway import bridge_socket, changes
 from narya.gateway.changes import Changes
 from narya.gateway.exchange import Exchange
-from narya.gateway.http import HttpFront
+from narya.gateway.http.request import Request
 from narya.permissions import Permissions
 from narya.store import records
 from narya.store.credentials import Credentials
@@ -23,7 +23,7 @@ from narya.toolservers.history import History
 from narya.toolservers.reaper import Reaper
 from narya.toolservers.reloading import Reloader
 from narya.toolservers.supervisor import Supervisor
-from tests.gateway.agents import UPDATED, bridged, over_http
+from tests.gateway.agents import UPDATED, bridged, on_socket, over_http
 from tests.records.reading import data_of
 from tests.support import eventually, reaches, ready_host, text_of
 
@@ -177,20 +177,10 @@ async def test_a_batch_that_cannot_be_written_does_not_block_later_records(monke
         assert [data["lostRecords"] for data in await data_of(host, "store.recovered")] == [1]
 
 
-async def test_an_mcp_endpoint_that_fails_is_replaced(monkeypatch):
-    run, failing = HttpFront.run, trio.Event()
-
-    async def faulty(front, task_status):
-        monkeypatch.setattr(HttpFront, "run", run)
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(run, front, task_status)
-            await failing.wait()
-            raise RuntimeError("planted in run")
-
-    monkeypatch.setattr(HttpFront, "run", faulty)
-    async with ready_host({}) as host:
-        for _ in range(2):
-            async with over_http(host.home.socket) as client:
-                assert (await client.list_tools()).tools
-            failing.set()
-            assert await is_logged(host, "run")
+async def test_an_error_at_an_mcp_endpoint_fails_only_that_request(plant):
+    async with ready_host({}) as host, over_http(host.home.socket) as client:
+        plant(Request, "read_message")
+        async with on_socket(host.home.socket) as http:
+            assert (await http.post("/v1/mcp", json={})).status_code == 500
+        assert await is_logged(host, "read_message")
+        assert (await client.list_tools()).tools
