@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from enum import Enum
 
-from narya.text import shorten, suggestion
+from narya._util.text import shorten, suggestion
 
 _MESSAGE_LENGTH = 4096
 

@@ -15,7 +15,7 @@ import psutil
 import trio
 
 import narya
-from narya.client.lifecycle import stop_host
+from narya.daemon.lifecycle import stop_host
 from narya.home import Home
 
 NARYA = [sys.executable, "-m", "narya"]

@@ -1,6 +1,5 @@
-from narya import logs
-from narya.home import Home
-from narya.masking import Secrets
+from narya._util.masking import Secrets
+from narya.home import Home, logs
 
 
 def test_a_log_is_bounded_and_holds_no_secret(scratch, monkeypatch):

@@ -8,15 +8,15 @@ from quart import Response, request
 from quart_trio import QuartTrio
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, RequestEntityTooLarge
 
-from narya import limits
+from narya._util import limits
+from narya._util.pacing import map_in_turns
 from narya.api import calls, events, host, permissions, signin, tools, upkeep  # noqa: F401  (importing them registers their handlers)
 from narya.api.parameters import read_body, read_parameters
 from narya.api.services import HANDLERS, Services
-from narya.conversion import converter
 from narya.errors import NaryaError, Problem, invalid_request
 from narya.model import Error, Page
+from narya.model.conversion import converter
 from narya.operations import LAST_EVENT_HEADER, OPERATIONS, VERSION_HEADER, Operation, StreamEvents
-from narya.toolservers.pacing import map_in_turns
 from narya.version import VERSION
 from narya.wire.codec import Raw, encode
 
@@ -37,7 +37,9 @@ def create_app(services: Services) -> QuartTrio:
     async def answer_error(error: Exception) -> Response:
         known = _as_narya_error(error)
         if known.problem is Problem.INTERNAL:
-            services.host.log.error("Unexpected error in %s %s", request.method, request.path, exc_info=error)
+            services.host.tasks.log.error(
+                "Unexpected error in %s %s", request.method, request.path, exc_info=error
+            )
         response = _json(converter.unstructure(Error.of(known)), known.problem.http_status)
         if isinstance(error, MethodNotAllowed):
             response.headers["Allow"] = ", ".join(sorted(error.valid_methods or ()))

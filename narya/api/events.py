@@ -9,15 +9,15 @@ from typing import Annotated, cast
 from msgspec import Meta
 from quart import Response
 
+from narya._util.text import suggestion
 from narya.api.paging import page_of, read_cursor
 from narya.api.services import Services, handles
-from narya.conversion import converter
 from narya.errors import invalid_request
 from narya.model import EventType, JsonObject, Page, Record
+from narya.model.conversion import converter
 from narya.operations import LAST_EVENT_HEADER, ListRecords, StreamEvents
 from narya.store import records
 from narya.store.records import Row
-from narya.text import suggestion
 from narya.wire.codec import Raw, encode
 
 HEARTBEAT_SECONDS = 15

@@ -7,16 +7,16 @@ from typing import Any
 
 import trio
 
+from narya._util.pacing import map_in_turns
+from narya._util.text import one_line, printable
 from narya.api.openapi import describe_api
 from narya.api.services import Services, handles
-from narya.catalogue.budget import Catalogue
 from narya.model import HostInfo, JsonObject, Status, ToolServerDetail, ToolServerHealth
 from narya.operations import GetHost, GetOpenApi, GetToolServer, ListToolServers
-from narya.text import one_line, printable
-from narya.toolservers.pacing import map_in_turns
+from narya.processes.children import resident_bytes
+from narya.tools.catalogue import Catalogue
 from narya.toolservers.pool import Pool
-from narya.toolservers.process import resident_bytes
-from narya.toolservers.sweep import Reading, sweep
+from narya.toolservers.supervision.sweep import ProbeResult, sweep
 from narya.version import VERSION
 
 _MOST_DIAGNOSTICS = 64
@@ -32,7 +32,7 @@ async def get_host(services: Services, _: GetHost) -> HostInfo:
         store_path=str(services.store.path),
         pid=os.getpid(),
         sign_ins=list(
-            dict.fromkeys(filter(None, (each.snapshot.sign_in for each in services.fleet.instances)))
+            dict.fromkeys(filter(None, (each.snapshot.sign_in for each in services.tool_servers.instances)))
         ),
         diagnostics=bounded(services.diagnostics),
     )
@@ -40,19 +40,19 @@ async def get_host(services: Services, _: GetHost) -> HostInfo:
 
 @handles(ListToolServers)
 async def list_tool_servers(services: Services, _: ListToolServers) -> list[ToolServerHealth]:
-    readings = await _sweep(list(services.fleet.pools.values()))
-    catalogue = services.registry.catalogue()
+    readings = await _sweep(list(services.tool_servers.pools.values()))
+    catalogue = services.catalogue()
     return await map_in_turns(lambda each: ToolServerHealth(**_health(services, catalogue, each)), readings)
 
 
 @handles(GetToolServer)
 async def get_tool_server(services: Services, request: GetToolServer) -> ToolServerDetail:
-    (reading,) = await _sweep([services.fleet.find(request.name)])
+    (reading,) = await _sweep([services.tool_servers.find(request.name)])
     snapshot, next_retry_at = reading.snapshot, None
     if snapshot.retry_at is not None:
         next_retry_at = datetime.now(UTC) + timedelta(seconds=max(snapshot.retry_at - trio.current_time(), 0))
     return ToolServerDetail(
-        **_health(services, services.registry.catalogue(), reading),
+        **_health(services, services.catalogue(), reading),
         directory=snapshot.directory,
         transport=snapshot.transport,
         revision=snapshot.revision,
@@ -75,17 +75,17 @@ def bounded(diagnostics: Sequence[str]) -> list[str]:
     return [one_line(line, _DIAGNOSTIC_LENGTH) for line in shown]
 
 
-async def _sweep(pools: Sequence[Pool]) -> list[Reading]:
+async def _sweep(pools: Sequence[Pool]) -> list[ProbeResult]:
     """Every instance is probed, and each server is described by one."""
     began = [pool.representative for pool in pools]
-    instances = [each for pool in pools for each in pool.supervisors]
+    instances = [each for pool in pools for each in pool.servers]
     readings = dict(zip(instances, await sweep(instances), strict=True))
     # A server may be removed, or its instance replaced, during the sweep.
-    now = [pool.representative if pool.supervisors else None for pool in pools]
+    now = [pool.representative if pool.servers else None for pool in pools]
     return [readings[last if last in readings else first] for first, last in zip(began, now, strict=True)]
 
 
-def _health(services: Services, catalogue: Catalogue, reading: Reading) -> dict[str, Any]:
+def _health(services: Services, catalogue: Catalogue, reading: ProbeResult) -> dict[str, Any]:
     snapshot = reading.snapshot
     connected = snapshot.status is Status.CONNECTED
     sign_in = snapshot.sign_in if snapshot.status is Status.WAITING_FOR_SIGN_IN else None
@@ -104,7 +104,7 @@ def _health(services: Services, catalogue: Catalogue, reading: Reading) -> dict[
     }
 
 
-def _last_error(reading: Reading) -> str | None:
+def _last_error(reading: ProbeResult) -> str | None:
     snapshot = reading.snapshot
     if snapshot.last_error and reading.ping_ms is None:
         return snapshot.last_error + (printable(f" (in {snapshot.directory})") if snapshot.directory else "")

@@ -11,10 +11,10 @@ from typing import Any, Union, get_args, get_origin
 import attrs
 import msgspec
 
+from narya._util.text import camel_case
 from narya.errors import Problem
 from narya.model import Error, Page
 from narya.operations import LAST_EVENT_HEADER, OPERATIONS, Operation, StreamEvents
-from narya.text import camel_case
 from narya.version import VERSION
 
 _ALWAYS_POSSIBLE = (Problem.INVALID_REQUEST, Problem.INTERNAL)

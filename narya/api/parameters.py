@@ -7,9 +7,9 @@ from typing import Any, get_args
 import attrs
 import msgspec
 
+from narya._util.text import camel_case, shorten, suggestion
 from narya.errors import NaryaError, Problem, invalid_request
 from narya.operations import Operation
-from narya.text import camel_case, shorten, suggestion
 from narya.wire import codec
 from narya.wire.codec import Fields, Raw
 

@@ -10,7 +10,7 @@ from narya.operations import DecidePermission, ListPermissions
 async def list_permissions(services: Services, request: ListPermissions) -> Page[Permission]:
     after = read_cursor(request.cursor, tuple[float, str]) or (0, "")
     keyed = {(ask.since.timestamp(), ask.id): ask for ask in services.permissions.pending}
-    return page_of(((key, keyed[key].describe()) for key in sorted(keyed) if key > after), request.limit)
+    return page_of(((key, keyed[key]) for key in sorted(keyed) if key > after), request.limit)
 
 
 @handles(DecidePermission)

@@ -1,10 +1,10 @@
 """Signing in and out."""
 
+from narya._util.text import one_line
 from narya.api.services import Services, handles
 from narya.errors import NaryaError, Problem, invalid_request
 from narya.model import Accepted, EventType, SignIn, SignInStatus
 from narya.operations import FinishSignIn, GetSignIn, SignOut, StartSignIn
-from narya.text import one_line
 from narya.toolservers.signin import window
 
 _ERROR_LENGTH = 500
@@ -30,7 +30,7 @@ async def get_sign_in(services: Services, request: GetSignIn) -> SignIn:
 @handles(FinishSignIn)
 async def finish_sign_in(services: Services, request: FinishSignIn) -> Accepted:
     _sign_in(services, request.name)
-    arrival = services.host.redirects.deliver(request.url.strip())
+    arrival = services.host.sign_ins.redirects.deliver(request.url.strip())
     if arrival is None:
         cause = "expected the whole address that the browser ended on, for a sign-in that is still waiting"
         raise invalid_request({"url": cause})
@@ -39,8 +39,8 @@ async def finish_sign_in(services: Services, request: FinishSignIn) -> Accepted:
 
 @handles(SignOut)
 async def sign_out(services: Services, request: SignOut) -> Accepted:
-    name, credentials = request.name, services.host.credentials
-    pool = services.fleet.pools.get(name)
+    name, credentials = request.name, services.host.sign_ins.credentials
+    pool = services.tool_servers.pools.get(name)
     # What is stored outlives an entry that is removed, disabled or given a header.
     is_left_over = not (pool and pool.representative.sign_in) and credentials.holds_any(name)
     sign_in = None if is_left_over else _sign_in(services, name)
@@ -54,7 +54,7 @@ async def sign_out(services: Services, request: SignOut) -> Accepted:
 
 
 def _sign_in(services: Services, name: str, *, needs_a_person: bool = False) -> window.SignIn:
-    supervisor = services.fleet.find(name).representative
+    supervisor = services.tool_servers.find(name).representative
     if supervisor.sign_in is None:
         cause = "it has no url, its entry is unusable, or it sends credentials of its own"
     elif needs_a_person and not supervisor.sign_in.needs_a_person:

@@ -7,17 +7,16 @@ from math import inf
 import trio
 from attrs import asdict
 
+from narya._util.limits import WAIT_FOR_CONNECTION
 from narya.api.paging import page_of, read_cursor
 from narya.api.services import Services, handles
-from narya.calls.callers import Caller
-from narya.catalogue.shelf import Item, Shelf
 from narya.errors import invalid_request
-from narya.limits import WAIT_FOR_CONNECTION
 from narya.model import CatalogueCost, Page, Status, Tool
 from narya.operations import GetCatalogue, ListTools, QueryTools
-from narya.toolservers.fleet import Fleet
-from narya.toolservers.launch import CallerContext
-from narya.toolservers.supervisor import Supervisor
+from narya.tools.caller import Caller, CallerContext
+from narya.tools.entry import Item, RegistryEntry
+from narya.toolservers.instance import ToolServer
+from narya.toolservers.servers import ToolServers
 
 _WAIT_FOR_OWN_INSTANCES = 30
 
@@ -38,58 +37,62 @@ async def list_tools(services: Services, request: ListTools) -> Page[Tool]:
 
 @handles(QueryTools)
 async def query_tools(services: Services, request: QueryTools) -> Page[Tool]:
-    shelves = await _shelves(services, request)
+    entries = await _shelves(services, request)
     keyed: Iterator[tuple[object, Item]]
     if request.query and request.query.strip():
         # Scores move when any tool changes, so a search's cursor is a position.
         seen = read_cursor(request.cursor, int) or 0
-        ranked = await services.registry.search.rank(shelves, request.query)
+        ranked = await services.registry.search.rank(entries, request.query)
         keyed = ((position, item) for position, item in enumerate(ranked, 1) if position > seen)
     else:
-        keyed = _by_name(shelves, read_cursor(request.cursor, tuple[str, str]) or ("", ""))
+        keyed = _by_name(entries, read_cursor(request.cursor, tuple[str, str]) or ("", ""))
     wanted = ((key, item.for_the_api) for key, item in keyed if request.name in (None, item.tool.name))
     return page_of(wanted, request.limit)
 
 
 @handles(GetCatalogue)
 async def get_catalogue(services: Services, _: GetCatalogue) -> CatalogueCost:
-    return services.registry.catalogue().cost(services.counts.__getitem__)
+    return services.catalogue().cost(services.counts.__getitem__)
 
 
-async def _shelves(services: Services, request: QueryTools) -> Sequence[Shelf]:
-    fleet = services.fleet
-    pools = list(fleet.pools.values()) if request.server is None else [fleet.find(request.server)]
+async def _shelves(services: Services, request: QueryTools) -> Sequence[RegistryEntry]:
+    tool_servers = services.tool_servers
+    pools = (
+        list(tool_servers.pools.values()) if request.server is None else [tool_servers.find(request.server)]
+    )
     if request.directory is None and request.environment is None and not request.required:
-        return services.registry.shelves(pool.representative for pool in pools)
+        return services.registry.entries(pool.representative for pool in pools)
     script = Caller("api", is_transient=True, context=caller_context(request.directory, request.environment))
     try:
         servers = [pool.acquire(script) for pool in pools]
         if request.required and request.server:
-            await _wait_as_a_call_would(fleet, servers[0])
+            await _wait_as_a_call_would(tool_servers, servers[0])
         with trio.move_on_after(_WAIT_FOR_OWN_INSTANCES):
             own = [server for server in servers if server.config.scope != "host"]
             while any(server.snapshot.status is Status.CONNECTING for server in own):
-                await fleet.changed()
-        return services.registry.shelves(servers)
+                await tool_servers.changed()
+        return services.registry.entries(servers)
     finally:
-        fleet.release(script)
+        tool_servers.release(script)
 
 
-async def _wait_as_a_call_would(fleet: Fleet, server: Supervisor) -> None:
+async def _wait_as_a_call_would(tool_servers: ToolServers, server: ToolServer) -> None:
     deadline = trio.current_time() + WAIT_FOR_CONNECTION
     while not server.snapshot.listed:
         is_starting, next_attempt = server.snapshot.status is Status.CONNECTING, server.next_attempt
         if not is_starting and max(next_attempt or 0, trio.current_time()) >= deadline:
             raise server.refusal()
         with trio.move_on_at(inf if is_starting else deadline):
-            await fleet.changed()
+            await tool_servers.changed()
 
 
-def _by_name(shelves: Sequence[Shelf], after: tuple[str, str]) -> Iterator[tuple[tuple[str, str], Item]]:
+def _by_name(
+    entries: Sequence[RegistryEntry], after: tuple[str, str]
+) -> Iterator[tuple[tuple[str, str], Item]]:
     return (
         ((item.server, item.tool.name), item)
-        for shelf in shelves
-        if shelf.server >= after[0]
-        for item in shelf.items
+        for entry in entries
+        if entry.server >= after[0]
+        for item in entry.items
         if (item.server, item.tool.name) > after
     )

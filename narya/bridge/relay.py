@@ -9,13 +9,13 @@ from contextlib import suppress
 from itertools import chain
 from threading import Lock, Thread
 
-from narya import limits
+from narya._util import limits
 from narya.bridge.descriptors import read_all, write_lines
-from narya.bridge.ledger import END_BYTES, Ledger, find_id
-from narya.claim import is_claimed
-from narya.client.lifecycle import is_listening, start_host
+from narya.bridge.requests import END_BYTES, OpenRequests, find_id
+from narya.daemon.lifecycle import is_listening, start_host
 from narya.errors import NaryaError, NoHostError, Problem
 from narya.home import Home, working_directory
+from narya.home.lock import is_locked
 from narya.version import VERSION
 from narya.wire import protocol
 from narya.wire.codec import RequestId, decode, encode
@@ -51,7 +51,7 @@ class Bridge:
         # They are meant for one server, and must not reach all the others through a host that we start.
         for name in entry_environment:
             os.environ.pop(name, None)
-        self._ledger = Ledger()
+        self._requests = OpenRequests()
         self._host: socket.socket | None = None
         # Once that is known, messages fail at once and do not each wait for a restart.
         self._was_stopped = False
@@ -70,7 +70,7 @@ class Bridge:
         reuse_large_buffers()
         self._copy_requests()
         deadline = time.monotonic() + _WAIT_FOR_LAST_REPLIES
-        while self._ledger.unanswered and time.monotonic() < deadline:
+        while self._requests.unanswered and time.monotonic() < deadline:
             time.sleep(_POLL)
         with self._writing:
             pass  # Let a reply that is being written get out.
@@ -89,8 +89,8 @@ class Bridge:
         problem = None if self._host else self._bring_back_host()
         with self._state:
             host = self._host
-            unreadable = [line for line in lines if not self._ledger.on_sent(line)]
-            lost = [] if host else self._ledger.give_up()
+            unreadable = [line for line in lines if not self._requests.on_sent(line)]
+            lost = [] if host else self._requests.give_up()
         for line in unreadable:
             # The host could not read its id either.
             lines.remove(line)
@@ -112,7 +112,7 @@ class Bridge:
                     with suppress(NoHostError):
                         self._connect()
                         return None
-                if is_claimed(self._home):
+                if is_locked(self._home):
                     last_seen, self._was_stopped = time.monotonic(), False
                 elif self._home.registration.exists():
                     start_host(self._home)  # Only a host that was killed leaves its registration.
@@ -135,7 +135,7 @@ class Bridge:
             batches = filter(None, map(LineSplitter(sys.maxsize).feed, read_all(host.fileno())))
             try:
                 host.connect(str(self._home.bridge_socket))
-                write_lines(host.fileno(), [encode({**self._greeting, "replay": self._ledger.replay()})])
+                write_lines(host.fileno(), [encode({**self._greeting, "replay": self._requests.replay()})])
                 first, *following = next(batches, [b""])
                 welcome = decode(first)
             except (OSError, ValueError):
@@ -154,11 +154,11 @@ class Bridge:
             with self._writing:
                 with self._state:
                     for line in lines:
-                        self._ledger.on_received(line)
+                        self._requests.on_received(line)
                 _tell_agent(lines)
         with self._state:
             self._host = None
-            lost = self._ledger.give_up()
+            lost = self._requests.give_up()
         with suppress(OSError):
             host.shutdown(socket.SHUT_RDWR)
         self._fail(lost, _HOST_LOST)

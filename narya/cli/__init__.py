@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
+from narya._util.startup import loading_code
+from narya._util.text import printable
 from narya.cli.options import home_option
 from narya.errors import NaryaError, NoHostError
-from narya.startup import loading_code
-from narya.text import printable
 from narya.version import VERSION
 
 # Each command's module, which is loaded only when that command is wanted.

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from narya._util.text import printable, suggestion
 from narya.cli.output import note
-from narya.text import printable, suggestion
 from narya.wire.protocol import as_object
 
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {

@@ -11,8 +11,10 @@ from typing import Any, cast
 
 import click
 
+from narya._util.limits import MESSAGE_BYTES, MESSAGE_TOO_LARGE
+from narya._util.text import printable
 from narya.cli.arguments import split_pairs, typed_arguments
-from narya.cli.connect import Link
+from narya.cli.client import CommandClient
 from narya.cli.names import server_argument
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, waiting
@@ -20,9 +22,7 @@ from narya.cli.saving import Output, base64_in
 from narya.client.methods import as_exception
 from narya.errors import NaryaError, Problem
 from narya.home import working_directory
-from narya.limits import MESSAGE_BYTES, MESSAGE_TOO_LARGE
 from narya.operations import LONGEST_WAIT, GetToolCall, ListPermissions, QueryTools, SubmitToolCall
-from narya.text import printable
 from narya.wire.codec import MalformedError, Raw, decode, decode_fields, encode
 from narya.wire.protocol import as_object
 
@@ -66,7 +66,7 @@ def call(
     given, arguments = split_pairs(pairs), _read_json(given_json)
     if output := Output(path, tool, force) if path else None:
         output.check()
-    link = Link(start=True)
+    link = CommandClient(start=True)
     directory, environment = working_directory(), dict(os.environ)
     with waiting(f"Waiting for {server}"):
         query = QueryTools(
@@ -101,7 +101,7 @@ def _read_json(text: str | None) -> dict[str, Any] | None:
         raise click.BadParameter(str(error), param_hint="--args") from None
 
 
-def _mention_ask(link: Link, call_id: str) -> None:
+def _mention_ask(link: CommandClient, call_id: str) -> None:
     with suppress(NaryaError):
         for ask in link.get(ListPermissions())["items"]:
             if ask.get("callId") == call_id:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from narya.cli.connect import Link
+from narya.cli.client import CommandClient
 from narya.cli.names import server_argument
 from narya.cli.options import command, json_option
 from narya.cli.output import Cell, Styled, print_body, print_table, say
@@ -18,7 +18,7 @@ _FORMS = {"full": "definitions", "names": "names", "line": "one line", "counted"
 @json_option
 def catalogue(name: str | None, as_json: bool) -> None:
     """Show what each server, or each tool of one, costs in context."""
-    link = Link()
+    link = CommandClient()
     if name is not None:
         link.client.fetch(
             ListTools(server=name, limit=1)

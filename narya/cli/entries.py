@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from narya import last_used
-from narya.cli.connect import Link, QuietClient
+from narya._util.text import printable
+from narya.cli.client import CommandClient, QuietClient
 from narya.cli.health import show_first_results
 from narya.cli.names import server_argument
 from narya.cli.options import command, current_home
@@ -20,12 +20,11 @@ from narya.config.defaults import choose_scope, command_for_the_host
 from narya.config.editing import editing, is_unwritable
 from narya.config.servers import mistake_in
 from narya.errors import NaryaError, NoHostError, Problem, unknown_server
-from narya.home import Home
+from narya.home import Home, last_used
 from narya.host.login_shell import login_environment
 from narya.importing.record import read_record
 from narya.importing.wrappers import code_paths
 from narya.operations import GetConfig, ReloadConfig
-from narya.text import printable
 from narya.wire.codec import decode
 
 _BARE_ADDRESS = re.compile(r"([\w.-]+:\d+|localhost|[\w-]+(\.[\w-]+)+(?=/))(/.*)?")
@@ -79,7 +78,7 @@ def add(
             )
             raise NaryaError(Problem.BAD_CONFIG, message)
     say("\n".join([*outcome, ""]))
-    if not show_first_results(Link(start=True, reload=True), [name]):
+    if not show_first_results(CommandClient(start=True, reload=True), [name]):
         note(f"\nIt stays in {home.config}, and is tried again.")
         raise SystemExit(1)
 
@@ -102,7 +101,7 @@ def remove(name: str) -> None:
 def enable(name: str) -> None:
     """Switch a server on, and show whether it connects."""
     say(f"Switched {name} on.\n" if _switch(current_home(), name, True) else f"{name} is on already.\n")
-    if not show_first_results(Link(start=True, reload=True), [name]):
+    if not show_first_results(CommandClient(start=True, reload=True), [name]):
         raise SystemExit(1)
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import click
 
-from narya.cli.connect import Link
+from narya._util.text import count
+from narya.cli.client import CommandClient
 from narya.cli.output import Cell, Styled, duration, format_rows, print_fields, say, seconds_since, waiting
 from narya.home import Home
 from narya.operations import GetToolServer, ListToolServers, QueryTools
-from narya.text import count
 from narya.wire.codec import decode
 
 Health = Mapping[str, Any]
@@ -26,7 +26,12 @@ _MOST_FIRST_RESULTS = 10
 
 
 def read_health(
-    link: Link, name: str | None, *, settle: bool, only: Collection[str] | None = None, within: float = inf
+    link: CommandClient,
+    name: str | None,
+    *,
+    settle: bool,
+    only: Collection[str] | None = None,
+    within: float = inf,
 ) -> tuple[bytes, list[Health]]:
     """One server's health or all of them, as a body and as entries. `settle` first outwaits `connecting`."""
     with waiting("Waiting for servers"):
@@ -46,9 +51,9 @@ def read_health(
             pause = min(pause * 1.3, 2)
 
 
-def show_first_results(link: Link, names: Collection[str]) -> bool:
+def show_first_results(link: CommandClient, names: Collection[str]) -> bool:
     """Wait for these servers' first attempts, and show how they went. False if any is down."""
-    from narya import last_used  # It loads the logging package, which `narya status` must not wait for.
+    from narya.home import last_used
 
     _, servers = read_health(link, None, settle=True, only=names)
     if down := [server["name"] for server in servers if server["status"] == "down"]:

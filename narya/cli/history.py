@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from narya.cli.connect import Link
+from narya._util.text import count
+from narya.cli.client import CommandClient
 from narya.cli.health import COLOURS
 from narya.cli.output import Styled, print_table, say
 from narya.errors import Problem
 from narya.operations import ListRecords
-from narya.text import count
 
 _RECENT_CHANGES = 8
 _RECENT_CALLS = 100
@@ -25,14 +25,14 @@ def record_row(record: Mapping[str, Any]) -> tuple[Styled, str, Styled]:
     return Styled(time, "dim"), data.get("server", "-"), Styled(text + _because(record), colour)
 
 
-def print_history(link: Link, server: str) -> None:
+def print_history(link: CommandClient, server: str) -> None:
     changes = link.get(ListRecords(server=server, type="tool-server,sign-in", limit=_RECENT_CHANGES))["items"]
     if changes:
         say("")
         print_table(["RECENTLY", ""], [record_row(record)[::2] for record in changes])
 
 
-def error_rate(link: Link, server: str) -> str | None:
+def error_rate(link: CommandClient, server: str) -> str | None:
     calls = link.get(ListRecords(server=server, type="tool-call", limit=_RECENT_CALLS))["items"]
     errors = sum(call["data"]["outcome"] not in _NOT_ERRORS for call in calls)
     return f"{errors / len(calls):.0%} ({errors} of the last {count(len(calls), 'call')})" if calls else None

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from narya._util.text import count, printable
 from narya.cli.output import Styled, note, print_table, say
 from narya.home import Home
 from narya.importing.declarations import Declared
@@ -15,7 +16,6 @@ from narya.importing.handover import Handover, Step
 from narya.importing.plan import Plan, Server
 from narya.importing.references import needed_variables
 from narya.importing.wrappers import offers_every_server
-from narya.text import count, printable
 
 
 def report_servers(plan: Plan, home: Home, dry_run: bool) -> None:

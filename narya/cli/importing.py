@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from narya import last_used, limits
+from narya._util import limits
 from narya.cli import import_report as report
-from narya.cli.connect import Link
+from narya.cli.client import CommandClient
 from narya.cli.health import read_health, show_first_results
 from narya.cli.options import command, current_home
 from narya.cli.output import note, say
@@ -18,7 +18,7 @@ from narya.config.defaults import command_for_the_host
 from narya.config.editing import ConfigFile, editing
 from narya.config.loading import parse_variables, read_text, unreadable
 from narya.errors import NaryaError
-from narya.home import Home
+from narya.home import Home, last_used
 from narya.host.login_shell import login_environment
 from narya.importing import applying, sources
 from narya.importing.declarations import Declared, declared_in
@@ -78,7 +78,7 @@ def _start(plan: Plan, handover: Handover) -> bool:
     if not (running := [server.name for server in plan.servers if server.is_enabled]):
         return True
     say("")
-    all_up = show_first_results(link := Link(start=True, reload=True), running)
+    all_up = show_first_results(link := CommandClient(start=True, reload=True), running)
     if remote := {step.server for step in handover.steps if "url" in step.origin.entry}:
         for server in read_health(link, None, settle=False, only=remote)[1]:
             if server["status"] == "waiting-for-sign-in":

@@ -5,13 +5,13 @@ from contextlib import suppress
 
 import click
 
-from narya.cli.connect import Link
+from narya.cli.client import CommandClient
 from narya.cli.health import format_health, read_health
 from narya.cli.names import server_argument
 from narya.cli.options import command, current_home, json_option
 from narya.cli.output import duration, note, print_body, print_fields, say, waiting
-from narya.client.lifecycle import stop_host
-from narya.client.service import refusal_file
+from narya.daemon.lifecycle import stop_host
+from narya.daemon.service import refusal_file
 from narya.errors import NaryaError
 from narya.home import replace_private
 from narya.operations import RestartToolServer
@@ -46,7 +46,7 @@ def serve(login_shell: bool, refusal_status: int | None) -> None:
 @json_option
 def start(as_json: bool) -> None:
     """Run the host in the background, or start its service."""
-    link = Link(start=True)
+    link = CommandClient(start=True)
     if not link.started:
         note("The host was already running.", "dim")
     _print_handshake(link, as_json)
@@ -68,9 +68,9 @@ def restart(name: str | None, as_json: bool) -> None:
     if name is None:
         with waiting("Stopping the host"):
             stop_host(current_home())
-        _print_handshake(Link(start=True), as_json)
+        _print_handshake(CommandClient(start=True), as_json)
         return
-    link = Link(reload=True)
+    link = CommandClient(reload=True)
     link.client.fetch(RestartToolServer(name))
     body, servers = read_health(link, name, settle=True)
     if as_json:
@@ -85,10 +85,10 @@ def restart(name: str | None, as_json: bool) -> None:
 @json_option
 def host(as_json: bool) -> None:
     """Describe the running host."""
-    _print_handshake(Link(), as_json)
+    _print_handshake(CommandClient(), as_json)
 
 
-def _print_handshake(link: Link, as_json: bool) -> None:
+def _print_handshake(link: CommandClient, as_json: bool) -> None:
     if as_json:
         print_body(link.handshake)
         return

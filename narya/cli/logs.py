@@ -12,7 +12,7 @@ from narya.cli.names import declared_names, server_argument
 from narya.cli.options import command, current_home
 from narya.cli.output import note, say
 from narya.errors import unknown_server
-from narya.logs import server_log_path
+from narya.home.logs import server_log_path
 
 _POLL = 0.1
 

@@ -4,11 +4,11 @@ import os
 
 import click
 
+from narya._util.text import printable
 from narya.bridge.relay import Bridge
 from narya.cli.names import complete_servers, server_argument
 from narya.cli.options import command, current_home
 from narya.importing.entry_environment import entry_environment
-from narya.text import printable
 
 
 @command("mcp", "mcp git", "mcp --only git,time")

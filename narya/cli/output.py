@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import click
 
-from narya.text import printable, shorten
+from narya._util.text import printable, shorten
 
 _GAP = "  "
 _NARROWEST_TAIL = 36

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from narya.cli.connect import Link
+from narya._util.text import printable, with_nothing_invisible
+from narya.cli.client import CommandClient
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, say, seconds_since
 from narya.operations import DecidePermission, ListPermissions
-from narya.text import printable, with_nothing_invisible
 
 
 @command("permissions")
@@ -18,7 +18,7 @@ from narya.text import printable, with_nothing_invisible
 def permissions(as_json: bool) -> None:
     """Show the calls that wait for your decision."""
     asks = []
-    for body, items in Link().pages(ListPermissions()):
+    for body, items in CommandClient().pages(ListPermissions()):
         asks += items
         if as_json:
             print_body(body)
@@ -45,7 +45,7 @@ def describe_ask(ask: Mapping[str, Any]) -> str:
 @click.argument("ask_id", metavar="ID")
 def approve(ask_id: str) -> None:
     """Let a waiting call run."""
-    Link().client.fetch(DecidePermission(ask_id, "allow"))
+    CommandClient().client.fetch(DecidePermission(ask_id, "allow"))
     say("Approved.")
 
 
@@ -53,5 +53,5 @@ def approve(ask_id: str) -> None:
 @click.argument("ask_id", metavar="ID")
 def deny(ask_id: str) -> None:
     """Refuse a waiting call."""
-    Link().client.fetch(DecidePermission(ask_id, "deny"))
+    CommandClient().client.fetch(DecidePermission(ask_id, "deny"))
     say("Denied.")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
-from narya.cli.connect import Link
+from narya.cli.client import CommandClient
 from narya.cli.history import record_row
 from narya.cli.names import complete_server
 from narya.cli.options import command, json_option
@@ -51,7 +51,7 @@ def records(
     server: str | None, types: tuple[str, ...], since: datetime | None, limit: int, as_json: bool
 ) -> None:
     """Show what has happened, newest first."""
-    link, rows, has_more = Link(), [], False
+    link, rows, has_more = CommandClient(), [], False
     query = ListRecords(
         type=",".join(types) or None, server=server, since=since, limit=min(limit, _LARGEST_PAGE)
     )
@@ -79,7 +79,9 @@ def records(
 def events(types: tuple[str, ...], after: str | None, as_json: bool) -> None:
     """Follow what happens, across restarts of the host."""
     operation = StreamEvents(type=",".join(types) or None, last_event_id=after)
-    bodies = Link().client.follow(operation, on_lost=lambda: note("The host is gone. Waiting for it…", "dim"))
+    bodies = CommandClient().client.follow(
+        operation, on_lost=lambda: note("The host is gone. Waiting for it…", "dim")
+    )
     # Ctrl-C is how this command is meant to end.
     with suppress(KeyboardInterrupt):
         for body in bodies:

@@ -2,10 +2,10 @@
 
 import click
 
-from narya.claim import is_claimed, registered_pid
 from narya.cli.options import command, current_home, home_option
 from narya.cli.output import say, waiting
-from narya.client.service import MANAGERS, NATIVE_MANAGER, installed_service
+from narya.daemon.service import MANAGERS, NATIVE_MANAGER, installed_service
+from narya.home.lock import is_locked, registered_pid
 
 
 @click.group(epilog="\b\nExample:\n  narya service install")
@@ -17,7 +17,7 @@ def service() -> None:
 @command("service install")
 def install() -> None:
     """Run the host now, at each login and after a crash."""
-    from narya.client.service_setup import install_service
+    from narya.daemon.service_setup import install_service
 
     wanted = MANAGERS[NATIVE_MANAGER](current_home())
     with waiting("Installing the service"):
@@ -31,7 +31,7 @@ def install() -> None:
 @command("service uninstall")
 def uninstall() -> None:
     """Stop the service and remove it."""
-    from narya.client.service_setup import uninstall_service
+    from narya.daemon.service_setup import uninstall_service
 
     home = current_home()
     if not (installed := installed_service(home)):
@@ -40,7 +40,7 @@ def uninstall() -> None:
     with waiting("Removing the service"):
         uninstall_service(installed)
     say(f"Removed {installed.file}")
-    if not is_claimed(home):
+    if not is_locked(home):
         say("No host is running. `narya start` runs one in the background.")
 
 

@@ -9,14 +9,14 @@ from threading import Thread
 
 import click
 
-from narya.cli.connect import Link
+from narya._util.text import count
+from narya.cli.client import CommandClient
 from narya.cli.health import read_health
 from narya.cli.names import server_argument
 from narya.cli.options import command
 from narya.cli.output import duration, note, say, seconds_since, waiting
 from narya.errors import NaryaError, Problem
 from narya.operations import FinishSignIn, GetSignIn, SignOut, StartSignIn
-from narya.text import count
 
 _POLL = 0.1
 _REPLACED = "another login or logout took this one's place"
@@ -27,7 +27,7 @@ _REPLACED = "another login or logout took this one's place"
 @click.option("--no-browser", is_flag=True, help="Only print the address of the page.")
 def login(name: str, no_browser: bool) -> None:
     """Sign in to a server, in a browser."""
-    link = Link(start=True, quiet_about=name)
+    link = CommandClient(start=True, quiet_about=name)
     link.client.fetch(StartSignIn(name))
     with waiting("Asking the provider"):
         while (sign_in := link.get(GetSignIn(name)))["status"] == "starting":
@@ -54,7 +54,7 @@ def login(name: str, no_browser: bool) -> None:
 @server_argument()
 def logout(name: str) -> None:
     """Forget a server's tokens."""
-    Link(start=True, quiet_about=name).client.fetch(SignOut(name))
+    CommandClient(start=True, quiet_about=name).client.fetch(SignOut(name))
     say(f"Signed out of {name}.")
 
 
@@ -65,7 +65,7 @@ def _open_browser(url: str) -> None:
         Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
 
-def _wait(link: Link, name: str, url: str) -> dict[str, str]:
+def _wait(link: CommandClient, name: str, url: str) -> dict[str, str]:
     pasted = SimpleQueue[str]()
     if sys.stdin:
         Thread(target=_read_lines, args=[pasted], daemon=True).start()

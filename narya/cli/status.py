@@ -5,7 +5,8 @@ from math import inf
 
 import click
 
-from narya.cli.connect import Link
+from narya._util.text import count
+from narya.cli.client import CommandClient
 from narya.cli.health import explain_how_to_declare, format_health, print_detail, read_health, summary
 from narya.cli.history import error_rate, print_history
 from narya.cli.names import server_argument
@@ -13,7 +14,6 @@ from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, say
 from narya.cli.permissions import describe_ask
 from narya.operations import ListPermissions
-from narya.text import count
 
 _CHECK_WAIT = 3
 _MOST_ASKS = 10
@@ -31,7 +31,7 @@ def status(name: str | None, check: bool, wait: bool, watch: bool, as_json: bool
         raise click.UsageError(
             "--watch takes no NAME, --check or --json. To script it, use: narya events --json"
         )
-    link = Link()
+    link = CommandClient()
     if watch:
         from narya.cli.watch import watch_health
 

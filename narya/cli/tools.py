@@ -8,8 +8,8 @@ from typing import Any
 import click
 from attrs import evolve
 
-from narya.catalogue.signatures import Detail, parameter_lines
-from narya.cli.connect import Link
+from narya._util.text import one_line
+from narya.cli.client import CommandClient
 from narya.cli.health import read_health
 from narya.cli.names import complete_server
 from narya.cli.options import command, json_option
@@ -17,7 +17,7 @@ from narya.cli.output import Cell, note, print_body, print_table, say, waiting
 from narya.errors import NaryaError, Problem
 from narya.home import working_directory
 from narya.operations import QueryTools
-from narya.text import one_line
+from narya.tools.search.signatures import Detail, parameter_lines
 
 _PAGE = 10_000
 _BEST = 10
@@ -42,7 +42,7 @@ def tools(words: tuple[str, ...], server: str | None, limit: int | None, as_json
     """
     query = " ".join(words).strip() or None
     limit = limit or (_BEST if query else None)
-    link = Link(start=True)
+    link = CommandClient(start=True)
     if link.started:
         read_health(link, server, settle=True)
     rows: list[list[Cell]] = []
@@ -78,7 +78,9 @@ def tools(words: tuple[str, ...], server: str | None, limit: int | None, as_json
         print_table(["SERVER", "TOOL", "DESCRIPTION"], rows, cut_tail=True)
 
 
-def _exact(link: Link, request: QueryTools, server: str, tool: str) -> tuple[bytes, list[Any]] | None:
+def _exact(
+    link: CommandClient, request: QueryTools, server: str, tool: str
+) -> tuple[bytes, list[Any]] | None:
     """The page that has that tool, if there is such a tool."""
     try:
         body, items = next(link.pages(evolve(request, server=server, name=tool, query=None)))

@@ -12,7 +12,8 @@ from typing import Any
 
 import click
 
-from narya.cli.connect import Link
+from narya._util.text import printable
+from narya.cli.client import CommandClient
 from narya.cli.health import health_rows, summary
 from narya.cli.output import paint, screen_rows
 from narya.errors import NaryaError, NoHostError
@@ -24,7 +25,6 @@ from narya.operations import (
     ListToolServers,
     StreamEvents,
 )
-from narya.text import printable
 from narya.wire.codec import decode
 
 _TYPES = "host.started,config.reloaded,config.rejected,tool-server,tool-call"
@@ -35,7 +35,7 @@ _OWN_SCREEN, _USUAL_SCREEN = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
 
 
 class _Board:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: CommandClient) -> None:
         self._link = link
         self.has_host = True
         self.config_error: str | None = None
@@ -81,7 +81,7 @@ class _Board:
             server["lastError"] = change.get("reason", "")
 
 
-def watch_health(link: Link) -> None:
+def watch_health(link: CommandClient) -> None:
     newest = link.get(ListRecords(limit=1))["items"]
     stream = StreamEvents(type=_TYPES, last_event_id=newest[0]["id"] if newest else None)
     events = SimpleQueue[Mapping[str, Any]]()

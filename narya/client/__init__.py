@@ -1,1 +1,1 @@
-"""Talking to a host over its socket, and starting and stopping one."""
+"""The Python clients, which talk to a host over its socket."""

@@ -11,11 +11,11 @@ from urllib.parse import quote, urlencode
 import attrs
 
 from narya import operations
+from narya._util.text import camel_case
 from narya.errors import NaryaError, NoHostError, Problem, invalid_request
 from narya.home import Home, HomeLike
 from narya.model import CallStatus, JsonObject, Page, ToolCall
 from narya.operations import Operation
-from narya.text import camel_case
 from narya.version import VERSION, other_version
 from narya.wire.codec import MalformedError, Raw, decode, encode
 from narya.wire.lines import LineSplitter
@@ -177,7 +177,7 @@ def as_exception(code: str, message: str, fields: dict[str, str] | None = None) 
 
 def structured(operation: Operation[R], body: bytes) -> R:
     # Commands print bodies as they are, and need not wait for cattrs to load.
-    from narya.conversion import converter
+    from narya.model.conversion import converter
 
     result: R = converter.structure(decode(body), operation.returns)
     return result

@@ -17,7 +17,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable, Item, Table
 
-from narya import limits
+from narya._util import limits
 from narya.config.loading import HALF_SAVED_WAIT, is_disabled, parse_toml, read_text, unreadable
 from narya.errors import NaryaError, Problem
 from narya.home import Home, replace_private

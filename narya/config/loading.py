@@ -13,7 +13,8 @@ from typing import Any
 
 from dotenv.parser import parse_stream
 
-from narya import limits
+from narya._util import limits
+from narya._util.masking import Secrets
 from narya.config.servers import TIMING_READERS, mistake_in, read_server
 from narya.config.table import read_table, seconds, subtable, whole_number
 from narya.config.types import (
@@ -27,7 +28,6 @@ from narya.config.types import (
 from narya.config.variables import Variables
 from narya.errors import NaryaError, Problem
 from narya.home import Home
-from narya.masking import Secrets
 
 HALF_SAVED_WAIT = 3
 """The seconds for which a file that looks cut short may be in the middle of a save."""

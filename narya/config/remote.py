@@ -8,10 +8,10 @@ from urllib.parse import unquote, urlsplit
 
 from attrs import evolve
 
+from narya._util.masking import is_secret_name
 from narya.config.oauth import OAuth
 from narya.config.table import Reader, choice, flag, list_of, read_table, subtable, table_of, text
-from narya.config.types import Remote
-from narya.masking import is_secret_name
+from narya.config.types import HttpTarget
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _OWN_PARAMS = {
@@ -30,7 +30,7 @@ def remote_readers(expanded: Callable[[Any], str]) -> dict[str, Reader]:
     }
 
 
-def with_sign_in(remote: Remote) -> Remote:
+def with_sign_in(remote: HttpTarget) -> HttpTarget:
     """Any remote server may demand OAuth. But if it has credentials of its own, a 401 is about those."""
     has_login = "authorization" in map(str.lower, remote.headers) or "@" in urlsplit(remote.url).netloc
     if has_login and remote.oauth:

@@ -7,16 +7,25 @@ from typing import Any
 
 from attrs import field, fields_dict, frozen
 
+from narya._util.masking import Secrets
 from narya.config.remote import remote_readers, with_sign_in
-from narya.config.rules import Rules
 from narya.config.table import Reader, choice, flag, list_of, read_table, seconds, subtable, table_of, text
-from narya.config.types import REMOTE_PING_INTERVAL, Command, Remote, ServerConfig, Target, Timing, Unusable
+from narya.config.types import (
+    NO_RULES,
+    REMOTE_PING_INTERVAL,
+    HttpTarget,
+    Rules,
+    ServerConfig,
+    StdioTarget,
+    Target,
+    Timing,
+    Unusable,
+)
 from narya.config.variables import Variables
-from narya.masking import Secrets
 
 TIMING_READERS: dict[str, Reader] = dict.fromkeys(fields_dict(Timing), seconds)
 
-_TARGET_KEYS = {*fields_dict(Command), *fields_dict(Remote)}
+_TARGET_KEYS = {*fields_dict(StdioTarget), *fields_dict(HttpTarget)}
 _NAME_LENGTH = 128
 _MOST_MISTAKES = 20
 
@@ -38,7 +47,7 @@ def read_server(name: str, entry: Any, host: Mapping[str, float], variables: Var
         target=template.fill_in({}, {}),
         template=template,
         timing=Timing(**{**defaults, **host, **_part(values, Timing)}),
-        rules=Rules(**_part(values, Rules)),
+        rules=Rules(**rules) if (rules := _part(values, Rules)) else NO_RULES,
         **_part(values, ServerConfig),
     )
 
@@ -118,14 +127,14 @@ def _part(values: Mapping[str, Any], cls: type) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key in fields_dict(cls)}
 
 
-def _target(values: Mapping[str, Any]) -> Command | Remote:
-    local, remote = _part(values, Command), _part(values, Remote)
+def _target(values: Mapping[str, Any]) -> StdioTarget | HttpTarget:
+    local, remote = _part(values, StdioTarget), _part(values, HttpTarget)
     if bool(local.get("command")) == ("url" in remote):
         raise ValueError("give either a command or a url")
     if local and remote:
         stray, kind = (local, "url") if "url" in remote else (remote, "command")
         raise ValueError(f"{', '.join(stray)} does not apply to a server with a {kind}")
-    return Command(**local) if local else with_sign_in(Remote(**remote))
+    return StdioTarget(**local) if local else with_sign_in(HttpTarget(**remote))
 
 
 def _folder(path: str) -> Path:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from os import PathLike, fspath
 from typing import Any, TypeAlias
 
-from narya.text import suggestion
+from narya._util.text import suggestion
 
 Reader: TypeAlias = Callable[[Any], Any]
 """Checks and converts one value. Raises `ValueError` with what was expected."""

@@ -7,7 +7,6 @@ from typing import Literal, Protocol, TypeAlias
 from attrs import field, frozen
 
 from narya.config.oauth import OAuth
-from narya.config.rules import Rules, any_names
 
 DEFAULT_BUDGET = 20_000
 SMALLEST_BUDGET = 3_000
@@ -27,7 +26,7 @@ class Timing:
 
 
 @frozen(kw_only=True)
-class Command:
+class StdioTarget:
     """A server that the host starts, and speaks to over stdio."""
 
     command: str
@@ -39,7 +38,7 @@ class Command:
 
 
 @frozen(kw_only=True)
-class Remote:
+class HttpTarget:
     """A server at a URL. With no `transport`, streamable HTTP is tried and then HTTP+SSE."""
 
     url: str
@@ -56,7 +55,7 @@ class Unusable:
     reason: str
 
 
-Target: TypeAlias = Command | Remote | Unusable
+Target: TypeAlias = StdioTarget | HttpTarget | Unusable
 
 
 class Template(Protocol):
@@ -67,26 +66,51 @@ class Template(Protocol):
 
 
 @frozen(kw_only=True)
-class ServerConfig:
+class Rules:
+    """Who is offered a source's tools, and which of them they may call."""
+
+    only_in: tuple[Path, ...] | None = None
+    not_in: tuple[Path, ...] = ()
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+
+    def offers_in(self, directory: str | None) -> bool:
+        if self.only_in is None and not self.not_in:
+            return True
+        if directory is None:
+            return False
+        is_in = Path(directory).is_relative_to
+        return (self.only_in is None or any(map(is_in, self.only_in))) and not any(map(is_in, self.not_in))
+
+
+NO_RULES = Rules()
+
+
+@frozen(kw_only=True)
+class ToolSettings:
+    """What the user says about any source of tools."""
+
     name: str
+    pin: tuple[str, ...] = ()
+    rules: Rules = NO_RULES
+    # Copies of agents' own rules, which do not bind `narya mcp NAME`.
+    imported: Rules = NO_RULES
+
+    def rules_for(self, with_imported: bool) -> tuple[Rules, ...]:
+        """Empty if there are none, which spares each call the checks."""
+        if with_imported and self.imported is not NO_RULES:
+            return self.rules, self.imported
+        return () if self.rules is NO_RULES else (self.rules,)
+
+
+@frozen(kw_only=True)
+class ServerConfig(ToolSettings):
     # With the host's own variables.
     target: Target
     template: Template | None = field(default=None, repr=False)
     timing: Timing = Timing()
     scope: Literal["host", "directory", "client"] = "host"
-    pin: tuple[str, ...] = ()
-    rules: Rules = field(factory=Rules)
-    # Copies of agents' own rules, which do not bind `narya mcp NAME`.
-    imported: Rules = field(factory=Rules)
-
-    def denies(self, tool: str, *, with_imported: bool = True) -> bool:
-        return self.rules.denies(self.name, tool) or (with_imported and self.imported.denies(self.name, tool))
-
-    def asks(self, tool: str, *, with_imported: bool = True) -> bool:
-        return any_names(self.rules.ask + (self.imported.ask if with_imported else ()), self.name, tool)
-
-    def offers_in(self, directory: str | None, *, with_imported: bool = True) -> bool:
-        return self.rules.offers_in(directory) and (not with_imported or self.imported.offers_in(directory))
 
 
 @frozen(kw_only=True)

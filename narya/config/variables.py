@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from narya.masking import Secrets
+from narya._util.masking import Secrets
 
 _REFERENCE = re.compile(r"\$(?:(?P<escaped>\$)(?=\{)|\{(?P<body>[^}]*)\})")
 _BODY = re.compile(r"(?P<name>[A-Za-z_]\w*)(?::-(?P<default>.*))?", re.DOTALL)

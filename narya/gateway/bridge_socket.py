@@ -1,15 +1,16 @@
 """The host's end of `narya mcp`: a greeting each way, and then MCP, a message to a line."""
 
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 
 import trio
 
 from narya.errors import NaryaError
-from narya.gateway.agent import Agent
+from narya.gateway.client import McpClient
 from narya.gateway.gateway import Gateway
-from narya.toolservers.launch import CallerContext
-from narya.toolservers.reloading import Reloader
+from narya.gateway.router import receive
+from narya.tools.caller import CallerContext
 from narya.version import VERSION, other_version
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, NotANumberError, TooDeepError, decode, decode_messages, encode
@@ -20,18 +21,22 @@ from narya.wire.pipes import Writer, read_chunks
 _LONGEST_BACKLOG = 256 * 1024 * 1024
 
 
-async def serve_bridge(gateway: Gateway, reloader: Reloader, stream: trio.SocketStream) -> None:
-    await _Connection(gateway, reloader, stream).run()
+async def serve_bridge(
+    gateway: Gateway, host_notes: Callable[[], list[str]], stream: trio.SocketStream
+) -> None:
+    await _Connection(gateway, host_notes, stream).run()
 
 
 class _Connection:
-    def __init__(self, gateway: Gateway, reloader: Reloader, stream: trio.SocketStream) -> None:
-        self._gateway, self._reloader, self._socket = gateway, reloader, stream.socket
+    def __init__(
+        self, gateway: Gateway, host_notes: Callable[[], list[str]], stream: trio.SocketStream
+    ) -> None:
+        self._gateway, self._host_notes, self._socket = gateway, host_notes, stream.socket
         with suppress(OSError):  # On macOS, if the bridge has left already.
             stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER)
         self._writer = Writer(stream.socket.fileno())
         self._lines = LineSplitter()
-        self._agent: Agent | None = None
+        self._client: McpClient | None = None
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -40,8 +45,8 @@ class _Connection:
                 with suppress(LineTooLongError):
                     await read_chunks(self._socket.fileno(), self._on_chunk)
             finally:
-                if self._agent:
-                    self._agent.close()
+                if self._client:
+                    self._client.close()
             nursery.cancel_scope.cancel()
 
     def _send(self, message: bytes) -> None:
@@ -54,7 +59,7 @@ class _Connection:
 
     def _on_chunk(self, chunk: bytes) -> None:
         for line in self._lines.feed(chunk):
-            if self._agent is None:
+            if self._client is None:
                 self._greet(line)
                 continue
             try:
@@ -66,7 +71,7 @@ class _Connection:
                 self._refuse(error.request_id if isinstance(error, TooDeepError) else None, error)
             else:
                 for message in messages:
-                    self._agent.receive(message, self._send)
+                    receive(self._client, message, self._send)
 
     def _refuse(self, request_id: int | str | None, error: MalformedError) -> None:
         code = protocol.PARSE_ERROR if request_id is None else protocol.INVALID_REQUEST
@@ -78,32 +83,30 @@ class _Connection:
         # A session that is under way outlives the removal of a server from the config.
         names = [] if greeting["resumed"] else [server] if server is not None else only or []
         try:
-            named = [self._gateway.path.fleet.find(name) for name in names]
+            named = [self._gateway.tool_servers.find(name) for name in names]
         except NaryaError as error:
             self._send(encode({"error": error.message}))
             return
-        waiting = [each for each in self._gateway.path.fleet.representatives if each.snapshot.sign_in]
+        waiting = [each for each in self._gateway.tool_servers.representatives if each.snapshot.sign_in]
         # The bridge of an earlier release, which outlives an upgrade of its host, sends no environment.
         context = CallerContext(
             directory=greeting["directory"],
             environment=greeting.get("environment", {}),
             entry_environment=greeting.get("entryEnvironment", {}),
         )
-        self._agent = self._gateway.connect(self._send, server=server, only=only, context=context)
-        notes = [*self._reloader.complaints, *(each.refusal().message for each in waiting)] + [
+        self._client = self._gateway.connect(self._send, server=server, only=only, context=context)
+        notes = [*self._host_notes(), *(each.refusal().message for each in waiting)] + [
             f'Server "{each.name}" is not offered here, because of its only_in or not_in.'
             for each in named
-            if not self._agent.caller.may_use(each.config)
+            if not self._client.caller.may_use(each.config)
         ]
-        if refusal := self._gateway.path.events.refusal:
-            notes.append(refusal)
         if greeting["version"] != VERSION:
             notes.append(other_version(VERSION, greeting["version"]))
         self._send(encode({"notes": notes}))
         messages = [message for text in earlier for message in decode_messages(text.encode())]
-        self._agent.replayed = {message.id for message in messages}
-        self._agent.is_resumed = greeting["resumed"]
+        self._client.replayed = {message.id for message in messages}
+        self._client.is_resumed = greeting["resumed"]
         for message in messages:
             # The agent had its reply long ago. Only a stream has more to say.
             is_stream = message.method == "subscriptions/listen"
-            self._agent.receive(message, self._send if is_stream else lambda _: None)
+            receive(self._client, message, self._send if is_stream else lambda _: None)

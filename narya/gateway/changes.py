@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import trio
 
+from narya._util.limits import WAIT_FOR_CONNECTION
+from narya._util.tasks import contained
 from narya.gateway.eras import ProtocolError, relayed_error
 from narya.gateway.view import View
-from narya.limits import WAIT_FOR_CONNECTION
 from narya.model import Status
-from narya.tasks import contained
-from narya.toolservers.faults import Fault
-from narya.toolservers.fleet import Fleet
-from narya.toolservers.snapshot import Snapshot
-from narya.toolservers.supervisor import Supervisor
+from narya.toolservers.instance import ToolServer
+from narya.toolservers.protocol.faults import Fault
+from narya.toolservers.servers import ToolServers
+from narya.toolservers.supervision.snapshot import Snapshot
 from narya.wire import protocol
 from narya.wire.codec import Fields, decode
 
@@ -26,19 +26,19 @@ Notify = Callable[[str, Mapping[str, Any]], None]
 
 
 class _Followed(NamedTuple):
-    server: Supervisor
+    server: ToolServer
     uri: str
     on_updated: Callable[[Fields], None]
 
 
-class Watcher:
+class Subscriber:
     """An older agent's session, or one of a modern agent's `subscriptions/listen` streams."""
 
     def __init__(self, changes: "Changes", view: View, notify: Notify, *, is_modern: bool) -> None:
         self._changes, self._view, self._notify, self._is_modern = changes, view, notify, is_modern
         self._known: dict[str, object] = {}
         self._followed: dict[str, _Followed] = {}
-        changes.watchers.add(self)
+        changes.subscribers.add(self)
 
     def watch(self, kinds: Iterable[str], *, out_of_date: bool = False) -> None:
         """Tell of any difference from these lists as the agent last had them, or else as they are."""
@@ -80,8 +80,8 @@ class Watcher:
 
         with trio.move_on_after(WAIT_FOR_CONNECTION):
             while server.snapshot.status is Status.CONNECTING:
-                await self._changes.fleet.changed()
-        if self not in self._changes.watchers:
+                await self._changes.tool_servers.changed()
+        if self not in self._changes.subscribers:
             return
         answer = server.subscriptions.add(own_uri, on_updated)
         self.unfollow(uri)
@@ -99,7 +99,7 @@ class Watcher:
             followed.server.subscriptions.remove(followed.uri, followed.on_updated)
 
     def close(self) -> None:
-        self._changes.watchers.discard(self)
+        self._changes.subscribers.discard(self)
         for uri in list(self._followed):
             self.unfollow(uri)
 
@@ -116,11 +116,11 @@ def _without_subscription(params: Fields) -> dict[str, Any]:
 class Changes:
     """Compares what each agent knows with what is so, a moment after any server's lists may have changed."""
 
-    def __init__(self, fleet: Fleet, log: Logger) -> None:
-        self.fleet, self.log = fleet, log
-        self.watchers: set[Watcher] = set()
+    def __init__(self, tool_servers: ToolServers, log: Logger) -> None:
+        self.tool_servers, self.log = tool_servers, log
+        self.subscribers: set[Subscriber] = set()
         self._due = trio.Event()
-        fleet.listeners.append(self._on_change)
+        tool_servers.listeners.append(self._on_change)
 
     def check_soon(self) -> None:
         self._due.set()
@@ -130,9 +130,9 @@ class Changes:
             await self._due.wait()
             await trio.sleep(_COALESCE)
             self._due = trio.Event()
-            for watcher in list(self.watchers):
+            for subscriber in list(self.subscribers):
                 with contained(self.log, "telling an agent of a change"):
-                    watcher.check()
+                    subscriber.check()
 
     def _on_change(self, before: Snapshot, after: Snapshot) -> None:
         self.check_soon()

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 from uuid import uuid4
 
-from narya.calls.callers import Abilities, Question
-from narya.toolservers.mending import PROMPTS, RESOURCES, TEMPLATES, Listing
+from narya.toolservers.protocol.mending import PROMPTS, RESOURCES, TEMPLATES, Listing
+from narya.toolservers.protocol.questions import ClientFeatures, Question
 from narya.wire import protocol
 from narya.wire.codec import Fields, Raw, decode, decode_fields, encode, is_object
 from narya.wire.protocol import LOG_LEVELS, MODERN_REVISIONS, OLDER_REVISIONS, as_object
@@ -44,8 +44,8 @@ class ProtocolError(Exception):
         self.error = {"code": code, "message": message} | ({} if data is None else {"data": data})
 
 
-def is_of_era(method: str, abilities: Abilities) -> bool:
-    return method not in (_ONLY_OLDER if abilities.is_modern else _ONLY_MODERN)
+def is_of_era(method: str, features: ClientFeatures) -> bool:
+    return method not in (_ONLY_OLDER if features.is_modern else _ONLY_MODERN)
 
 
 def agreed_revision(requested: Any) -> str:
@@ -56,7 +56,7 @@ def relayed(capabilities: Any) -> dict[str, Any]:
     return {name: value for name, value in as_object(capabilities).items() if name in _RELAYED_CAPABILITIES}
 
 
-def modern_abilities(meta: Fields) -> Abilities:
+def modern_features(meta: Fields) -> ClientFeatures:
     """What a modern request declares. Raises `ProtocolError`."""
     revision = decode(meta[protocol.META_REVISION])
     if revision not in MODERN_REVISIONS:
@@ -67,7 +67,7 @@ def modern_abilities(meta: Fields) -> Abilities:
         raise ProtocolError(
             protocol.INVALID_PARAMS, "_meta needs clientCapabilities, and a valid logLevel if any"
         )
-    return Abilities(relayed(decode(meta[protocol.META_CAPABILITIES])), level, is_modern=True)
+    return ClientFeatures(relayed(decode(meta[protocol.META_CAPABILITIES])), level, is_modern=True)
 
 
 def meta_for_server(meta: Fields) -> Fields:
@@ -157,10 +157,10 @@ def question_params(question: Question, is_modern: bool) -> Mapping[str, Any]:
     return {"elicitationId": str(uuid4()), **question.params}
 
 
-def wants_notice(method: str, params: Fields, abilities: Abilities) -> bool:
+def wants_notice(method: str, params: Fields, features: ClientFeatures) -> bool:
     if method != "notifications/message":
-        return method == "notifications/elicitation/complete" and not abilities.is_modern
-    if abilities.log_level is None:
-        return not abilities.is_modern
+        return method == "notifications/elicitation/complete" and not features.is_modern
+    if features.log_level is None:
+        return not features.is_modern
     level = decode(params["level"]) if "level" in params else None
-    return level in LOG_LEVELS[LOG_LEVELS.index(abilities.log_level) :]
+    return level in LOG_LEVELS[LOG_LEVELS.index(features.log_level) :]

@@ -3,32 +3,37 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from narya.calls.call import Call
-from narya.calls.callers import Caller
-from narya.calls.path import CallPath
-from narya.catalogue.registry import Registry
-from narya.gateway.agent import Agent
+from narya._util.tasks import Tasks
 from narya.gateway.changes import Changes
+from narya.gateway.client import McpClient
 from narya.gateway.exchange import Send
-from narya.gateway.history import History
+from narya.gateway.history import ListingHistory
 from narya.gateway.listings import Listings
 from narya.gateway.merged import MergedView
-from narya.gateway.rounds import Rounds
+from narya.gateway.questions import DirectQuestions, Rounds
+from narya.gateway.relay import RelayContext
 from narya.gateway.single import SingleView
-from narya.gateway.view import View
-from narya.tasks import Tasks
-from narya.toolservers.launch import CallerContext
+from narya.tools.caller import Caller, CallerContext
+from narya.tools.path import ToolPath
+from narya.tools.registry import Registry
+from narya.toolservers.servers import ToolServers
 
 
 class Gateway:
-    def __init__(self, path: CallPath, registry: Registry, tasks: Tasks) -> None:
-        self.path, self.log, self.tasks = path, tasks.log, tasks
-        self.rounds = Rounds(tasks)
-        self.changes = Changes(path.fleet, tasks.log)
-        self._registry, self._listings = registry, Listings(path, tasks)
-        self._shared_histories = defaultdict[str | None, History](lambda: History(is_shared=True))
+    def __init__(self, path: ToolPath, tool_servers: ToolServers, registry: Registry, tasks: Tasks) -> None:
+        self.tool_servers, self.tasks = tool_servers, tasks
+        self.changes = Changes(tool_servers, tasks.log)
+        self._path, self._registry, self._rounds, self._listings = (
+            path,
+            registry,
+            Rounds(tasks),
+            Listings(tasks),
+        )
         # Nothing tells one stateless agent from another, so together they are one client.
-        self._stateless_calls: set[Call] = set()
+        self._stateless_histories = defaultdict[str | None, ListingHistory](
+            lambda: ListingHistory(is_shared=True)
+        )
+        self._stateless_calls: set[object] = set()
         tasks.keep_running(self.changes.run)
 
     def connect(
@@ -38,24 +43,22 @@ class Gateway:
         server: str | None = None,
         only: Collection[str] | None = None,
         context: CallerContext | None = None,
-    ) -> Agent:
+    ) -> McpClient:
         """A new agent, of one `server` as it is or of the merged endpoint. It must be closed.
 
-        Only the bridge has a `context` to give.
+        A modern agent over HTTP has no `send`, and only the bridge has a `context`.
         """
-        calls = set() if send else self._stateless_calls
         caller = Caller(
             "agent",
             is_agent=True,
             is_transient=send is None,
             obeys_imported_rules=server is None or context is None,
             context=context or CallerContext(),
-            calls=calls,
+            in_flight=set() if send else self._stateless_calls,
         )
-        history = History(is_shared=False) if send else self._shared_histories[server]
-        view: View
-        if server is None:
-            view = MergedView(self.path, self._registry, self._listings, caller, history, only)
-        else:
-            view = SingleView(self.path, self._registry, caller, history, server)
-        return Agent(self, caller, view, send)
+        history = ListingHistory(is_shared=False) if send else self._stateless_histories[server]
+        send = send or (lambda _: None)
+        relaying = RelayContext(caller, self.tasks, DirectQuestions(send), self._rounds)
+        parts = (self._path, self.tool_servers, self._registry, relaying, history)
+        view = MergedView(*parts, only, self._listings) if server is None else SingleView(*parts, [server])
+        return McpClient(relaying, view, self.changes, send)

@@ -8,15 +8,13 @@ from weakref import WeakKeyDictionary
 
 import trio
 
-from narya.calls.callers import Caller
-from narya.calls.path import CallPath
-from narya.errors import NaryaError
-from narya.tasks import Tasks
-from narya.toolservers.faults import Fault
-from narya.toolservers.handshake import Profile
-from narya.toolservers.mending import Listing
-from narya.toolservers.supervisor import Supervisor
-from narya.toolservers.tools import list_all
+from narya._util.tasks import Tasks
+from narya.tools.caller import Caller
+from narya.toolservers.instance import ToolServer
+from narya.toolservers.protocol.faults import Fault
+from narya.toolservers.protocol.handshake import ServerInfo
+from narya.toolservers.protocol.listing import list_all
+from narya.toolservers.protocol.mending import Listing
 from narya.wire.codec import encode
 
 _WAIT = 5
@@ -27,17 +25,17 @@ Items = Mapping[str, Mapping[str, Any]]
 
 
 class Listings:
-    def __init__(self, path: CallPath, tasks: Tasks) -> None:
-        self._path, self._tasks = path, tasks
-        self._owed: set[tuple[Supervisor, Listing]] = set()
-        # A session's profile lasts exactly as long as its lists are of any use.
-        self._last = WeakKeyDictionary[Profile, dict[Listing, tuple[int, Items]]]()
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks = tasks
+        self._owed: set[tuple[ToolServer, Listing]] = set()
+        # Keyed by the handshake's result, so that a list is forgotten with the session that gave it.
+        self._last = WeakKeyDictionary[ServerInfo, dict[Listing, tuple[int, Items]]]()
 
-    async def of(self, servers: Sequence[Supervisor], listing: Listing, caller: Caller) -> dict[str, Items]:
+    async def of(self, servers: Sequence[ToolServer], listing: Listing, caller: Caller) -> dict[str, Items]:
         """Each server's items by their key, in the order of `servers`."""
         found: dict[str, Items] = {server.name: {} for server in servers}
 
-        async def fetch(server: Supervisor) -> None:
+        async def fetch(server: ToolServer) -> None:
             found[server.name] = await self._of_one(server, listing, caller)
 
         async with trio.open_nursery() as nursery:
@@ -50,15 +48,15 @@ class Listings:
             found[largest.name], sizes[largest] = {}, 0
         return found
 
-    async def _of_one(self, server: Supervisor, listing: Listing, caller: Caller) -> Items:
-        profile, version = server.snapshot.profile, server.snapshot.changes.get(listing.capability, 0)
-        last = self._last.setdefault(profile, {}) if profile else {}
+    async def _of_one(self, server: ToolServer, listing: Listing, caller: Caller) -> Items:
+        info, version = server.snapshot.info, server.snapshot.changes.get(listing.capability, 0)
+        last = self._last.setdefault(info, {}) if info else {}
         last_version, items = last.get(listing, (None, {}))
-        announces_changes = profile is not None and profile.offers(listing.capability, "listChanged")
+        announces_changes = info is not None and info.offers(listing.capability, "listChanged")
         # A busy server may not answer for minutes, and being busy must change nothing for an agent.
-        if last_version == version and (announces_changes or server.traffic.in_flight):
+        if last_version == version and (announces_changes or server.calls.in_flight):
             return items
-        with trio.move_on_after(_WAIT) as wait, suppress(Fault, NaryaError):
+        with trio.move_on_after(_WAIT) as wait, suppress(Fault):
             items = await self._fetch(server, listing, caller)
             last[listing] = (version, items)
         if wait.cancelled_caught and last_version != version and (server, listing) not in self._owed:
@@ -66,24 +64,24 @@ class Listings:
             self._tasks.start_soon(self._catch_up, server, listing)
         return items
 
-    async def _catch_up(self, server: Supervisor, listing: Listing) -> None:
+    async def _catch_up(self, server: ToolServer, listing: Listing) -> None:
         """An agent went without this list. Tell it when the server has had the time to give it."""
         session = server.session
         while session and session is server.session:
             try:
                 items = await self._fetch(server, listing, Caller("host"))
-            except (Fault, NaryaError):
-                if not server.traffic.in_flight:
+            except Fault:
+                if not server.calls.in_flight:
                     break
                 await trio.sleep(_WAIT)
             else:
                 if items:
                     session.on_lists_changed(listing.capability)
                 version = session.changes[listing.capability]
-                self._last.setdefault(session.profile, {})[listing] = (version, items)
+                self._last.setdefault(session.info, {})[listing] = (version, items)
                 break
         self._owed.remove((server, listing))
 
-    async def _fetch(self, server: Supervisor, listing: Listing, caller: Caller) -> Items:
-        ask = partial(self._path.ask, caller, server)
+    async def _fetch(self, server: ToolServer, listing: Listing, caller: Caller) -> Items:
+        ask = partial(server.look_up, caller)
         return {key: listing.mend(item) for key, item in (await list_all(ask, listing)).items()}

@@ -1,28 +1,30 @@
 """All of an agent's servers as one, inside the budget."""
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Awaitable, Callable, Collection, Container, Mapping
 from functools import partial
 from typing import Any
 
-from narya.calls.callers import Caller
-from narya.calls.path import CallPath
-from narya.catalogue.budget import Catalogue
-from narya.catalogue.finding import find_tools
-from narya.catalogue.fixed import CALL_READ_ONLY_TOOL, CALL_TOOL, FIND_TOOLS
-from narya.catalogue.registry import Registry
+from narya._util.text import shorten
 from narya.errors import NaryaError, Problem
 from narya.gateway import own_tools, uris
 from narya.gateway.eras import ProtocolError, resource_not_found
 from narya.gateway.exchange import Exchange
-from narya.gateway.history import History
+from narya.gateway.history import ListingHistory
 from narya.gateway.listings import Items, Listings
+from narya.gateway.relay import RelayContext
 from narya.gateway.view import View
-from narya.text import shorten
-from narya.toolservers.mending import PROMPTS, RESOURCES, TEMPLATES, Listing
-from narya.toolservers.supervisor import Supervisor
-from narya.toolservers.tools import Tool
+from narya.permissions.rules import is_denied
+from narya.tools.catalogue import Catalogue
+from narya.tools.fixed import CALL_READ_ONLY_TOOL, CALL_TOOL, FIND_TOOLS
+from narya.tools.path import ToolCall, ToolPath
+from narya.tools.registry import Registry
+from narya.tools.search.finding import find_tools
+from narya.tools.source import Tool
+from narya.toolservers.instance import ToolServer
+from narya.toolservers.protocol.mending import PROMPTS, RESOURCES, TEMPLATES, Listing
+from narya.toolservers.servers import ToolServers
 from narya.wire import protocol
-from narya.wire.codec import Fields, Raw, decode
+from narya.wire.codec import ABSENT, Fields, Raw, decode
 from narya.wire.names import listed_name, split_plain_name
 
 CAPABILITIES: Mapping[str, Mapping[str, bool]] = {
@@ -40,14 +42,15 @@ _INSTRUCTIONS_LENGTH = 4000
 class MergedView(View):
     def __init__(
         self,
-        path: CallPath,
+        path: ToolPath,
+        tool_servers: ToolServers,
         registry: Registry,
-        listings: Listings,
-        caller: Caller,
-        history: History,
+        relaying: RelayContext,
+        history: ListingHistory,
         only: Collection[str] | None,
+        listings: Listings,
     ) -> None:
-        super().__init__(path, registry, caller, history, only)
+        super().__init__(path, tool_servers, registry, relaying, history, only)
         self._listings = listings
         self._last_given: Catalogue | None = None
         # The server that last linked to each URI in a result.
@@ -57,35 +60,36 @@ class MergedView(View):
         return protocol.IMPLEMENTATION, {"capabilities": CAPABILITIES}
 
     def tools(self, is_modern: bool) -> Raw:
-        return self._registry.catalogue(self.servers()).tools
+        return self._catalogue().tools
 
     def listed_tool(self, name: str) -> Tool | None:
-        item = self._registry.catalogue(self.servers()).listed.get(name)
+        item = self._catalogue().listed.get(name)
         return item.tool if item else None
 
     def list_tools(self, exchange: Exchange) -> None:
-        self._last_given = self._registry.catalogue(self.servers())
+        self._last_given = self._catalogue()
         exchange.answer({"tools": self._last_given.tools})
 
-    def call_tool(self, exchange: Exchange) -> None:
+    def call_tool(self, exchange: Exchange) -> Callable[[], Awaitable[None]] | None:
         name, check = exchange.text("name"), None
         exchange.is_indirect = name in (FIND_TOOLS, CALL_TOOL, CALL_READ_ONLY_TOOL)
         if name == FIND_TOOLS:
-            exchange.agent.start(self._find_tools, exchange)
-            return
+            return partial(self._find_tools, exchange)
         if exchange.is_indirect:
             server, tool, arguments = own_tools.read_call(exchange.params)
-            # Again when it is sent, since its server may be connecting, and so in no listing yet.
+            # It is checked again at sending, since its server may be connecting, and so in no listing yet.
             check = partial(self._refuse_if_listed, server, tool)
             check()
             params = {**exchange.params, "name": tool, "arguments": arguments}
         else:
             server, tool = split_plain_name(name) or self._by_short_name(name)
-            params = {**exchange.params, "name": tool}
+            params, arguments = {**exchange.params, "name": tool}, exchange.params.get("arguments", ABSENT)
         instance = self.resolve(server)
-        if self._has(instance, "resources"):
-            exchange.adapt = partial(self._remember_links, server)
-        exchange.relay(instance, params, read_only=name == CALL_READ_ONLY_TOOL, check=check)
+        call = ToolCall(self._path, self._caller, instance, tool, arguments, name == CALL_READ_ONLY_TOOL)
+        call.check = check
+        adapt = partial(self._remember_links, server) if self._has(instance, "resources") else None
+        self._relay(exchange, instance, params, call, adapt)
+        return None
 
     async def serve(self, exchange: Exchange) -> None:
         if listing := _LISTINGS.get(exchange.method):
@@ -98,16 +102,15 @@ class MergedView(View):
             exchange.answer({listing.field: items})
         elif exchange.method == "prompts/get":
             server, name = await self._find_prompt(exchange.text("name"))
-            exchange.relay(server, {**exchange.params, "name": name})
+            self._relay(exchange, server, {**exchange.params, "name": name})
         elif exchange.method == "resources/read":
-            server, uri = await self.locate(exchange.text("uri"), exchange.abilities.is_modern)
-            if uri != exchange.text("uri"):
-                exchange.adapt = partial(uris.with_merged_contents, server.name)
-            exchange.relay(server, {**exchange.params, "uri": uri})
+            server, uri = await self.locate(exchange.text("uri"), exchange.features.is_modern)
+            adapt = partial(uris.with_merged_contents, server.name) if uri != exchange.text("uri") else None
+            self._relay(exchange, server, {**exchange.params, "uri": uri}, adapt=adapt)
         else:
             await self._complete(exchange)
 
-    async def locate(self, uri: str, is_modern: bool) -> tuple[Supervisor, str]:
+    async def locate(self, uri: str, is_modern: bool) -> tuple[ToolServer, str]:
         server, own_uri = uris.split_uri(uri) or (self._links.get(uri), uri)
         if server is None:
             owners = [name for name, found in (await self._list(RESOURCES)).items() if uri in found] or [
@@ -124,20 +127,28 @@ class MergedView(View):
             server = owners[0]
         return self.resolve(server), own_uri
 
+    def _catalogue(self) -> Catalogue:
+        # Many agents list only once, so a server that is slow to start is shown as it last was.
+        return self._registry.catalogue(
+            self._registry.entry(server, server.last_tools)
+            for server in self.servers()
+            if server.snapshot.listed or server.is_expected
+        )
+
     def _by_short_name(self, name: str) -> tuple[str, str]:
         for server in self.servers():
-            if item := self._registry.shelf(server).by_listed_name.get(name):
+            if item := self._registry.entry(server, server.last_tools).by_listed_name.get(name):
                 return item.server, item.tool.name
-        # A denied tool is on no shelf, but the attempt to call it has to be recorded.
+        # A denied tool is not in the registry, but the attempt to call it has to be recorded.
         for server in self.servers():
-            for tool in filter(server.config.denies, server.snapshot.tools):
-                if listed_name(server.name, tool) == name:
+            for tool in server.last_tools:
+                if is_denied(server.config, tool, True) and listed_name(server.name, tool) == name:
                     return server.name, tool
         raise NaryaError(Problem.UNKNOWN_TOOL, f'There is no tool "{name}". Look for one with {FIND_TOOLS}.')
 
     def _listed(self) -> Container[str]:
         """An agent that has not listed here may have done so on an earlier host, or in another request."""
-        return (self._last_given or self._registry.catalogue(self.servers())).listed
+        return (self._last_given or self._catalogue()).listed
 
     def _refuse_if_listed(self, server: str, tool: str) -> None:
         """The agent may have rules of its own for a listed tool, which would not see its name here."""
@@ -151,10 +162,10 @@ class MergedView(View):
         if only is not None and only not in self._usable():
             self.resolve(only)
         servers = [server for server in self.servers() if only in (None, server.name)]
-        shelves = self._registry.shelves(servers)
-        text = await find_tools(self._registry.search, shelves, query, limit, self._listed())
-        if only and (profile := servers[0].snapshot.profile) and profile.instructions:
-            text += f"\n\nInstructions from {only}:\n{shorten(profile.instructions, _INSTRUCTIONS_LENGTH)}"
+        entries = self._registry.entries(servers)
+        text = await find_tools(self._registry.search, entries, query, limit, self._listed())
+        if only and (info := servers[0].snapshot.info) and info.instructions:
+            text += f"\n\nInstructions from {only}:\n{shorten(info.instructions, _INSTRUCTIONS_LENGTH)}"
         exchange.answer_in_text(text + self.absent_servers())
 
     def _remember_links(self, server: str, result: Raw | Fields) -> Raw | Fields:
@@ -170,7 +181,7 @@ class MergedView(View):
         servers = [server for server in self.servers() if self._has(server, listing.capability)]
         return await self._listings.of(servers, listing, self._caller)
 
-    async def _find_prompt(self, listed: str) -> tuple[Supervisor, str]:
+    async def _find_prompt(self, listed: str) -> tuple[ToolServer, str]:
         if plain := split_plain_name(listed):
             return self.resolve(plain[0]), plain[1]
         for server, prompts in (await self._list(PROMPTS)).items():
@@ -184,20 +195,16 @@ class MergedView(View):
         if isinstance(reference.get("name"), str) and reference.get("type") == "ref/prompt":
             server, reference["name"] = await self._find_prompt(reference["name"])
         elif isinstance(reference.get("uri"), str):
-            server, reference["uri"] = await self.locate(reference["uri"], exchange.abilities.is_modern)
+            server, reference["uri"] = await self.locate(reference["uri"], exchange.features.is_modern)
         else:
             raise ProtocolError(protocol.INVALID_PARAMS, '"ref" must name a prompt or a resource')
-        profile = server.snapshot.profile
+        info = server.snapshot.info
         # 2024-11-05 has completion, but no capability for it.
-        if (
-            profile
-            and not self._has(server, "completions")
-            and profile.revision > protocol.OLDER_REVISIONS[0]
-        ):
+        if info and not self._has(server, "completions") and info.revision > protocol.OLDER_REVISIONS[0]:
             exchange.answer({"completion": {"values": []}})
         else:
-            exchange.relay(server, {**exchange.params, "ref": reference})
+            self._relay(exchange, server, {**exchange.params, "ref": reference})
 
     @staticmethod
-    def _has(server: Supervisor, capability: str) -> bool:
-        return server.snapshot.profile is not None and capability in server.snapshot.profile.capabilities
+    def _has(server: ToolServer, capability: str) -> bool:
+        return server.snapshot.info is not None and capability in server.snapshot.info.capabilities

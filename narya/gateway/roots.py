@@ -6,9 +6,9 @@ from secrets import token_hex
 import trio
 from attrs import evolve
 
-from narya.calls.callers import Caller
-from narya.toolservers.fleet import Fleet
-from narya.toolservers.launch import Roots
+from narya._util.tasks import Tasks
+from narya.tools.caller import Caller, Roots
+from narya.toolservers.servers import ToolServers
 from narya.wire import protocol
 from narya.wire.codec import Message, decode
 
@@ -20,19 +20,28 @@ _LONGEST_ANSWER = 1024 * 1024
 class AgentRoots:
     """They are asked for at the first request that may need them, and again after each change."""
 
-    def __init__(self, caller: Caller, fleet: Fleet, send: Callable[[bytes], None]) -> None:
-        self.are_due = False
-        self._caller, self._fleet, self._send = caller, fleet, send
+    def __init__(
+        self, caller: Caller, tool_servers: ToolServers, tasks: Tasks, send: Callable[[bytes], None]
+    ) -> None:
+        self.are_awaited = False
+        self._caller, self._tool_servers, self._tasks, self._send = caller, tool_servers, tasks, send
         self._request_id = ""
         self._answered = trio.Event()
         self._was_server_told = False
+        self._waiting: list[Callable[[], None]] = []
 
     def expect(self) -> None:
         """The agent has roots, or new ones. Only one whose directory is known has instances of its own."""
-        self.are_due = self._caller.will_name_roots = self._caller.directory is not None
+        self.are_awaited = self._caller.will_name_roots = self._caller.context.directory is not None
 
-    async def fetch(self) -> None:
-        self.are_due, self._answered = False, trio.Event()
+    def when_known(self, go_on: Callable[[], None]) -> None:
+        """Requests that wait go on in the order that they came."""
+        if not self._waiting:
+            self._tasks.start_soon(self._fetch)
+        self._waiting.append(go_on)
+
+    async def _fetch(self) -> None:
+        self._answered = trio.Event()
         self._request_id = f"narya-{token_hex(8)}"
         self._send(protocol.request(self._request_id, "roots/list", {}))
         with trio.move_on_after(_WAIT_FOR_ANSWER):
@@ -42,6 +51,10 @@ class AgentRoots:
         if self._was_server_told:
             # Nothing says when a server has taken new roots in.
             await trio.sleep(_TIME_TO_APPLY_ROOTS)
+        # They may have changed again meanwhile.
+        waiting, self._waiting, self.are_awaited = self._waiting, [], self._caller.will_name_roots
+        for go_on in waiting:
+            go_on()
 
     def take(self, reply: Message) -> None:
         """An answer counts even if it is late."""
@@ -52,7 +65,7 @@ class AgentRoots:
     def _use(self, roots: Roots | None) -> None:
         caller = self._caller
         caller.context, caller.will_name_roots = evolve(caller.context, roots=roots), False
-        told = [pool.follow_roots(caller) for pool in self._fleet.pools.values()]
+        told = [pool.follow_roots(caller) for pool in self._tool_servers.pools.values()]
         self._was_server_told = any(told)
 
 

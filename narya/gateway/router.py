@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import trio
@@ -9,96 +10,140 @@ from attrs import evolve
 
 from narya.errors import NaryaError
 from narya.gateway import eras
-from narya.gateway.changes import Watcher
+from narya.gateway.client import McpClient
 from narya.gateway.eras import ProtocolError
-from narya.gateway.exchange import Exchange
+from narya.gateway.exchange import Exchange, Send
 from narya.wire import protocol
-from narya.wire.codec import decode
+from narya.wire.codec import NULL, MalformedError, Message, decode, decode_fields
 from narya.wire.protocol import LISTS, as_object
 
 
-def route(exchange: Exchange) -> None:
-    """Raises `ProtocolError` or `NaryaError`. A tool call is handed on at once, with no task of its own."""
-    agent, method = exchange.agent, exchange.method
-    if exchange.abilities.is_modern and "requestState" in exchange.params:
-        agent.gateway.rounds.resume(exchange)
-    elif method == "tools/call":
-        agent.view.call_tool(exchange)
-    elif not (method in _AT_ONCE or method in _IN_A_TASK) or not eras.is_of_era(method, exchange.abilities):
-        raise ProtocolError(protocol.METHOD_NOT_FOUND, f"Method not found: {method}")
-    elif method in _AT_ONCE:
-        _AT_ONCE[method](exchange)
-    else:
-        agent.start(_IN_A_TASK[method], exchange)
+def receive(
+    client: McpClient, message: Message, send: Send, on_cancelled: Callable[[str], None] | None = None
+) -> None:
+    """`send` carries the reply to this message, and all that comes before it."""
+    params = message.params or {}
+    if message.method is None:
+        client.roots.take(message)
+        client.context.questions.take(message)
+    elif message.id in client.exchanges:
+        error = {"code": protocol.INVALID_REQUEST, "message": "A request with this id is still in flight."}
+        send(protocol.error_reply(message.id, error))
+    elif message.id is not None:
+        exchange = Exchange(message.id, message.method, params, client.features, send, client.exchanges)
+        if on_cancelled:
+            exchange.on_cancel.append(on_cancelled)
+        if (
+            client.roots.are_awaited
+            and exchange.method not in ("initialize", "ping")
+            and client.view.takes_roots()
+        ):
+            client.roots.when_known(partial(_route, client, exchange))
+        else:
+            _route(client, exchange)
+    elif message.method == "notifications/roots/list_changed":
+        client.roots.expect()
+    elif message.method == "notifications/cancelled" and "requestId" in params:
+        with suppress(MalformedError, KeyError, TypeError):
+            client.exchanges[decode(params["requestId"])].cancel("the agent cancelled it")
 
 
-def _initialize(exchange: Exchange) -> None:
+def _route(client: McpClient, exchange: Exchange) -> None:
+    """A tool call is handed on at once, with no task of its own."""
+    method = exchange.method
+    if not exchange.is_open:
+        return
+    try:
+        if (meta := exchange.params.pop("_meta", None)) and meta != NULL:
+            exchange.meta = decode_fields(meta)
+            if protocol.META_REVISION in exchange.meta and method != "initialize":
+                exchange.features = eras.modern_features(exchange.meta)
+                if not client.is_introduced:
+                    client.introduce(decode(exchange.meta.get(protocol.META_CLIENT) or NULL))
+        if exchange.features.is_modern and "requestState" in exchange.params:
+            client.context.rounds.resume(client.caller, exchange)
+        elif method == "tools/call":
+            if own_tool := client.view.call_tool(exchange):
+                client.start(own_tool, exchange)
+        elif not (method in _AT_ONCE or method in _IN_A_TASK) or not eras.is_of_era(
+            method, exchange.features
+        ):
+            raise ProtocolError(protocol.METHOD_NOT_FOUND, f"Method not found: {method}")
+        elif method in _AT_ONCE:
+            _AT_ONCE[method](client, exchange)
+        else:
+            client.start(partial(_IN_A_TASK[method], client, exchange), exchange)
+    except Exception as error:
+        client.fail(exchange, error)
+
+
+def _initialize(client: McpClient, exchange: Exchange) -> None:
     # Not in the task, since an agent may send its next request without waiting for the reply.
-    agent, params = exchange.agent, {key: decode(value) for key, value in exchange.params.items()}
+    params = {key: decode(value) for key, value in exchange.params.items()}
     revision = eras.agreed_revision(params.get("protocolVersion"))
     capabilities = eras.relayed(params.get("capabilities"))
-    agent.abilities = evolve(agent.abilities, capabilities=capabilities, revision=revision)
-    agent.introduce(params.get("clientInfo"))
-    if "roots" in agent.abilities.capabilities:
-        agent.roots.expect()
+    client.features = evolve(client.features, capabilities=capabilities, revision=revision)
+    client.introduce(params.get("clientInfo"))
+    if "roots" in client.features.capabilities:
+        client.roots.expect()
 
-    async def answer(_: Exchange) -> None:
-        implementation, offer = await agent.view.describe()
+    async def answer() -> None:
+        implementation, offer = await client.view.describe()
         exchange.answer({"protocolVersion": revision, "serverInfo": implementation, **offer})
-        agent.session.watch(
-            [kind for kind in LISTS if kind in offer["capabilities"]], out_of_date=agent.is_resumed
+        client.subscriber.watch(
+            [kind for kind in LISTS if kind in offer["capabilities"]], out_of_date=client.is_resumed
         )
 
-    agent.start(answer, exchange)
+    client.start(answer, exchange)
 
 
-def _set_log_level(exchange: Exchange) -> None:
+def _set_log_level(client: McpClient, exchange: Exchange) -> None:
     level = exchange.text("level")
     if level not in protocol.LOG_LEVELS:
         raise ProtocolError(
             protocol.INVALID_PARAMS, f"The level must be one of {', '.join(protocol.LOG_LEVELS)}"
         )
-    exchange.agent.abilities = evolve(exchange.agent.abilities, log_level=level)
+    client.features = evolve(client.features, log_level=level)
     exchange.answer({})
 
 
-async def _discover(exchange: Exchange) -> None:
-    implementation, offer = await exchange.agent.view.describe()
+async def _discover(client: McpClient, exchange: Exchange) -> None:
+    implementation, offer = await client.view.describe()
     meta = {protocol.META_SERVER: implementation}
     exchange.answer({"supportedVersions": protocol.MODERN_REVISIONS, "_meta": meta, **offer})
 
 
-async def _list_tools(exchange: Exchange) -> None:
-    await exchange.agent.view.settle()
-    exchange.agent.was_given("tools", exchange.abilities.is_modern)
-    exchange.agent.view.list_tools(exchange)
+async def _list_tools(client: McpClient, exchange: Exchange) -> None:
+    await client.view.settle()
+    client.was_given("tools", exchange.features.is_modern)
+    client.view.list_tools(exchange)
 
 
-async def _list_others(exchange: Exchange) -> None:
-    await exchange.agent.view.settle()
-    exchange.agent.was_given(exchange.method.partition("/")[0], exchange.abilities.is_modern)
-    await _serve(exchange)
+async def _list_others(client: McpClient, exchange: Exchange) -> None:
+    await client.view.settle()
+    client.was_given(exchange.method.partition("/")[0], exchange.features.is_modern)
+    await client.view.serve(exchange)
 
 
-async def _serve(exchange: Exchange) -> None:
-    await exchange.agent.view.serve(exchange)
+async def _serve(client: McpClient, exchange: Exchange) -> None:
+    await client.view.serve(exchange)
 
 
-async def _subscribe(exchange: Exchange) -> None:
-    await exchange.agent.session.follow(exchange.text("uri"))
+async def _subscribe(client: McpClient, exchange: Exchange) -> None:
+    await client.subscriber.follow(exchange.text("uri"))
     exchange.answer({})
 
 
-def _unsubscribe(exchange: Exchange) -> None:
-    exchange.agent.session.unfollow(exchange.text("uri"))
+def _unsubscribe(client: McpClient, exchange: Exchange) -> None:
+    client.subscriber.unfollow(exchange.text("uri"))
     exchange.answer({})
 
 
-async def _listen(exchange: Exchange) -> None:
-    agent, wanted = exchange.agent, as_object(decode(exchange.params.get("notifications") or b"{}"))
+async def _listen(client: McpClient, exchange: Exchange) -> None:
+    wanted = as_object(decode(exchange.params.get("notifications") or b"{}"))
     # A stream that the bridge brings back after a restart of the host was acknowledged before.
-    is_open = is_replayed = exchange.id in agent.replayed
-    agent.replayed.discard(exchange.id)
+    is_open = is_replayed = exchange.id in client.replayed
+    client.replayed.discard(exchange.id)
 
     def notify(method: str, params: Mapping[str, Any]) -> None:
         if is_open:
@@ -108,25 +153,25 @@ async def _listen(exchange: Exchange) -> None:
     kinds = [kind for kind in LISTS if wanted.get(f"{kind}ListChanged") is True]
     agreed: dict[str, Any] = {f"{kind}ListChanged": True for kind in kinds}
     uris = wanted.get("resourceSubscriptions")
-    with agent.watching(Watcher(agent.gateway.changes, agent.view, notify, is_modern=True)) as watcher:
+    with client.listening(notify) as subscriber:
         for uri in uris if isinstance(uris, list) else ():
             with suppress(ProtocolError, NaryaError):
-                await watcher.follow(str(uri))
+                await subscriber.follow(str(uri))
                 agreed.setdefault("resourceSubscriptions", []).append(uri)
         if not is_replayed:
             is_open = True
             notify(protocol.ACKNOWLEDGED, {"notifications": agreed})
-        watcher.watch(kinds, out_of_date=is_replayed)
+        subscriber.watch(kinds, out_of_date=is_replayed)
         await trio.sleep_forever()
 
 
-_AT_ONCE: dict[str, Callable[[Exchange], None]] = {
+_AT_ONCE: dict[str, Callable[[McpClient, Exchange], None]] = {
     "initialize": _initialize,
-    "ping": lambda exchange: exchange.answer({}),
+    "ping": lambda _, exchange: exchange.answer({}),
     "logging/setLevel": _set_log_level,
     "resources/unsubscribe": _unsubscribe,
 }
-_IN_A_TASK: dict[str, Callable[[Exchange], Awaitable[None]]] = {
+_IN_A_TASK: dict[str, Callable[[McpClient, Exchange], Awaitable[None]]] = {
     "server/discover": _discover,
     "subscriptions/listen": _listen,
     "tools/list": _list_tools,

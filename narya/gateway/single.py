@@ -4,17 +4,14 @@ from collections.abc import Mapping
 from math import inf
 from typing import Any
 
-from narya.calls.callers import Caller
-from narya.calls.path import CallPath
-from narya.catalogue.registry import Registry
 from narya.gateway.exchange import Exchange
-from narya.gateway.history import History
 from narya.gateway.merged import CAPABILITIES
 from narya.gateway.view import View
-from narya.toolservers.supervisor import Supervisor
-from narya.toolservers.tools import Tool
+from narya.tools.path import ToolCall
+from narya.tools.source import Tool
+from narya.toolservers.instance import ToolServer
 from narya.wire import protocol
-from narya.wire.codec import Raw
+from narya.wire.codec import ABSENT, Raw
 
 _LISTS = {
     "prompts/list": "prompts",
@@ -24,11 +21,10 @@ _LISTS = {
 
 
 class SingleView(View):
-    def __init__(
-        self, path: CallPath, registry: Registry, caller: Caller, history: History, server: str
-    ) -> None:
-        super().__init__(path, registry, caller, history, [server])
-        self._name = server
+    @property
+    def _name(self) -> str:
+        (name,) = self._only or ()
+        return name
 
     async def settle(self) -> None:
         """As long as the server's first attempt takes. The agent has its own limit for a server's start."""
@@ -37,16 +33,16 @@ class SingleView(View):
     async def describe(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         await self.settle()
         server = self._listed()
-        if server is None or (profile := server.snapshot.profile) is None:
+        if server is None or (info := server.snapshot.info) is None:
             return protocol.IMPLEMENTATION, {"capabilities": CAPABILITIES}
         # Any of its lists changes when it restarts, whatever it says itself.
         capabilities = {
-            name: dict(value) for name, value in CAPABILITIES.items() if name in profile.capabilities
+            name: dict(value) for name, value in CAPABILITIES.items() if name in info.capabilities
         }
         if "resources" in capabilities:
-            capabilities["resources"]["subscribe"] = profile.offers("resources", "subscribe")
-        instructions = {"instructions": profile.instructions} if profile.instructions else {}
-        return {**protocol.IMPLEMENTATION, **profile.implementation}, {
+            capabilities["resources"]["subscribe"] = info.offers("resources", "subscribe")
+        instructions = {"instructions": info.instructions} if info.instructions else {}
+        return {**protocol.IMPLEMENTATION, **info.implementation}, {
             "capabilities": capabilities,
             **instructions,
         }
@@ -54,17 +50,21 @@ class SingleView(View):
     def tools(self, is_modern: bool) -> Raw:
         if (server := self._listed()) is None:
             return Raw(b"[]")
-        shelf = self._registry.shelf(server, with_imported=self._caller.obeys_imported_rules)
-        return shelf.as_it_is if is_modern else shelf.as_it_is_for_older_agents
+        entry = self._registry.entry(
+            server, server.snapshot.tools, with_imported=self._caller.obeys_imported_rules
+        )
+        return entry.as_it_is if is_modern else entry.as_it_is_for_older_agents
 
     def listed_tool(self, name: str) -> Tool | None:
         return server.snapshot.tools.get(name) if (server := self._listed()) else None
 
     def list_tools(self, exchange: Exchange) -> None:
-        exchange.answer({"tools": self.tools(exchange.abilities.is_modern)})
+        exchange.answer({"tools": self.tools(exchange.features.is_modern)})
 
     def call_tool(self, exchange: Exchange) -> None:
-        exchange.relay(self.resolve(self._name), {**exchange.params, "name": exchange.text("name")})
+        server, tool = self.resolve(self._name), exchange.text("name")
+        call = ToolCall(self._path, self._caller, server, tool, exchange.params.get("arguments", ABSENT))
+        self._relay(exchange, server, {**exchange.params, "name": tool}, call)
 
     async def serve(self, exchange: Exchange) -> None:
         if exchange.method in _LISTS:
@@ -72,10 +72,10 @@ class SingleView(View):
             if self._listed() is None:
                 exchange.answer({_LISTS[exchange.method]: []})
                 return
-        exchange.relay(self.resolve(self._name), dict(exchange.params))
+        self._relay(exchange, self.resolve(self._name), dict(exchange.params))
 
-    async def locate(self, uri: str, is_modern: bool) -> tuple[Supervisor, str]:
+    async def locate(self, uri: str, is_modern: bool) -> tuple[ToolServer, str]:
         return self.resolve(self._name), uri
 
-    def _listed(self) -> Supervisor | None:
+    def _listed(self) -> ToolServer | None:
         return next((server for server in self.servers() if server.snapshot.listed), None)

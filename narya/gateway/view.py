@@ -1,23 +1,24 @@
 """What one agent sees: all of its servers merged, or one as it is. This is what the two have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from datetime import datetime
 from typing import Any
 
 import trio
 
-from narya.calls.callers import Caller
-from narya.calls.path import CallPath
-from narya.catalogue.registry import Registry
+from narya._util.text import shorten
 from narya.errors import unknown_server
 from narya.gateway.exchange import Exchange
-from narya.gateway.history import History
+from narya.gateway.history import ListingHistory
+from narya.gateway.relay import Adapter, Relay, RelayContext
 from narya.model import Status
-from narya.text import shorten
+from narya.tools.path import ToolCall, ToolPath
+from narya.tools.registry import Registry
+from narya.tools.source import Tool
+from narya.toolservers.instance import ToolServer
 from narya.toolservers.pool import Pool
-from narya.toolservers.supervisor import Supervisor
-from narya.toolservers.tools import Tool
+from narya.toolservers.servers import ToolServers
 from narya.wire.codec import Raw
 
 _MOST_NOTES = 10
@@ -27,13 +28,15 @@ _NOTE_LENGTH = 700
 class View(ABC):
     def __init__(
         self,
-        path: CallPath,
+        path: ToolPath,
+        tool_servers: ToolServers,
         registry: Registry,
-        caller: Caller,
-        history: History,
+        relaying: RelayContext,
+        history: ListingHistory,
         only: Collection[str] | None,
     ) -> None:
-        self._path, self._registry, self._caller, self._only = path, registry, caller, only
+        self._path, self._tool_servers, self._registry, self._only = path, tool_servers, registry, only
+        self._relaying, self._caller = relaying, relaying.caller
         self.history = history
 
     @abstractmethod
@@ -51,37 +54,38 @@ class View(ABC):
     def list_tools(self, exchange: Exchange) -> None: ...
 
     @abstractmethod
-    def call_tool(self, exchange: Exchange) -> None: ...
+    def call_tool(self, exchange: Exchange) -> Callable[[], Awaitable[None]] | None:
+        """Relay the call, or return what answers it, if it is one that the host answers itself."""
 
     @abstractmethod
     async def serve(self, exchange: Exchange) -> None:
         """Any other request about prompts or resources."""
 
     @abstractmethod
-    async def locate(self, uri: str, is_modern: bool) -> tuple[Supervisor, str]:
+    async def locate(self, uri: str, is_modern: bool) -> tuple[ToolServer, str]:
         """The server of a resource, and its URI there. Raises `ProtocolError`."""
 
-    def servers(self) -> list[Supervisor]:
+    def servers(self) -> list[ToolServer]:
         """The instance of each server whose lists this agent is shown."""
         return [pool.acquire(self._caller) for pool in self._usable().values()]
 
-    def find(self, server: str) -> Supervisor | None:
+    def find(self, server: str) -> ToolServer | None:
         pool = self._usable().get(server)
         return pool.acquire(self._caller) if pool else None
 
     def takes_roots(self) -> bool:
-        return self._path.fleet.has_scoped_servers and any(
+        return self._tool_servers.has_scoped_servers and any(
             pool.config.scope != "host" for pool in self._usable().values()
         )
 
-    def resolve(self, server: str) -> Supervisor:
+    def resolve(self, server: str) -> ToolServer:
         if self._only is not None and server not in self._only:
             raise unknown_server(server, self._usable())
-        return self._path.resolve(self._caller, server)
+        return self._tool_servers.resolve(self._caller, server)
 
     async def settle(self) -> None:
         """The first time, wait a while for the servers that are still connecting."""
-        await self._wait_while_connecting(self.history.patience_ends(self._connecting()))
+        await self._wait_while_connecting(self.history.deadline(self._connecting()))
 
     def state_of(self, kind: str, is_modern: bool) -> object:
         """Something that differs whenever this list may."""
@@ -89,12 +93,12 @@ class View(ABC):
             return self.tools(is_modern)
         snapshots = [server.snapshot for server in self.servers()]
         return [
-            (each.profile, each.changes.get(kind, 0))
+            (each.info, each.changes.get(kind, 0))
             for each in snapshots
-            if each.profile and kind in each.profile.capabilities
+            if each.info and kind in each.info.capabilities
         ]
 
-    def absent_servers(self, but: Supervisor | None = None) -> str:
+    def absent_servers(self, but: object = None) -> str:
         """A note for a model, since the person is usually inside the agent and not at our terminal."""
         absent = [each for each in self.servers() if not each.snapshot.listed and each is not but]
         notes = [shorten(each.refusal().message, _NOTE_LENGTH) for each in absent[:_MOST_NOTES]]
@@ -102,8 +106,21 @@ class View(ABC):
             notes.append(f"Also unavailable: {', '.join(each.name for each in absent[_MOST_NOTES:])}.")
         return "\n\n" + "\n".join(notes) if notes else ""
 
+    def _relay(
+        self,
+        exchange: Exchange,
+        server: ToolServer,
+        params: dict[str, Any],
+        call: ToolCall | None = None,
+        adapt: Adapter | None = None,
+    ) -> None:
+        if exchange.is_open:  # It may have been cancelled before its task came this far.
+            relay = Relay(self._relaying, exchange, server, params, call, self.absent_servers)
+            relay.adapt = adapt
+            relay.start()
+
     def _usable(self) -> dict[str, Pool]:
-        pools = self._path.fleet.pools
+        pools = self._tool_servers.pools
         names = pools if self._only is None else sorted(name for name in self._only if name in pools)
         return {name: pools[name] for name in names if self._caller.may_use(pools[name].config)}
 
@@ -115,4 +132,4 @@ class View(ABC):
         if trio.current_time() < deadline:
             with trio.move_on_at(deadline):
                 while self._connecting():
-                    await self._path.fleet.changed()
+                    await self._tool_servers.changed()

@@ -9,32 +9,32 @@ from typing import Any
 
 import trio
 
+from narya._util.late_imports import load
+from narya._util.masking import Secrets
+from narya._util.tasks import Tasks, ungrouped
 from narya.api.services import Services
-from narya.calls.counts import CallCounts
-from narya.calls.path import CallPath
-from narya.calls.submissions import Submissions
-from narya.catalogue.registry import Registry
-from narya.claim import Claim
-from narya.config.types import Config, Remote
-from narya.events import EventLog
+from narya.config.types import Config, HttpTarget
+from narya.events.log import EventLog
 from narya.gateway.bridge_socket import serve_bridge
 from narya.gateway.gateway import Gateway
+from narya.home.lock import HomeLock
+from narya.home.logs import open_host_log
+from narya.host.maintenance import keep_home, keep_store
+from narya.host.reloading import Reloader, read_config, stamps_of
 from narya.host.sockets import Listener
-from narya.host.upkeep import keep_home, keep_store
-from narya.late_imports import load
-from narya.logs import open_host_log
-from narya.masking import Secrets
 from narya.model import EventType
-from narya.permissions import Permissions
-from narya.store.credentials import Credentials
+from narya.permissions.asks import Permissions
+from narya.processes.reaper import open_reaper
 from narya.store.opening import open_store
-from narya.tasks import Tasks, ungrouped
-from narya.toolservers.fleet import Fleet
-from narya.toolservers.history import History
-from narya.toolservers.reaper import open_reaper
-from narya.toolservers.reloading import Reloader, read_config, stamps_of
-from narya.toolservers.signin.redirects import Redirects
-from narya.toolservers.surroundings import Surroundings
+from narya.tools.counts import CallCounts
+from narya.tools.path import ToolPath
+from narya.tools.registry import Registry
+from narya.tools.submissions import Submissions
+from narya.toolservers.recorder import StatusRecorder
+from narya.toolservers.servers import ToolServers
+from narya.toolservers.signin.context import SignInContext
+from narya.toolservers.signin.credentials import Credentials
+from narya.toolservers.supervision.context import HostContext
 from narya.version import VERSION
 
 # Each server takes four descriptors, and macOS allows no more than this.
@@ -44,11 +44,11 @@ _FEW_SERVERS = 8
 
 
 @asynccontextmanager
-async def open_claimed_host(
-    claim: Claim, declared: Mapping[str, Any] | None, *, stderr_level: int, diagnostics: Sequence[str] = ()
+async def open_locked_host(
+    lock: HomeLock, declared: Mapping[str, Any] | None, *, stderr_level: int, diagnostics: Sequence[str] = ()
 ) -> AsyncIterator[Services]:
     """Serve in a claimed home, for as long as the claim holds. `declared` stands in for config.toml."""
-    home = claim.home
+    home = lock.home
     started_at, environment, secrets = trio.current_time(), dict(os.environ), Secrets()
     stamps = stamps_of(home)
     config = await read_config(home, environment, secrets, declared)
@@ -67,8 +67,8 @@ async def open_claimed_host(
         for line in (*diagnostics, *config.diagnostics):
             log.warning("%s", line)
         events = await EventLog.load(store, config.retention, log)
-        credentials, counts = await Credentials.load(store), await CallCounts.load(store, events)
-        history = await History.load(store, events)
+        credentials, counts = await Credentials.load(store, events), await CallCounts.load(store, events)
+        history = await StatusRecorder.load(store, events)
         events.record(EventType.HOST_STARTED, {"version": VERSION, "pid": os.getpid()})
 
         # What ends as the host stops is saved once every task has ended.
@@ -80,48 +80,49 @@ async def open_claimed_host(
             last_saves.push_async_callback(events.close)
             last_saves.callback(events.record, EventType.HOST_STOPPED, {"pid": os.getpid()})
             tasks = Tasks(nursery, log)
-            surroundings = Surroundings(
+            context = HostContext(
                 home=home,
                 environment=environment,
                 secrets=secrets,
-                log=log,
+                tasks=tasks,
                 reaper=reaper,
-                credentials=credentials,
-                redirects=Redirects(credentials, tasks),
+                sign_ins=SignInContext(credentials, secrets, tasks),
             )
-            fleet = Fleet(config, surroundings, tasks)
-            fleet.listeners.append(history.on_change)
-            permissions = Permissions(events, tasks)
-            path, registry = CallPath(fleet, permissions, counts, events, log), Registry(fleet, config.budget)
-            submissions = Submissions(path, store)
-            last_saves.push_async_callback(submissions.save_ended)
-            gateway = Gateway(path, registry, tasks)
-            reloader = Reloader(surroundings, fleet, events, declared, stamps, diagnostics, config)
+            tool_servers = ToolServers(config, context)
+            tool_servers.listeners.append(history.on_change)
+            permissions, registry = Permissions(events), Registry(config.budget)
+            path = ToolPath(permissions, counts, events)
+            submissions = Submissions(path, tool_servers, store, tasks)
+            gateway = Gateway(path, tool_servers, registry, tasks)
+            reloader = Reloader(context, tool_servers, events, declared, stamps, diagnostics, config)
 
             def on_reloaded(config: Config) -> None:
                 registry.budget = config.budget
                 events.retain(config.retention)
                 gateway.changes.check_soon()
 
+            def notes() -> list[str]:
+                return [*reloader.diagnostics, *filter(None, (reloader.error, events.refusal))]
+
             reloader.listeners.append(on_reloaded)
             services = Services(
                 started_at=started_at,
                 diagnostics=reloader.diagnostics,
-                host=surroundings,
+                host=context,
                 store=store,
                 events=events,
                 counts=counts,
-                fleet=fleet,
+                tool_servers=tool_servers,
                 reloader=reloader,
                 registry=registry,
                 permissions=permissions,
                 submissions=submissions,
             )
-            for task in (events.keep_saved, credentials.keep_saved, submissions.keep_saved, reloader.follow):
+            for task in (events.keep_saved, submissions.keep_tidy, reloader.follow):
                 tasks.keep_running(task)
             tasks.keep_running(partial(keep_store, store, events))
-            nursery.start_soon(keep_home, claim, (bridges, clients), log)
-            bridges.serve(partial(serve_bridge, gateway, reloader), tasks)
+            nursery.start_soon(keep_home, lock, (bridges, clients), log)
+            bridges.serve(partial(serve_bridge, gateway, notes), tasks)
             try:
                 api = (await load(_API_MODULE)).api_server(services, gateway)
                 clients.serve(api.handle, tasks)
@@ -129,7 +130,9 @@ async def open_claimed_host(
             finally:
                 log.info("Narya stops")
                 # The servers go down because the host does, which one record says for all of them.
-                fleet.listeners.clear()
+                tool_servers.listeners.clear()
+                permissions.stop()
+                submissions.stop()
                 nursery.cancel_scope.cancel()
 
 
@@ -139,7 +142,7 @@ def _may_start_before_api(config: Config) -> bool:
     Many would starve it of CPU, and keep every client waiting. So would a remote server, which loads the SDK.
     """
     servers = config.servers.values()
-    return len(servers) <= _FEW_SERVERS and not any(isinstance(each.target, Remote) for each in servers)
+    return len(servers) <= _FEW_SERVERS and not any(isinstance(each.target, HttpTarget) for each in servers)
 
 
 @asynccontextmanager

@@ -11,11 +11,11 @@ import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from narya.claim import claim_home
+from narya._util.startup import loading_code
 from narya.errors import NaryaError
 from narya.home import Home
+from narya.home.lock import lock_home
 from narya.host.login_shell import login_environment
-from narya.startup import loading_code
 
 
 def run_host(
@@ -28,7 +28,7 @@ def run_host(
     """Be the home's host until signalled, in the environment that `find_environment` makes of ours."""
     was_stopped = _note_signals()
     # The claim comes first, so that a second host is refused at once.
-    with claim_home(home) as claim:
+    with lock_home(home) as lock:
         with ThreadPoolExecutor(1) as pool, loading_code():
             asked = pool.submit(find_environment, dict(os.environ), was_stopped)
             # The shell and the imports each take a good part of a second.
@@ -37,7 +37,7 @@ def run_host(
         os.environ.clear()
         os.environ.update(environment)
         run_until_signalled(
-            claim,
+            lock,
             stderr_level=stderr_level,
             diagnostics=diagnostics,
             on_ready=on_ready,
@@ -61,7 +61,7 @@ if __name__ == "__main__":
     home = Home(sys.argv[-1])
     if "--detached" not in sys.argv:
         # A `narya mcp` that has run since before an upgrade starts this program itself, and awaits its exit.
-        from narya.client.lifecycle import background_command
+        from narya.daemon.lifecycle import background_command
 
         os.execv("/bin/sh", background_command(home))
     os.setsid()

@@ -8,4 +8,4 @@ from narya.wire.http_server import HttpServer
 
 
 def api_server(services: Services, gateway: Gateway) -> HttpServer:
-    return HttpServer(McpRoutes(gateway, create_app(services)), services.host.log)
+    return HttpServer(McpRoutes(gateway, create_app(services)), services.host.tasks.log)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from tempfile import NamedTemporaryFile
 
-from narya.environment import session_environment
+from narya.config.environment import session_environment
 
 _WAIT = 10
 _POLL = 0.005

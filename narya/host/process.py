@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 import trio
 
-from narya.claim import Claim
-from narya.host.assembly import open_claimed_host
+from narya._util.tasks import contained, ungrouped
+from narya.home.lock import HomeLock
+from narya.host.assembly import open_locked_host
 from narya.host.memory import keep_heap_trimmed
-from narya.tasks import contained, ungrouped
 from narya.wire.lines import reuse_large_buffers
 
 # One that still reads a long config would otherwise delay each system call of the stop by 5 ms.
@@ -18,7 +18,7 @@ _TURN_OF_AN_ABANDONED_THREAD = 0.0001
 
 
 def run_until_signalled(
-    claim: Claim,
+    lock: HomeLock,
     *,
     stderr_level: int,
     diagnostics: Sequence[str],
@@ -31,12 +31,12 @@ def run_until_signalled(
     reuse_large_buffers()
 
     async def serve(hangups: AsyncIterator[int]) -> None:
-        async with open_claimed_host(
-            claim, None, stderr_level=stderr_level, diagnostics=diagnostics
+        async with open_locked_host(
+            lock, None, stderr_level=stderr_level, diagnostics=diagnostics
         ) as services:
             on_ready()
             async for _ in hangups:
-                with contained(services.host.log, "reloading the config"):
+                with contained(services.host.tasks.log, "reloading the config"):
                     await services.reloader.reload_when_saved()
 
     async def main() -> None:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from narya.api.services import Services
-from narya.claim import claim_home
 from narya.home import Home, HomeLike
-from narya.host.assembly import open_claimed_host
+from narya.home.lock import lock_home
+from narya.host.assembly import open_locked_host
 
 if TYPE_CHECKING:
     from narya.client.asynchronous import AsyncClient
@@ -33,7 +33,7 @@ class Host:
 
     async def ready(self) -> None:
         """Wait until no server is still `connecting`."""
-        await self._services.fleet.settled()
+        await self._services.tool_servers.settled()
 
 
 async def serve(
@@ -61,9 +61,9 @@ async def open_host(
     with ExitStack() as stack:
         # The usual temporary folder on macOS is too long for a socket.
         place = Home(home or stack.enter_context(TemporaryDirectory(prefix="narya-", dir="/tmp")))
-        claim = stack.enter_context(claim_home(place))
+        lock = stack.enter_context(lock_home(place))
         from_the_block: Exception | None = None
-        async with open_claimed_host(claim, config, stderr_level=logging.WARNING) as services:
+        async with open_locked_host(lock, config, stderr_level=logging.WARNING) as services:
             try:
                 yield Host(place, services)
             except Exception as error:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import trio
 
+from narya._util.tasks import Tasks, contained
 from narya.errors import NaryaError, Problem
 from narya.home import is_still_at
-from narya.tasks import Tasks, contained
 
 _BACKLOG = 1024
 

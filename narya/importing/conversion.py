@@ -10,9 +10,9 @@ from typing import Any
 from attrs import frozen
 
 from narya.config.editing import is_unwritable
+from narya.config.environment import common_environment
 from narya.config.servers import mistake_in
 from narya.config.table import list_of, subtable, table_of, text
-from narya.environment import common_environment
 from narya.importing.declarations import Declared
 from narya.importing.entry_parts import Document, list_at, table_at
 from narya.importing.references import Translator, literal, needed_variables

@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from narya import limits
+from narya._util import limits
 from narya.config.loading import unreadable
 from narya.config.table import seconds, text
 from narya.errors import NaryaError

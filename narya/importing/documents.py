@@ -6,7 +6,7 @@ from typing import Any
 
 import pyjson5
 
-from narya import limits
+from narya._util import limits
 from narya.config.loading import parse_toml, read_text, unreadable
 from narya.errors import NaryaError
 from narya.importing.entry_parts import Document

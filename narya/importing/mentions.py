@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from narya import limits
+from narya._util import limits
 from narya.config.loading import read_text
 from narya.errors import NaryaError
 from narya.importing.declarations import Declared

@@ -12,7 +12,7 @@ from typing import Any
 
 from attrs import asdict, define, field
 
-from narya import limits
+from narya._util import limits
 from narya.config.defaults import choose_scope
 from narya.config.servers import mistake_in
 from narya.config.table import seconds, text

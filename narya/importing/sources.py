@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import frozen
 
-from narya import limits
+from narya._util import limits
 from narya.config.loading import read_text, unreadable
 from narya.errors import NaryaError
 from narya.importing.dialects import DIALECTS, SNIPPET, Dialect, locate

@@ -1,1 +1,1 @@
-"""Keeping tool servers up, and knowing the truth about them."""
+"""MCP servers as a source of tools: which instances run, and how each is supervised and spoken to."""

@@ -7,21 +7,21 @@ same. There is always one instance, so that health is live. An unused one runs o
 from collections.abc import Callable, Mapping
 from math import inf
 from pathlib import Path
-from typing import Protocol
 
 import trio
 from attrs import define, evolve, field
 
-from narya import last_used
-from narya.config.types import Remote, ServerConfig, Target
+from narya._util.tasks import contained
+from narya.config.types import HttpTarget, ServerConfig, Target
+from narya.home import last_used
 from narya.model import Status
-from narya.tasks import Tasks, contained
-from narya.toolservers.launch import CallerContext, Launch, launch_for
+from narya.tools.caller import Caller, CallerContext
+from narya.tools.source import Tool
+from narya.toolservers.instance import ToolServer
 from narya.toolservers.signin.window import SignIn
-from narya.toolservers.snapshot import NO_TOOLS, Snapshot
-from narya.toolservers.supervisor import Supervisor
-from narya.toolservers.surroundings import Surroundings
-from narya.toolservers.tools import Tool
+from narya.toolservers.supervision.context import HostContext
+from narya.toolservers.supervision.launch import Launch, launch_for
+from narya.toolservers.supervision.snapshot import NO_TOOLS, Snapshot
 
 # How long an instance is kept for a script's next request: after a call, and after a mere listing.
 KEEP_AFTER_CALL = 300
@@ -30,40 +30,31 @@ _MOST_KEPT_FOR_SCRIPTS = 4
 _PAUSE_BEFORE_REPLACING = 1
 
 
-class User(Protocol):
-    context: CallerContext
-    # A script, or an agent with no session, is a new user with each request.
-    is_transient: bool
-    # An agent names its roots only after its first request, which may already need an instance.
-    will_name_roots: bool
-
-
 @define(eq=False)
 class _Instance:
-    supervisor: Supervisor
+    server: ToolServer
     context: CallerContext
-    users: set[User] = field(factory=set)
+    users: set[Caller] = field(factory=set)
     kept_until: float = -inf
 
     @property
     def has_state(self) -> bool:
-        return self.supervisor.traffic.has_served
+        return self.server.calls.has_served
 
 
 class Pool:
     def __init__(
         self,
         config: ServerConfig,
-        host: Surroundings,
-        tasks: Tasks,
+        host: HostContext,
         on_change: Callable[[Snapshot, Snapshot], None],
     ) -> None:
         self.name, self.config = config.name, config
-        self._host, self._tasks, self._report = host, tasks, on_change
+        self._host, self._tasks, self._report = host, host.tasks, on_change
         # The most recently used is last.
         self._instances: list[_Instance] = []
-        self._assigned: dict[User, _Instance] = {}
-        self._leaving: set[Supervisor] = set()
+        self._assigned: dict[Caller, _Instance] = {}
+        self._leaving: set[ToolServer] = set()
         self._sign_ins: list[SignIn] = []
         self._expiry: trio.CancelScope | None = None
         self._last_tools: Mapping[str, Tool] = NO_TOOLS
@@ -73,34 +64,34 @@ class Pool:
         self._start(CallerContext(directory=self._remembered))
 
     @property
-    def supervisors(self) -> list[Supervisor]:
-        return [instance.supervisor for instance in self._instances]
+    def servers(self) -> list[ToolServer]:
+        return [instance.server for instance in self._instances]
 
     @property
-    def representative(self) -> Supervisor:
+    def representative(self) -> ToolServer:
         """The instance that health describes: one that fails its users, or else the latest that works."""
         if len(self._instances) == 1:
-            return self._instances[0].supervisor
+            return self._instances[0].server
 
         def rank(instance: _Instance) -> tuple[bool, bool]:
-            status = instance.supervisor.snapshot.status
+            status = instance.server.snapshot.status
             fails = status in (Status.DOWN, Status.WAITING_FOR_SIGN_IN)
             return fails and bool(instance.users), status is Status.CONNECTED
 
-        return max(reversed(self._instances), key=rank).supervisor
+        return max(reversed(self._instances), key=rank).server
 
-    def acquire(self, user: User) -> Supervisor:
+    def acquire(self, user: Caller) -> ToolServer:
         """The user's instance, which is started if need be. It is theirs until `release`."""
         if instance := self._assigned.get(user):
-            return instance.supervisor
+            return instance.server
         launch = self._launch_for(user.context)
         if user.is_transient and self.config.scope == "host" and self.representative.launch is launch:
             return self.representative
         instance = self._assign(user, launch)
         self._tidy()
-        return instance.supervisor
+        return instance.server
 
-    def release(self, user: User) -> None:
+    def release(self, user: Caller) -> None:
         if instance := self._assigned.pop(user, None):
             instance.users.remove(user)
             if user.is_transient:
@@ -108,15 +99,15 @@ class Pool:
                 instance.kept_until = trio.current_time() + kept_for
             self._tidy()
 
-    def follow_roots(self, user: User) -> bool:
+    def follow_roots(self, user: Caller) -> bool:
         """The user has named its roots. Returns whether a running server was told that they changed."""
         instance, launch = self._assigned.get(user), self._launch_for(user.context)
-        if instance is None or launch == (supervisor := instance.supervisor).launch:
+        if instance is None or launch == (server := instance.server).launch:
             return False
         # A server may ask for roots only once, so one with nothing to lose is started again instead.
-        if instance.has_state and instance.users == {user} and launch.roots and supervisor.launch.roots:
+        if instance.has_state and instance.users == {user} and launch.roots and server.launch.roots:
             instance.context = user.context
-            supervisor.change_roots(launch.roots)
+            server.change_roots(launch.roots)
             return True
         self._reassign([user])
         return False
@@ -131,12 +122,12 @@ class Pool:
         self._plain_launch = launch_for(config, CallerContext(), self._host.environment)
         for instance in self._instances:
             launch = self._launch_for(instance.context)
-            instance.supervisor.reconfigure(config, launch, self._sign_in_for(launch.target))
+            instance.server.reconfigure(config, launch, self._sign_in_for(launch.target))
         self._reassign(list(self._assigned))
 
     def restart(self) -> None:
-        for supervisor in self.supervisors:
-            supervisor.restart()
+        for server in self.servers:
+            server.restart()
 
     def close(self) -> None:
         """The server is no longer declared. Its calls end first."""
@@ -144,8 +135,8 @@ class Pool:
             sign_in.stop()
         if self._expiry:
             self._expiry.cancel()
-        for supervisor in self.supervisors:
-            supervisor.stop_after_calls()
+        for server in self.servers:
+            server.stop_after_calls()
         self._instances.clear()
         self._assigned.clear()
 
@@ -154,7 +145,7 @@ class Pool:
             return self._plain_launch
         return launch_for(self.config, context, self._host.environment)
 
-    def _assign(self, user: User, launch: Launch, earlier: _Instance | None = None) -> _Instance:
+    def _assign(self, user: Caller, launch: Launch, earlier: _Instance | None = None) -> _Instance:
         # One that others are using comes first, so that instances which have become alike are merged.
         candidates = sorted(self._instances, key=lambda each: (not each.users, each is not earlier))
         instance = next((each for each in candidates if self._suits(each, user, launch, earlier)), None)
@@ -169,7 +160,7 @@ class Pool:
         self._note_if_working(instance)
         return instance
 
-    def _suits(self, instance: _Instance, user: User, launch: Launch, earlier: _Instance | None) -> bool:
+    def _suits(self, instance: _Instance, user: Caller, launch: Launch, earlier: _Instance | None) -> bool:
         if self.config.scope == "client":
             # Scripts count as one client, so that one call can go on from the last.
             if user.is_transient:
@@ -178,10 +169,10 @@ class Pool:
                 is_free = not instance.users and (instance is earlier or not instance.has_state)
             if not is_free:
                 return False
-        own = instance.supervisor.launch
+        own = instance.server.launch
         return own is launch or own == (evolve(launch, roots=own.roots) if user.will_name_roots else launch)
 
-    def _reassign(self, users: list[User]) -> None:
+    def _reassign(self, users: list[Caller]) -> None:
         earlier = {user: self._assigned.pop(user) for user in users}
         for user, instance in earlier.items():
             instance.users.remove(user)
@@ -199,9 +190,9 @@ class Pool:
             self._keep_for_health(spare)
         for instance in spare:
             self._instances.remove(instance)
-            self._leaving.add(instance.supervisor)
-            instance.supervisor.stop_after_calls()
-        for sign_in in set(self._sign_ins) - {each.sign_in for each in self.supervisors}:
+            self._leaving.add(instance.server)
+            instance.server.stop_after_calls()
+        for sign_in in set(self._sign_ins) - {each.sign_in for each in self.servers}:
             self._sign_ins.remove(sign_in)
             sign_in.stop()
         if kept:
@@ -210,16 +201,16 @@ class Pool:
     def _keep_for_health(self, spare: list[_Instance]) -> None:
         """Take the latest out of `spare`, unless it runs in a place where the server cannot work."""
         latest = spare[-1]
-        context = latest.context if latest.supervisor.snapshot.listed else self._last_that_worked
+        context = latest.context if latest.server.snapshot.listed else self._last_that_worked
         context = context or latest.context
         if context.directory and not Path(context.directory).is_dir():
             context = CallerContext()
         launch = self._launch_for(context)
-        if same := next((each for each in reversed(spare) if each.supervisor.launch == launch), None):
+        if same := next((each for each in reversed(spare) if each.server.launch == launch), None):
             spare.remove(same)
             if same.has_state and self.config.scope != "host":
                 # It ends what the last user left running, such as a browser, and the next finds it fresh.
-                same.supervisor.restart_after_calls()
+                same.server.restart_after_calls()
         else:
             self._start(context, launch)
 
@@ -239,15 +230,15 @@ class Pool:
         launch = launch or self._launch_for(context)
 
         def on_change(before: Snapshot, after: Snapshot) -> None:
-            if instance.supervisor not in self._leaving:
+            if instance.server not in self._leaving:
                 self._report(before, after)
             if instance in self._instances:
                 self._on_change(instance, before, after)
 
         sign_in = self._sign_in_for(launch.target)
-        supervisor = Supervisor(self.config, launch, self._host, on_change, sign_in, self._outwait_stopped)
-        supervisor.expected_tools = self._last_tools
-        instance = _Instance(supervisor, context)
+        server = ToolServer(self.config, launch, self._host, on_change, sign_in, self._outwait_stopped)
+        server.last_tools = self._last_tools
+        instance = _Instance(server, context)
         self._instances.append(instance)
         self._tasks.start_soon(self._run, instance)
         return instance
@@ -255,11 +246,11 @@ class Pool:
     async def _run(self, instance: _Instance) -> None:
         """A supervisor that cannot contain an error of its own is replaced."""
         try:
-            with contained(self._host.log, f'supervising "{self.name}"'):
-                await instance.supervisor.run()
+            with contained(self._tasks.log, f'supervising "{self.name}"'):
+                await instance.server.run()
                 return
         finally:
-            self._leaving.discard(instance.supervisor)
+            self._leaving.discard(instance.server)
         await trio.sleep(_PAUSE_BEFORE_REPLACING)
         if instance in self._instances:
             self._instances.remove(instance)
@@ -268,12 +259,13 @@ class Pool:
 
     async def _outwait_stopped(self) -> None:
         """A new process must not meet the port or the lock file of one that it replaces."""
-        for supervisor in [each for each in self._leaving if each.is_stopped]:
-            await supervisor.ended.wait()
+        for server in [each for each in self._leaving if each.is_stopped]:
+            await server.ended.wait()
 
     def _on_change(self, instance: _Instance, before: Snapshot, after: Snapshot) -> None:
         if after.listed:
-            self._last_tools = after.tools
+            self._last_tools = instance.server.last_tools = after.tools
+            instance.server.has_been_listed = True
             self._note_if_working(instance)
         elif after.attempts > before.attempts and not instance.users:
             # Its directory may have been deleted.
@@ -283,13 +275,13 @@ class Pool:
             for each in self._instances:
                 each.kept_until = -inf
             self._tidy()
-            instance.supervisor.restart()
+            instance.server.restart()
 
     async def _tidy_soon(self) -> None:
         self._tidy()
 
     def _note_if_working(self, instance: _Instance) -> None:
-        if self.config.scope == "host" or not instance.supervisor.snapshot.listed:
+        if self.config.scope == "host" or not instance.server.snapshot.listed:
             return
         self._last_that_worked, directory = instance.context, instance.context.directory
         if directory and directory != self._remembered:
@@ -298,11 +290,11 @@ class Pool:
 
     def _sign_in_for(self, target: Target) -> SignIn | None:
         """One login serves all instances with the same address."""
-        if not isinstance(target, Remote) or target.oauth is None:
+        if not isinstance(target, HttpTarget) or target.oauth is None:
             return None
         sign_in = next((each for each in self._sign_ins if each.is_for(target.url, target.oauth)), None)
         if sign_in is None:
-            sign_in = SignIn(self.name, target.url, target.oauth, self.config.timing, self._host)
+            sign_in = SignIn(self.name, target.url, target.oauth, self.config.timing, self._host.sign_ins)
             self._sign_ins.append(sign_in)
             self._tasks.start_soon(sign_in.run)
         sign_in.timing = self.config.timing

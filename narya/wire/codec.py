@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec import Raw as Raw
 
-from narya import limits
+from narya._util import limits
 from narya.wire import lenient
 from narya.wire.lenient import NULL as NULL
 

@@ -2,7 +2,7 @@
 
 from io import BytesIO
 
-from narya import limits
+from narya._util import limits
 
 # Under the size for which malloc asks the system for new pages each time.
 READ_BYTES = 120 * 1024

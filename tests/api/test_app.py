@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from narya import limits
+from narya._util import limits
 from narya.api.services import HANDLERS
 from narya.operations import GetCatalogue
 from narya.testing import sample_server

@@ -2,7 +2,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
-from narya import limits
+from narya._util import limits
 from narya.api.openapi import describe_api
 from narya.testing import sample_server
 from tests.api.raw import ask

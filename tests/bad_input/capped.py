@@ -5,7 +5,7 @@ import subprocess
 from contextlib import contextmanager
 
 import narya
-from narya.client.lifecycle import stop_host
+from narya.daemon.lifecycle import stop_host
 from narya.home import Home
 from tests.support import run_narya, write_config
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import narya
-from narya.client.lifecycle import stop_host
+from narya.daemon.lifecycle import stop_host
 from narya.home import Home
 from narya.testing import sample_server
 from tests.support import NARYA, run_narya, wait_until, write_config

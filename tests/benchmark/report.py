@@ -10,7 +10,7 @@ from statistics import median
 
 import psutil
 
-from narya.text import count
+from narya._util.text import count
 from narya.version import VERSION
 from tests.benchmark.contenders import PEERS
 from tests.benchmark.installed import version_of

@@ -14,9 +14,10 @@ from statistics import mean
 
 import trio
 
-from narya.catalogue.search import Search
-from narya.catalogue.shelf import Shelf
-from narya.toolservers.tools import Tool, mend
+from narya.tools.entry import RegistryEntry
+from narya.tools.search.ranking import Search
+from narya.tools.source import Tool
+from narya.toolservers.protocol.listing import mend
 from tests.interop.reference import NODE, NODE_MODULES, stdio_servers
 from tests.support import ready_host
 
@@ -64,7 +65,7 @@ def numbered(text):
 async def measure_livemcpbench(folder):
     """From icip-cas/LiveMCPBench (Apache-2.0). It labels tasks with tools, but does not label steps."""
     shelves = [
-        Shelf.of(server, {tool["name"]: Tool(tool["name"], mend(tool)) for tool in listing["tools"]})
+        RegistryEntry.of(server, {tool["name"]: Tool(tool["name"], mend(tool)) for tool in listing["tools"]})
         for entry in json.loads((folder / "tools.json").read_text())
         for server, listing in entry["tools"].items()
     ]

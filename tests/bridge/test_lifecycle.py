@@ -8,7 +8,7 @@ import pytest
 import trio
 
 import narya
-from narya.client.lifecycle import is_listening
+from narya.daemon.lifecycle import is_listening
 from narya.home import Home
 from narya.testing import sample_server
 from tests.gateway.agents import ERAS, TOOLS_CHANGED, UPDATED, bridged

@@ -1,6 +1,6 @@
 import pytest
 
-from narya.client.lifecycle import stop_host
+from narya.daemon.lifecycle import stop_host
 from narya.home import Home
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 import narya
-from narya.client.lifecycle import start_host, stop_host
+from narya.daemon.lifecycle import start_host, stop_host
 from narya.home import Home
 from tests.support import PATIENCE, is_running
 

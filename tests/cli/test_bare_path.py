@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import narya
-from narya.client.lifecycle import is_listening
+from narya.daemon.lifecycle import is_listening
 from narya.home import Home
 from narya.testing import sample_server
 from tests.support import ready_host, run_narya, wait_until, write_config

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import narya
-from narya.client.lifecycle import is_listening, stop_host
-from narya.client.service import MANAGERS
+from narya.daemon.lifecycle import is_listening, stop_host
+from narya.daemon.service import MANAGERS
 from narya.errors import NaryaError
 from narya.home import Home
 from narya.testing import sample_server
@@ -104,7 +104,7 @@ class Manager:
 
     def service(self, home, *args):
         """`narya service`, as on the system that has this manager."""
-        program = f"import narya.client.service as s; s.NATIVE_MANAGER = {self.name!r}; import narya.__main__"
+        program = f"import narya.daemon.service as s; s.NATIVE_MANAGER = {self.name!r}; import narya.__main__"
         command = [sys.executable, "-c", program, "--home", home, "service", *args]
         return subprocess.run(command, capture_output=True, text=True)
 
@@ -187,7 +187,7 @@ def test_stop_start_restart_and_a_bridge_go_through_the_service(manager, home):
     bridge = subprocess.run(command, input=PING, env=stripped, capture_output=True, text=True)
     assert manager.pids()[3:] == [pid_of_host(home)]
     imported = {line.rpartition("|")[2].strip() for line in bridge.stderr.splitlines()}
-    assert "narya.client.service" in imported
+    assert "narya.daemon.service" in imported
     assert not imported & {"trio", "mcp", "attrs", "attr"}
 
 

@@ -10,10 +10,9 @@ import click
 import pytest
 
 import narya
-from narya import last_used
 from narya.cli import narya as commands
-from narya.client.lifecycle import stop_host
-from narya.home import Home
+from narya.daemon.lifecycle import stop_host
+from narya.home import Home, last_used
 from narya.testing import http_sample_server, sample_server
 from tests.support import NARYA, background_host, received, run_narya, wait_until, write_config
 

@@ -6,7 +6,7 @@ import pytest
 import trio
 
 import narya
-from narya import limits
+from narya._util import limits
 from narya.client.methods import BaseClient, Method
 from narya.operations import OPERATIONS, GetToolCall, StreamEvents
 from narya.testing import sample_server

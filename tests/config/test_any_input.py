@@ -6,10 +6,10 @@ from decimal import Decimal
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from narya._util.masking import Secrets
 from narya.config.loading import load_config
 from narya.errors import NaryaError, Problem
 from narya.home import Home
-from narya.masking import Secrets
 
 KEYS = """command args env inherit_env cwd url headers transport oauth scope only_in not_in pin allow deny ask
     enabled ping_timeout call_timeout budget max_age max_bytes client_id client_secret scopes grant issuer

@@ -3,11 +3,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from narya import NaryaError
+from narya._util.masking import Secrets
 from narya.config.loading import load_config
 from narya.config.oauth import OAuth
-from narya.config.types import Command, Remote, Timing, Unusable
+from narya.config.types import HttpTarget, StdioTarget, Timing, Unusable
 from narya.home import Home
-from narya.masking import Secrets
 
 
 @pytest.fixture
@@ -42,12 +42,12 @@ def test_a_file_from_windows_is_read_with_defaults_and_in_name_order(load):
     """
     config = load(text.replace("\n", "\r\n"))
     git, web = config.servers.values()
-    assert git.target == Command(command="uvx", args=("--python", "3.10", "80", "true"))
+    assert git.target == StdioTarget(command="uvx", args=("--python", "3.10", "80", "true"))
     assert git.pin == ("git_status",)
     assert git.timing == Timing(
         ping_timeout=2, ping_interval=5, connect_timeout=120, call_timeout=600, sign_in_window=300
     )
-    assert web.target == Remote(
+    assert web.target == HttpTarget(
         url="https://tracker.example/mcp", transport="sse", headers={"X-Team": "core"}, oauth=OAuth()
     )
     assert (web.timing.ping_interval, config.diagnostics) == (30, ())
@@ -107,7 +107,7 @@ def test_a_mistake_makes_only_its_own_server_unusable(load, entry, words):
     config = load({"servers": {"bad": entry, "good": {"command": "x"}}})
     assert words in config.servers["bad"].target.reason
     assert [words in line for line in config.diagnostics] == [True]
-    assert config.servers["good"].target == Command(command="x")
+    assert config.servers["good"].target == StdioTarget(command="x")
 
 
 def test_variables_come_from_dotenv_and_then_the_environment(load):

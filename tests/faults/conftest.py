@@ -4,7 +4,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from narya.client.lifecycle import stop_host
+from narya.daemon.lifecycle import stop_host
 from narya.home import Home
 from tests.support import NARYA
 

@@ -14,9 +14,9 @@ import pytest
 import trio
 
 import narya
-from narya.claim import registered_pid
-from narya.client.lifecycle import is_listening
+from narya.daemon.lifecycle import is_listening
 from narya.home import Home
+from narya.home.lock import registered_pid
 from narya.testing import sample_server
 from tests.api.raw import request_bytes
 from tests.gateway.agents import bridged

@@ -10,8 +10,7 @@ import pytest
 import trio
 
 import narya
-from narya import last_used
-from narya.home import Home
+from narya.home import Home, last_used
 from narya.testing import sample_server
 from narya.toolservers import pool
 from tests.gateway.agents import ERAS, MODERN, OLDER, UPDATED, bridged, server_of
@@ -197,7 +196,7 @@ async def is_listed(agent, tool):
 
 async def test_a_slow_instance_is_listed_as_it_last_was_and_its_first_call_waits(folders, monkeypatch):
     monkeypatch.setattr("narya.gateway.history.WAIT_FOR_FIRST_LIST", 0)
-    monkeypatch.setattr("narya.toolservers.traffic.WAIT_FOR_CONNECTION", 0)
+    monkeypatch.setattr("narya.toolservers.supervision.call_queue.WAIT_FOR_CONNECTION", 0)
     (folders[0] / "slow").touch()
     async with (
         ready_host({"s": after("while [ -e slow ]; do sleep 0.02; done", scoped())}) as host,

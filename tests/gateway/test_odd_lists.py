@@ -1,6 +1,6 @@
 import pytest
 
-from narya.toolservers.output_schemas import usable_output_schema
+from narya.toolservers.protocol.output_schemas import usable_output_schema
 from tests.gateway.agents import ERAS, bridged
 from tests.gateway.odd_lists import MENDED, SOUND, UNCOMPILABLE, odd_server, with_property
 from tests.support import ready_host

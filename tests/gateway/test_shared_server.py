@@ -3,8 +3,8 @@
 import sys
 
 import narya
-from narya.calls import call
 from narya.testing import sample_server
+from narya.toolservers import request
 from tests.gateway.agents import MODERN, OLDER, bridged, server_of
 from tests.support import eventually, ready_host, received, text_of, write_config
 
@@ -64,7 +64,7 @@ async def test_questions_work_again_after_another_agent_cancelled_and_left():
 
 
 async def test_questions_work_again_after_another_agent_abandoned_one(monkeypatch):
-    monkeypatch.setattr(call, "ANSWER_WAIT_IF_CONTENDED", 0)
+    monkeypatch.setattr(request, "ANSWER_WAIT_IF_CONTENDED", 0)
     async with (
         ready_host({"s": server_of(OLDER)}) as host,
         bridged(host, era=MODERN, can=["elicitation"]) as forgetful,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import narya
-from narya.client.lifecycle import stop_host
+from narya.daemon.lifecycle import stop_host
 from narya.home import Home
 from narya.testing import http_sample_server, sample_server
 from tests.handover.agents import Codex, Opencode

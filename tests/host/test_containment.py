@@ -7,22 +7,21 @@ import pytest
 import trio
 
 import narya
-from narya.calls.call import Call
-from narya.calls.submissions import Submissions
-from narya.events import EventLog
+from narya._util.tasks import Tasks
+from narya.events.log import EventLog
 from narya.gateway import bridge_socket, changes
 from narya.gateway.changes import Changes
-from narya.gateway.exchange import Exchange
 from narya.gateway.http.request import Request
-from narya.permissions import Permissions
+from narya.gateway.relay import Relay
+from narya.host.reloading import Reloader
+from narya.permissions.asks import Permissions
+from narya.processes.reaper import Reaper
 from narya.store import records
-from narya.store.credentials import Credentials
-from narya.tasks import Tasks
 from narya.testing import http_sample_server, sample_server
-from narya.toolservers.history import History
-from narya.toolservers.reaper import Reaper
-from narya.toolservers.reloading import Reloader
-from narya.toolservers.supervisor import Supervisor
+from narya.tools.submissions import Submissions
+from narya.toolservers.recorder import StatusRecorder
+from narya.toolservers.request import ServerRequest
+from narya.toolservers.supervision.supervisor import Supervisor
 from tests.gateway.agents import UPDATED, bridged, on_socket, over_http
 from tests.records.reading import data_of
 from tests.support import eventually, reaches, ready_host, text_of
@@ -58,7 +57,7 @@ async def pid_of(host, name):
 
 
 async def test_every_lasting_task_is_started_again(plant):
-    tasks = [(owner, "keep_saved") for owner in (EventLog, Credentials, Submissions)]
+    tasks = [(EventLog, "keep_saved"), (Submissions, "keep_tidy")]
     tasks += [(Reloader, "follow"), (Changes, "run"), (Reaper, "_run_process")]
     runs = [plant(*task) for task in tasks]
     async with ready_host({"s": sample_server()}) as host:
@@ -80,10 +79,10 @@ async def test_a_task_that_always_fails_is_tried_less_and_less_often(autojump_cl
 
 
 async def test_an_error_in_a_passing_task_leaves_the_host_serving(plant):
-    plant(Permissions, "_wait")
+    plant(Permissions, "ask")
     async with ready_host({"s": sample_server() | {"ask": ["echo"]}}) as host:
         await host.client.submit_call("s", "echo", {"text": "x"})
-        assert await is_logged(host, "_wait")
+        assert await is_logged(host, "ask")
         assert text_of(await host.client.call("s", "add", {"a": 1, "b": 2})) == "3"
 
 
@@ -91,8 +90,8 @@ async def test_an_error_in_handling_a_reply_or_progress_fails_only_that_call(pla
     async with ready_host({"s": sample_server()}) as host, bridged(host) as agent:
         pid = await pid_of(host, "s")
         other = await host.client.submit_call("s", "sleep", {"seconds": 60})
-        for name, seconds in (("on_result", 0), ("on_progress", 60)):
-            plant(Exchange, name)
+        for name, seconds in (("_answer_with", 0), ("deliver_progress", 60)):
+            plant(Relay, name)
             arguments = {"seconds": seconds, "progress_every": 0.01}
             result = await agent.call("s__sleep", arguments, meta={"progressToken": 1})
             assert result["isError"]
@@ -104,7 +103,7 @@ async def test_an_error_in_handling_a_reply_or_progress_fails_only_that_call(pla
 
 
 async def test_an_error_in_sending_a_call_that_waited_fails_only_that_call(plant):
-    plant(Call, "_prepare")
+    plant(ServerRequest, "_prepare")
     with http_sample_server() as late:
         late.freeze()
         async with narya.open_host(None, {"servers": {"s": late.entry}}) as host:
@@ -147,7 +146,7 @@ async def test_an_error_in_one_supervisor_costs_only_its_server_a_restart(plant,
         plant(Supervisor, "_do_what_is_due", lambda supervisor, _: supervisor.name == "a")
         if is_beyond_it:
             plant(Supervisor, "_contain")
-        host._services.fleet.find("a").representative.changed()
+        host._services.tool_servers.find("a").representative.changed()
         assert await is_logged(host, "_do_what_is_due")
         await eventually(lambda: not psutil.pid_exists(a))
         assert await pid_of(host, "a") != a
@@ -155,7 +154,7 @@ async def test_an_error_in_one_supervisor_costs_only_its_server_a_restart(plant,
 
 
 async def test_an_error_in_recording_a_change_costs_no_connection(plant):
-    plant(History, "on_change", lambda _, before, after: after.listed)
+    plant(StatusRecorder, "on_change", lambda _, before, after: after.listed)
     async with ready_host({"s": sample_server()}) as host:
         assert await is_logged(host, "on_change")
         assert [server.status for server in await host.client.tool_servers()] == ["connected"]

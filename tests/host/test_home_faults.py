@@ -10,8 +10,8 @@ import pytest
 import trio
 
 import narya
-from narya.client.lifecycle import is_listening
-from narya.host import upkeep
+from narya.daemon.lifecycle import is_listening
+from narya.host import maintenance as upkeep
 from narya.host.sockets import Listener
 from narya.testing import sample_server
 from tests.gateway.agents import bridged

@@ -8,8 +8,8 @@ import trio
 
 import narya
 from narya.config import loading
+from narya.host import reloading
 from narya.testing import sample_server
-from narya.toolservers import reloading
 from tests.support import ready_host
 
 ENTRY = sample_server() | {"env": {"COLOUR": "${COLOUR}"}}

@@ -8,8 +8,8 @@ import pytest
 import trio
 
 import narya
-from narya.claim import is_claimed
-from narya.host import upkeep
+from narya.home.lock import is_locked
+from narya.host import maintenance as upkeep
 from narya.testing import sample_server
 from tests.records.reading import logged
 from tests.support import eventually, is_running, ready_host
@@ -23,7 +23,7 @@ async def test_serve_runs_until_cancelled_and_leaves_nothing(home):
         assert json.loads(host.home.registration.read_text())["pid"] == (await host.client.host()).pid
         nursery.cancel_scope.cancel()
     assert not is_running(pid)
-    assert not is_claimed(host.home)
+    assert not is_locked(host.home)
     assert {path.name for path in home.iterdir()} == {"host.lock", "logs", "narya.db"}
 
 

@@ -51,7 +51,7 @@ def _away_from_the_users_agents(monkeypatch, scratch):
 @pytest.fixture
 def run_import(home, monkeypatch):
     """The command without its host, so that no sample's program is run and no url is contacted."""
-    monkeypatch.setattr(importing, "Link", lambda **_: None)
+    monkeypatch.setattr(importing, "CommandClient", lambda **_: None)
     monkeypatch.setattr(importing, "show_first_results", lambda *_: True)
     monkeypatch.setattr(importing, "read_health", lambda *_, **__: (b"", []))
     monkeypatch.setattr(importing, "login_environment", lambda environment: (dict(environment), []))

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from narya.client.lifecycle import stop_host
+from narya.daemon.lifecycle import stop_host
 from narya.home import Home
 from narya.testing import sample_server
 from tests.importing.conftest import load, save

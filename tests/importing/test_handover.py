@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from narya import last_used
 from narya.cli import importing
 from narya.config.defaults import choose_scope
-from narya.home import Home
+from narya.home import Home, last_used
 from narya.importing.entry_parts import runs_through_narya
 from tests.importing.conftest import load, save, servers_in, through_narya
 

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from narya import limits
+from narya._util import limits
+from narya._util.masking import Secrets
 from narya.config.servers import mistake_in
 from narya.config.variables import Variables
 from narya.importing.dialects import DIALECTS, SNIPPET, locate
 from narya.importing.references import Translator
-from narya.masking import Secrets
 from tests.importing.conftest import save, servers_in
 
 ENTRY = '{"command": "uvx", "args": ["mcp-server-time"]}'

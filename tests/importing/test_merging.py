@@ -1,9 +1,10 @@
 import os
 from pathlib import Path
 
+from narya._util.masking import Secrets
 from narya.config.loading import load_config
 from narya.home import Home
-from narya.masking import Secrets
+from narya.tools.caller import Caller, CallerContext
 from tests.importing.conftest import load, save, servers_in, through_narya
 
 URL = "http://127.0.0.1:9/mcp"
@@ -13,7 +14,8 @@ CURSOR, GEMINI = ".cursor/mcp.json", ".gemini/settings.json"
 
 def offered_in(home, directory):
     servers = load_config(Home(home), os.environ, Secrets()).servers.values()
-    return [server for server in servers if server.offers_in(directory and str(directory))]
+    agent = Caller("agent", is_agent=True, context=CallerContext(directory=directory and str(directory)))
+    return [server for server in servers if agent.may_use(server)]
 
 
 def test_identical_servers_merge_under_the_stricter_rules(run_import, home):

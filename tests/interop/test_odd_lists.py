@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from narya.toolservers.output_schemas import usable_output_schema
+from narya.toolservers.protocol.output_schemas import usable_output_schema
 from tests.gateway.odd_lists import UNCOMPILABLE, odd_server, with_property
 from tests.interop.reference import NODE, NODE_MODULES
 from tests.interop.test_official_clients import with_typescript

@@ -3,7 +3,7 @@
 import pytest
 
 from narya import NaryaError
-from narya.config.rules import any_names
+from narya.permissions.rules import any_names
 from narya.testing import sample_server
 from narya.wire.names import listed_name
 from tests.gateway.agents import bridged, over_http

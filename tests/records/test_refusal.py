@@ -1,7 +1,8 @@
 import pytest
 import trio
 
-from narya import NaryaError, events
+from narya import NaryaError
+from narya.events import log as events
 from narya.testing import sample_server
 from tests.gateway.agents import bridged
 from tests.records.reading import data_of, open_stream

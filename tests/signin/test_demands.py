@@ -6,7 +6,7 @@ import pytest
 from flask import request
 
 from narya.errors import NaryaError
-from narya.toolservers import traffic
+from narya.toolservers.supervision import call_queue as traffic
 from tests.signin.loopback import consent, query_of
 from tests.signin.person import (
     SUM,

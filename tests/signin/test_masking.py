@@ -4,8 +4,8 @@ import sys
 import pytest
 from flask import request
 
+from narya._util.masking import Secrets
 from narya.errors import NaryaError
-from narya.masking import Secrets
 from narya.testing import sample_server
 from tests.api.raw import ask
 from tests.gateway.agents import ERAS, bridged

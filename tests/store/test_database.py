@@ -1,3 +1,4 @@
+import logging
 import shutil
 import sqlite3
 from contextlib import closing
@@ -5,12 +6,14 @@ from contextlib import closing
 import pytest
 
 from narya import NaryaError
+from narya.config.types import Retention
+from narya.events.log import EventLog
 from narya.model import CallStatus
 from narya.store import records, tool_calls
-from narya.store.credentials import Credentials
 from narya.store.database import log_of
 from narya.store.migrations import MIGRATIONS
 from narya.store.opening import open_store
+from narya.toolservers.signin.credentials import Credentials
 
 
 @pytest.fixture
@@ -88,7 +91,9 @@ async def test_forgetting_a_token_fails_for_as_long_as_a_reader_keeps_it_on_disk
         return any(b"the-token" in file.read_bytes() for file in path.parent.glob("narya.db*"))
 
     with open_store(path) as store, closing(sqlite3.connect(path)) as other:
-        credentials = await Credentials.load(store)
+        credentials = await Credentials.load(
+            store, await EventLog.load(store, Retention(), logging.Logger("test"))
+        )
         await credentials.set("s", "tokens", "the-token")
         other.execute("BEGIN")
         other.execute("SELECT * FROM credentials").fetchall()

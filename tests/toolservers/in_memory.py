@@ -7,13 +7,14 @@ from math import inf
 
 import trio
 
-from narya.config.types import Command, ServerConfig, Timing
+from narya._util.masking import Secrets
+from narya._util.tasks import Tasks
+from narya.config.types import ServerConfig, StdioTarget, Timing
 from narya.home import Home
-from narya.masking import Secrets
-from narya.toolservers.dialer import Dialer
-from narya.toolservers.launch import Launch
-from narya.toolservers.supervisor import Supervisor
-from narya.toolservers.surroundings import Surroundings
+from narya.toolservers.supervision.connector import Connector
+from narya.toolservers.supervision.context import HostContext
+from narya.toolservers.supervision.launch import Launch
+from narya.toolservers.supervision.supervisor import Supervisor
 from narya.wire.codec import decode_messages
 
 RESULTS = {
@@ -96,7 +97,7 @@ class Process:
         self.connection.receive(*decode_messages(json.dumps({"jsonrpc": "2.0", **fields}).encode()))
 
 
-class MemoryDialer(Dialer):
+class MemoryConnector(Connector):
     async def _transport(self, route):
         self.server.processes.append(Process(self.server))
         return self.server.processes[-1]
@@ -112,7 +113,7 @@ class Call:
         self.timeout, self.asker = supervisor.config.timing.call_timeout, None
         self._began, self._ended = trio.current_time(), trio.Event()
         self.outcome = None
-        supervisor.traffic.submit(self)
+        supervisor.calls.submit(self)
 
     async def end(self):
         await self._ended.wait()
@@ -147,23 +148,24 @@ class Call:
 async def supervised(home, server, target=None, **timing):
     """A supervisor that has run for an instant. `history` has the time of each snapshot that it published."""
     log = logging.Logger("test")
-    host = Surroundings(
+    host = HostContext(
         home=Home(home),
         environment={},
         secrets=Secrets(),
-        log=log,
+        tasks=Tasks(None, log),
         reaper=None,
-        credentials=None,
-        redirects=None,
+        sign_ins=None,
     )
-    config = ServerConfig(name="memory", target=target or Command(command="none"), timing=Timing(**timing))
+    config = ServerConfig(
+        name="memory", target=target or StdioTarget(command="none"), timing=Timing(**timing)
+    )
     launch = Launch(target=config.target)
-    dialer = MemoryDialer(launch, config.timing.connect_timeout, host, None)
-    dialer.server, history = server, []
+    connector = MemoryConnector(launch, config.timing.connect_timeout, host, None)
+    connector.server, history = server, []
     supervisor = Supervisor(
         config, launch, host, lambda _, after: history.append((trio.current_time(), after))
     )
-    supervisor.dialer = dialer
+    supervisor.connector = connector
     supervisor.history = history
     async with trio.open_nursery() as nursery:
         nursery.start_soon(supervisor.run)

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import trio
 
-from narya.config.types import Remote
-from narya.toolservers.connection import Connection
-from narya.toolservers.http import HttpTransport
+from narya.config.types import HttpTarget
+from narya.toolservers.protocol.connection import Connection
+from narya.toolservers.transports.http.transport import HttpTransport
 
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 STREAM_END = b"0\r\n\r\n"
@@ -111,7 +111,7 @@ async def scripted_server(*, session=True):
 @asynccontextmanager
 async def connected(url):
     """A connection with no host, and no handshake."""
-    connection = Connection(HttpTransport(Remote(url=url), "http", SimpleNamespace(write=print), None))
+    connection = Connection(HttpTransport(HttpTarget(url=url), "http", SimpleNamespace(write=print), None))
     async with trio.open_nursery() as nursery:
         nursery.start_soon(connection.transport.run, connection)
         yield connection

@@ -12,11 +12,11 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from narya import limits
-from narya.toolservers.faults import Fault, NotRun
-from narya.toolservers.http_options import tls_context
+from narya._util import limits
+from narya.toolservers.protocol.faults import Fault, NotRun
 from narya.wire.codec import Raw, decode_fields, encode
 from narya.wire.headers import mirrored_arguments, routing_headers
+from narya.wire.http_defaults import tls_context
 from narya.wire.protocol import META_REVISION
 from tests.support import eventually
 from tests.toolservers.scripted_http import connected, response, scripted_server

@@ -9,13 +9,13 @@ import httpx2
 import pytest
 import trio
 
-from narya import limits
-from narya.toolservers import http_client
-from narya.toolservers.connection import Connection
-from narya.toolservers.faults import Fault
-from narya.toolservers.handshake import Profile
-from narya.toolservers.http import HttpTransport
-from narya.toolservers.session import Session
+from narya._util import limits
+from narya.toolservers.protocol.connection import Connection
+from narya.toolservers.protocol.faults import Fault
+from narya.toolservers.protocol.handshake import ServerInfo
+from narya.toolservers.protocol.mcp_session import McpSession
+from narya.toolservers.transports.http import client as http_client
+from narya.toolservers.transports.http.transport import HttpTransport
 from narya.wire import protocol
 
 URL = "http://127.0.0.1/mcp"
@@ -162,12 +162,12 @@ async def test_a_stream_that_closes_often_has_the_lists_read_every_30_seconds(ol
         listed.append(trio.current_time())
         return httpx2.Response(200, json={"jsonrpc": "2.0", "id": body["id"], "result": {"tools": []}})
 
-    profile = Profile("2025-11-25", {"tools": {"listChanged": True}}, None, {})
+    info = ServerInfo("2025-11-25", {"tools": {"listChanged": True}}, None, {})
     async with (
         older_server({"GET": get, "tools/list": tools}) as (connection, _),
         trio.open_nursery() as nursery,
     ):
-        session = Session(connection, profile, None, print, nursery)
+        session = McpSession(connection, info, None, print, nursery)
         await session.start()
         await trio.sleep(100)
         nursery.cancel_scope.cancel()

@@ -4,9 +4,9 @@ import json
 import httpx2
 import pytest
 
-from narya import limits
-from narya.toolservers.faults import Fault
-from narya.toolservers.http_bodies import EventReader, read_whole
+from narya._util import limits
+from narya.toolservers.protocol.faults import Fault
+from narya.toolservers.transports.http.bodies import EventReader, read_whole
 from tests.toolservers.scripted_http import connected, response, scripted_server
 
 REPLY = b'{"jsonrpc":"2.0","id":null,"result":{"price":1.50}}'

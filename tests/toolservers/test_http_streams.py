@@ -4,9 +4,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from narya import limits
+from narya._util import limits
 from narya.errors import Problem
-from narya.logs import server_log_path
+from narya.home.logs import server_log_path
 from tests.gateway.agents import TOOLS_CHANGED, bridged
 from tests.support import PATIENCE, eventually, ready_host
 from tests.toolservers.scripted_http import STREAM_END, STREAM_HEAD, chunk, response, scripted_server

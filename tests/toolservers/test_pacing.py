@@ -2,7 +2,7 @@ import time
 
 import trio
 
-from narya.toolservers.pacing import map_in_turns
+from narya._util.pacing import map_in_turns
 
 
 async def test_other_tasks_run_between_slow_items_and_the_order_is_kept():

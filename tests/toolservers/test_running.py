@@ -9,10 +9,10 @@ import pytest
 import trio
 
 import narya
-from narya.client.lifecycle import start_host
+from narya.daemon.lifecycle import start_host
 from narya.errors import NaryaError, Problem
 from narya.home import Home
-from narya.logs import FILE_BYTES, server_log_path
+from narya.home.logs import FILE_BYTES, server_log_path
 from narya.testing import http_sample_server, sample_server
 from tests.support import (
     eventually,

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from narya.model import Status
-from narya.toolservers.state import Load, Machine, Phase, Step
+from narya.toolservers.supervision.state import Load, Machine, Phase, Step
 
 
 def new_machine(jitter=0.0):
@@ -74,7 +74,7 @@ class Supervision(RuleBasedStateMachine):
         self.connected_at = self.heard_at = self.now
         assert self.machine.status is Status.CONNECTED
 
-    @when(Phase.OPENING, Phase.RESTING, Phase.SIGNING_IN)
+    @when(Phase.OPENING, Phase.BACKING_OFF, Phase.SIGNING_IN)
     @rule()
     def need_sign_in(self):
         """The server demands it, or somebody runs `narya login`."""
@@ -169,7 +169,7 @@ class Supervision(RuleBasedStateMachine):
         elif was_up:
             assert self.machine.open_at == max(self.now, self.quiet_until)
 
-    @when(Phase.UP, Phase.SILENT, Phase.RESTING, Phase.SIGNING_IN)
+    @when(Phase.UP, Phase.SILENT, Phase.BACKING_OFF, Phase.SIGNING_IN)
     @rule()
     def restart(self):
         self.machine.start_over()

@@ -6,9 +6,9 @@ from math import inf
 import pytest
 import trio
 
-from narya.config.types import Remote
-from narya.toolservers.faults import Exited, Fault, Rejected, StaleSession, Throttled
-from narya.toolservers.sweep import sweep
+from narya.config.types import HttpTarget
+from narya.toolservers.protocol.faults import Exited, Fault, Rejected, StaleSession, Throttled
+from narya.toolservers.supervision.sweep import sweep
 from tests.toolservers.in_memory import Call, Server, supervised
 
 
@@ -118,7 +118,7 @@ async def test_a_cancelled_call_protects_a_server_that_is_still_at_work(home, au
     server = Server(serial=True)
     async with supervised(home, server) as supervisor:
         call = Call(supervisor, 100)
-        supervisor.traffic.withdraw(call, "no longer wanted")
+        supervisor.calls.withdraw(call, "no longer wanted")
         await trio.sleep(101)
         assert (supervisor.snapshot.status, len(server.processes), call.outcome) == ("connected", 1, None)
         assert len(server.times("notifications/cancelled")) == 1
@@ -130,7 +130,7 @@ async def test_a_cancelled_call_protects_until_a_probe_is_answered_or_it_times_o
 ):
     server = Server()
     async with supervised(home, server) as supervisor:
-        supervisor.traffic.withdraw(Call(supervisor, 5000), "no longer wanted")
+        supervisor.calls.withdraw(Call(supervisor, 5000), "no longer wanted")
         await trio.sleep(answers_until)
         server.freeze()
         await trio.sleep(700)
@@ -140,7 +140,7 @@ async def test_a_cancelled_call_protects_until_a_probe_is_answered_or_it_times_o
 async def test_a_cancelled_call_does_not_keep_a_server_down_after_one_failed_probe(home, autojump_clock):
     server = Server()
     async with supervised(home, server) as supervisor:
-        supervisor.traffic.withdraw(Call(supervisor, 5000), "no longer wanted")
+        supervisor.calls.withdraw(Call(supervisor, 5000), "no longer wanted")
         await trio.sleep(1)
         server.fault = Fault("HTTP 502")
         assert (await read(supervisor)).snapshot.status == "down"
@@ -152,7 +152,7 @@ async def test_a_cancelled_call_does_not_keep_a_server_down_after_one_failed_pro
 async def test_a_cancelled_call_does_not_keep_an_expired_session(home, autojump_clock):
     server = Server()
     async with supervised(home, server) as supervisor:
-        supervisor.traffic.withdraw(Call(supervisor, 5000), "no longer wanted")
+        supervisor.calls.withdraw(Call(supervisor, 5000), "no longer wanted")
         await trio.sleep(1)
         server.fault = StaleSession("expired")
         call = Call(supervisor)
@@ -194,7 +194,7 @@ async def test_a_call_outwaits_a_first_attempt(home, autojump_clock, start_delay
 
 async def test_a_remote_server_that_missed_a_probe_during_a_call_is_probed_again(home, autojump_clock):
     server = Server()
-    async with supervised(home, server, target=Remote(url="http://localhost/")) as supervisor:
+    async with supervised(home, server, target=HttpTarget(url="http://localhost/")) as supervisor:
         long = Call(supervisor, 40)
         await trio.sleep(1)
         server.fault = Fault("HTTP 502")

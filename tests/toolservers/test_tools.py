@@ -3,7 +3,7 @@ import re
 import pytest
 
 from narya.testing import sample_server
-from narya.toolservers.tools import mend
+from narya.toolservers.protocol.listing import mend
 from tests.support import ready_host, text_of
 
 

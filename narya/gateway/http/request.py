@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from narya import limits
+from narya._util import limits
 from narya.wire import protocol
 from narya.wire.codec import (
     MalformedError,

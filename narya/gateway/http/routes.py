@@ -32,8 +32,8 @@ class McpRoutes:
             return
 
     async def _serve(self, request: Request, server: str | None) -> None:
-        if server is not None and server not in (fleet := self._gateway.path.fleet).pools:
-            raise RefusedError(404, fleet.not_found(server, ()).message)
+        if server is not None and server not in (tool_servers := self._gateway.tool_servers).pools:
+            raise RefusedError(404, tool_servers.not_found(server, ()).message)
         request.check()
         if request.headers.get(headers.REVISION) in (None, *protocol.OLDER_REVISIONS):
             await self._sessions.serve(request, server)

@@ -9,6 +9,7 @@ import trio
 from narya.gateway.gateway import Gateway
 from narya.gateway.http.outbox import Outbox
 from narya.gateway.http.request import RefusedError, Request
+from narya.gateway.router import receive
 from narya.wire.headers import SESSION
 
 IDLE_SECONDS = 30 * 60
@@ -62,7 +63,7 @@ class HttpSessions:
         session = self._open(server) if is_opening else self._find(request, server)
         # A client that hangs up has not cancelled its request, which it may still do by a notification.
         with session.in_use(), closing(Outbox()) as outbox:
-            session.client.receive(message, outbox.put, on_cancelled=outbox.close)
+            receive(session.client, message, outbox.put, lambda _: outbox.close())
             if message.method and message.id is not None:
                 await outbox.answer(request, [(SESSION.encode(), session.id.encode())] if is_opening else ())
             else:

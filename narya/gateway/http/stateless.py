@@ -8,6 +8,7 @@ from narya.gateway.eras import ProtocolError
 from narya.gateway.gateway import Gateway
 from narya.gateway.http.outbox import Outbox
 from narya.gateway.http.request import Request
+from narya.gateway.router import receive
 from narya.gateway.view import View
 from narya.wire import headers, protocol
 from narya.wire.codec import Fields, MalformedError, Message, decode, decode_fields
@@ -35,7 +36,7 @@ async def serve_stateless(gateway: Gateway, request: Request, server: str | None
             status = 404 if refusal.error["code"] == protocol.METHOD_NOT_FOUND else 400
             await request.respond(status, protocol.error_reply(message.id, refusal.error))
         else:
-            client.receive(message, outbox.put)
+            receive(client, message, outbox.put)
             await outbox.answer(request, status_of=_status_of)
 
 
@@ -55,7 +56,7 @@ def _check(message: Message, given: Mapping[str, str], view: View) -> None:
         raise ProtocolError(protocol.INVALID_PARAMS, f"Invalid params: {error}") from None
     if mismatch:
         raise ProtocolError(protocol.HEADER_MISMATCH, f"The {mismatch} header does not match the body.")
-    eras.modern_abilities(meta)
+    eras.modern_features(meta)
     if message.method == "initialize":
         raise ProtocolError(protocol.METHOD_NOT_FOUND, "Method not found: initialize")
 

@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING
 
+from narya._util.late_imports import load
+from narya._util.masking import basic_credentials
 from narya.config.oauth import OAuth
-from narya.late_imports import load
-from narya.masking import basic_credentials
-from narya.toolservers.surroundings import Surroundings
+from narya.toolservers.signin.context import SignInContext
 
 if TYPE_CHECKING:
     import httpx2
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Authorizer:
-    def __init__(self, server: str, url: str, options: OAuth, host: Surroundings) -> None:
+    def __init__(self, server: str, url: str, options: OAuth, host: SignInContext) -> None:
         self._server, self._url, self._options, self._host = server, url, options, host
         self._client: SdkClient | None = None
         if secret := options.client_secret:

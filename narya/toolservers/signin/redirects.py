@@ -9,10 +9,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import trio
 
-from narya.late_imports import load
-from narya.store.credentials import Credentials
-from narya.tasks import Tasks, contained
-from narya.toolservers.faults import Fault
+from narya._util.late_imports import load
+from narya._util.tasks import Tasks, contained
+from narya.toolservers.protocol.faults import Fault
+from narya.toolservers.signin.credentials import Credentials
 from narya.toolservers.signin.page import send_page
 
 _LOOPBACK = "127.0.0.1"

@@ -12,7 +12,7 @@ import trio
 from mcp.client import oauth
 
 from narya.config.oauth import OAuth
-from narya.toolservers.faults import (
+from narya.toolservers.protocol.faults import (
     Declined,
     Fault,
     NewTokenRejected,
@@ -20,12 +20,12 @@ from narya.toolservers.faults import (
     ScopeNeeded,
     SignInNeeded,
 )
-from narya.toolservers.http_options import client_options
+from narya.toolservers.signin.context import SignInContext
 from narya.toolservers.signin.form_tokens import read_form_as_json
 from narya.toolservers.signin.sdk_errors import oauth_fault, refresh_outage
 from narya.toolservers.signin.sdk_steps import Steps
 from narya.toolservers.signin.sdk_store import SdkStore
-from narya.toolservers.surroundings import Surroundings
+from narya.wire.http_defaults import client_options
 
 # With no handler, the SDK's warnings about faults that we report ourselves would go to stderr.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
@@ -36,7 +36,7 @@ _NEW_FOR = 60
 
 
 class SdkClient:
-    def __init__(self, server: str, url: str, options: OAuth, host: Surroundings) -> None:
+    def __init__(self, server: str, url: str, options: OAuth, host: SignInContext) -> None:
         self._server, self._url, self._options = server, url, options
         self._credentials = host.credentials
         self._store = SdkStore(server, host.credentials, host.secrets)

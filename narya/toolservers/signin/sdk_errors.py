@@ -10,7 +10,7 @@ from mcp.client.oauth import (
 )
 
 from narya.config.oauth import OAuth
-from narya.toolservers.faults import Declined, Fault, ProviderDown, Rejected
+from narya.toolservers.protocol.faults import Declined, Fault, ProviderDown, Rejected
 
 _ADVICE_FOR_PROGRAMMERS = re.compile(r"\. [^.]*(?:ServerSettings|\w+=).*", re.DOTALL)
 _TRUST_ISSUER = "if you trust this provider, set oauth.allow_issuer_mismatch = true"

@@ -5,8 +5,8 @@ from typing import Any
 
 from mcp.client.oauth import StoreKey
 
-from narya.masking import Secrets, basic_credentials
-from narya.store.credentials import Credentials
+from narya._util.masking import Secrets, basic_credentials
+from narya.toolservers.signin.credentials import Credentials
 from narya.wire.codec import decode
 
 _SECRET_FIELDS = ("access_token", "refresh_token", "id_token", "client_secret", "registration_access_token")

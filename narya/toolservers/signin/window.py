@@ -8,14 +8,14 @@ from typing import Any
 import trio
 from attrs import define
 
+from narya._util.tasks import keep_running
+from narya._util.text import one_line
 from narya.config.oauth import OAuth
 from narya.config.types import Timing
 from narya.model import SignInStatus, SignInWaiting
-from narya.tasks import keep_running
-from narya.text import one_line
-from narya.toolservers.faults import AuthorizationNeeded, Fault, NotRun, ScopeNeeded
+from narya.toolservers.protocol.faults import AuthorizationNeeded, Fault, NotRun, ScopeNeeded
 from narya.toolservers.signin.authorizer import Authorizer
-from narya.toolservers.surroundings import Surroundings
+from narya.toolservers.signin.context import SignInContext
 
 IGNORED = "nobody completed the sign-in"
 _TOKEN_REJECTED = "the server does not accept the token from the sign-in"
@@ -42,7 +42,7 @@ class _Demand:
 class SignIn:
     """`listeners` hear of each page and each outcome, and of the start of a fresh login."""
 
-    def __init__(self, server: str, url: str, oauth: OAuth, timing: Timing, host: Surroundings) -> None:
+    def __init__(self, server: str, url: str, oauth: OAuth, timing: Timing, host: SignInContext) -> None:
         self.listeners: list[Callable[[], None]] = []
         self.status = SignInStatus.NONE
         self.waiting: SignInWaiting | None = None

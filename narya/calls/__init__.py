@@ -1,1 +1,0 @@
-"""The one call path: resolve, permit, send, count, record."""

@@ -1,1 +1,0 @@
-"""The registry of tools, and the budgeted part of it that a model is shown."""

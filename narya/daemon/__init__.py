@@ -1,0 +1,1 @@
+"""Starting and stopping a host, in the background or as a service."""

@@ -1,0 +1,172 @@
+"""A home's service, and what we ask of the manager that runs it: systemd or launchd."""
+
+import os
+import subprocess
+import sys
+import zlib
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from narya.daemon.service_files import launchd_agent, systemd_unit
+from narya.errors import NaryaError, Problem
+from narya.home import Home
+
+_MANAGER_WAIT = 30
+
+
+def refusal_file(home: Home) -> Path:
+    """Where a service's host says why it would not start, since its stderr goes to the manager."""
+    return home.logs / "refusal.log"
+
+
+class Service(ABC):
+    """Its name and file depend on the home alone, because agents strip variables from their bridges."""
+
+    manager: str
+    file: Path
+    where_to_look: str
+    _program: tuple[str, ...]
+    _any_question: tuple[str, ...]
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        path = Path(os.path.realpath(home))
+        is_default = path == Path(os.path.realpath(Path.home() / ".config/narya"))
+        self.name = "narya" if is_default else f"narya-{zlib.crc32(bytes(path)):08x}"
+
+    @abstractmethod
+    def definition(self) -> bytes:
+        """What belongs in `file`. Raises `NaryaError` for a path that cannot be written there."""
+
+    @abstractmethod
+    def enable(self) -> None:
+        """Have the manager run `file` at each login."""
+
+    @abstractmethod
+    def remove(self) -> None:
+        """Undo `enable` and delete `file`, even if the manager is out of reach."""
+
+    @abstractmethod
+    def start(self) -> None:
+        """May return before the host listens."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """May return before the host has ended. It also calls off a restart that is due."""
+
+    @abstractmethod
+    def is_running(self) -> bool: ...
+
+    def why_out_of_reach(self) -> str | None:
+        answer = self._ask(*self._any_question)
+        return _complaint(answer) if answer.returncode else None
+
+    def _ask(self, *words: str) -> subprocess.CompletedProcess[str]:
+        command = [*self._program, *words]
+        try:
+            return subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                errors="replace",
+                # systemctl finds the manager by this, and most agents do not pass it to their bridges.
+                env={"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **os.environ},
+                timeout=_MANAGER_WAIT,
+                check=False,
+            )
+        except OSError as error:
+            cause = f"{command[0]} cannot be run: {error.strerror}"
+        except subprocess.TimeoutExpired:
+            cause = f"no answer within {_MANAGER_WAIT} s"
+        return subprocess.CompletedProcess(command, 1, "", cause)
+
+    def _demand(self, *words: str) -> None:
+        if (answer := self._ask(*words)).returncode:
+            raise NaryaError(Problem.LIFECYCLE, f"{_complaint(answer)}\nSee `{self.where_to_look}`.")
+
+
+def _complaint(answer: subprocess.CompletedProcess[str]) -> str:
+    return f"`{' '.join(answer.args)}` failed: {answer.stderr.strip() or f'exit code {answer.returncode}'}"
+
+
+class Systemd(Service):
+    manager = "systemd"
+    _program = ("systemctl", "--user")
+    _any_question = ("show-environment",)
+
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self._unit = f"{self.name}.service"
+        self.file = Path.home() / ".config/systemd/user" / self._unit
+        self.where_to_look = f"systemctl --user status {self._unit}"
+
+    def definition(self) -> bytes:
+        return systemd_unit(self.home)
+
+    def enable(self) -> None:
+        # By its path, so that a manager with another XDG_CONFIG_HOME links to it.
+        self._demand("enable", str(self.file))
+        self._demand("daemon-reload")
+
+    def remove(self) -> None:
+        self._ask("disable", self._unit)
+        (self.file.parent / "default.target.wants" / self._unit).unlink(missing_ok=True)
+        self.file.unlink(missing_ok=True)
+        self._ask("daemon-reload")
+        self._ask("reset-failed", self._unit)
+
+    def start(self) -> None:
+        # The limit on starts is meant for crashes, but counts the ones that were asked for too.
+        self._ask("reset-failed", self._unit)
+        self._demand("start", self._unit)
+
+    def stop(self) -> None:
+        self._ask("stop", self._unit)
+
+    def is_running(self) -> bool:
+        return self._ask("is-active", self._unit).stdout.strip() in ("active", "deactivating")
+
+
+class Launchd(Service):
+    manager = "launchd"
+    _program = ("launchctl",)
+
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self._label, self._domain = f"local.{self.name}", f"gui/{os.getuid()}"
+        self._target = f"{self._domain}/{self._label}"
+        self._any_question = ("print", self._domain)
+        self.file = Path.home() / "Library/LaunchAgents" / f"{self._label}.plist"
+        self.where_to_look = f"launchctl print {self._target}"
+
+    def definition(self) -> bytes:
+        return launchd_agent(self.home, self._label)
+
+    def enable(self) -> None:
+        self._demand("enable", self._target)
+
+    def remove(self) -> None:
+        self.file.unlink(missing_ok=True)
+
+    def start(self) -> None:
+        if self._ask("print", self._target).returncode:
+            self._demand("bootstrap", self._domain, str(self.file))
+        else:
+            self._demand("kickstart", self._target)
+
+    def stop(self) -> None:
+        self._ask("bootout", self._target)
+
+    def is_running(self) -> bool:
+        answer = self._ask("print", self._target)
+        return answer.returncode == 0 and "state = not running" not in answer.stdout
+
+
+MANAGERS: dict[str, type[Systemd | Launchd]] = {"systemd": Systemd, "launchd": Launchd}
+NATIVE_MANAGER = "launchd" if sys.platform == "darwin" else "systemd"
+
+
+def installed_service(home: Home) -> Service | None:
+    services = (kind(home) for kind in MANAGERS.values())
+    # `os.path`, to which a folder that we may not enter has no such file.
+    return next((service for service in services if os.path.isfile(service.file)), None)  # noqa: PTH113

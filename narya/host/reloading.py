@@ -1,0 +1,154 @@
+"""Following config.toml and .env as they change."""
+
+import stat
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from narya._util.masking import Secrets
+from narya._util.text import one_line
+from narya.config.loading import HALF_SAVED_WAIT, load_config, read_text
+from narya.config.types import Config
+from narya.errors import NaryaError
+from narya.events.log import EventLog
+from narya.home import Home
+from narya.model import EventType
+from narya.toolservers.servers import ToolServers
+from narya.toolservers.supervision.context import HostContext
+
+_POLL = 0.5
+_ERROR_LENGTH = 1000
+_STILL_IN_FORCE = ". The config from before that edit stays in force."
+
+_Stamp = tuple[int, int, int, int] | None
+
+
+class Reloader:
+    def __init__(
+        self,
+        host: HostContext,
+        tool_servers: ToolServers,
+        events: EventLog,
+        declared: Mapping[str, Any] | None,
+        stamps: Sequence[_Stamp],
+        lasting_diagnostics: Sequence[str],
+        config: Config,
+    ) -> None:
+        """`stamps` are from before `config` was read. `lasting_diagnostics` are not about the config."""
+        self.listeners: list[Callable[[Config], None]] = []
+        self.error: str | None = None
+        self._host, self._tool_servers, self._events, self._declared = host, tool_servers, events, declared
+        self._stamps, self._lasting, self._config = list(stamps), lasting_diagnostics, config
+        self._reloading = trio.Lock()
+
+    @property
+    def diagnostics(self) -> list[str]:
+        return [self._host.secrets.mask(line) for line in (*self._lasting, *self._config.diagnostics)]
+
+    async def follow(self) -> None:
+        while True:
+            await trio.sleep(_POLL)
+            if await self._settle(_POLL):
+                await self.reload()
+
+    async def reload_when_saved(self) -> None:
+        """At once, unless a file looks half-saved."""
+        await self._settle(0)
+        await self.reload()
+
+    async def _settle(self, quiet: float) -> bool:
+        """Wait until the files have been still for `quiet` seconds. False if they have been read already."""
+        seen, still = stamps_of(self._host.home), 0.0
+        while seen != self._stamps and still < (HALF_SAVED_WAIT if self._looks_half_saved() else quiet):
+            await trio.sleep(_POLL)
+            now = stamps_of(self._host.home)
+            seen, still = now, still + _POLL if now == seen else 0
+        return seen != self._stamps
+
+    def _looks_half_saved(self) -> bool:
+        """Editors empty or remove a file and then write it. Its start alone is valid, but lacks rules."""
+        return any(_is_cut_short(path, text) for path, text in self._config.sources.items())
+
+    async def reload(self) -> None:
+        """A config that cannot be read leaves the running one in force."""
+        host = self._host
+        async with self._reloading:
+            stamps = stamps_of(host.home)
+            try:
+                config = await read_config(host.home, host.environment, host.secrets, self._declared)
+            except NaryaError as error:
+                self._stamps = stamps
+                self._reject(error)
+            else:
+                self._stamps = stamps
+                self._apply(config)
+
+    def _reject(self, error: NaryaError) -> None:
+        self.error = one_line(self._host.secrets.mask(error.message.rstrip(".")), _ERROR_LENGTH)
+        self.error += _STILL_IN_FORCE
+        self._host.tasks.log.error("%s", self.error)
+        self._events.record(EventType.CONFIG_REJECTED, {"reason": self.error})
+
+    def _apply(self, config: Config) -> None:
+        before, log, is_news = (
+            self._config.servers,
+            self._host.tasks.log,
+            config != self._config or self.error,
+        )
+        self._config, self.error = config, None
+        if not is_news:
+            return
+        changes = {
+            "added": [name for name in config.servers if name not in before],
+            "removed": [name for name in before if name not in config.servers],
+            "changed": [
+                name for name, server in config.servers.items() if before.get(name, server) != server
+            ],
+        }
+        told = "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names)
+        log.info("The config was reloaded: %s.", told or "no server changed")
+        for line in config.diagnostics:
+            log.warning("%s", line)
+        self._events.record(EventType.CONFIG_RELOADED, changes)
+        self._tool_servers.reconfigure(config)
+        for listener in self.listeners:
+            listener(config)
+
+
+async def read_config(
+    home: Home, environment: Mapping[str, str], secrets: Secrets, declared: Mapping[str, Any] | None
+) -> Config:
+    """In a thread, so that a long file, or a pipe that nobody writes to, holds up no call and no stop."""
+    found = Secrets()  # The host's own are not for two threads.
+    read = partial(load_config, home, environment, found, declared)
+    try:
+        # With a limiter of its own, since abandoned reads must not use up the threads of others.
+        return await trio.to_thread.run_sync(read, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1))
+    finally:
+        secrets.add_all(found)
+
+
+def _is_cut_short(path: Path, before: str) -> bool:
+    try:
+        now = before if path.is_fifo() else read_text(path)
+    except (NaryaError, OSError):
+        now = ""
+    return now != before and before.startswith(now)
+
+
+def stamps_of(home: Home) -> list[_Stamp]:
+    return [_stamp(home.config), _stamp(home.variables)]
+
+
+def _stamp(path: Path) -> _Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        # A password manager may serve .env as a pipe, whose times move each time that it is read.
+        return 0, status.st_ino, 0, 0
+    return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,1 @@
+"""Child processes, and the reaper that lets none outlive the host."""

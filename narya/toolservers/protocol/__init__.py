@@ -1,0 +1,1 @@
+"""MCP as a client of one server, over any transport."""

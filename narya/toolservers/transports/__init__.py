@@ -1,0 +1,1 @@
+"""Carrying messages to a server, over stdio or HTTP."""

@@ -1,0 +1,131 @@
+"""Requests to one server, with its headers, cookies and tokens, none of which may reach another origin."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from contextlib import aclosing, suppress
+from urllib.request import getproxies, proxy_bypass
+
+import httpx2
+import trio
+
+from narya.config.types import HttpTarget
+from narya.toolservers.signin.authorizer import Authorizer
+from narya.toolservers.transports.http.bodies import read_whole
+from narya.toolservers.transports.http.concurrency import Concurrency
+from narya.toolservers.transports.http.faults import network_fault
+from narya.toolservers.transports.http.pool import Pool
+from narya.wire.http_defaults import CONNECT_TIMEOUT, KEEP_ALIVE, USER_AGENT, client_options
+
+_MOST_REDIRECTS = 20
+# An error that is sent with no length has no end on a connection that stays open. Its status is enough.
+_WAIT_FOR_EXPLANATION = 1
+
+
+class ServerClient:
+    def __init__(self, remote: HttpTarget, authorizer: Authorizer | None) -> None:
+        self.url = url = httpx2.URL(remote.url)
+        self._authorizer = authorizer
+        self._headers = {"host": url.netloc.decode(), "accept-encoding": "gzip, deflate", **USER_AGENT}
+        self._headers |= {name.lower(): value for name, value in remote.headers.items()}
+        if url.userinfo:
+            login = b64encode(f"{url.username}:{url.password}".encode()).decode()
+            self._headers["authorization"] = f"Basic {login}"
+        # A load balancer may use a cookie to keep a session on one machine.
+        self._cookies = httpx2.Cookies()
+        self.concurrency = Concurrency()
+        self._pool: httpx2.AsyncBaseTransport = Pool()
+        if _may_use_proxy(url):
+            self._pool = _ThroughProxy()
+            # Only the proxy may be able to reach the server, so it cannot be tested.
+            self.concurrency.proved.set()
+
+    async def aclose(self) -> None:
+        await self._pool.aclose()
+
+    async def send(
+        self, method: str, url: httpx2.URL, headers: Mapping[str, str], body: bytes = b""
+    ) -> httpx2.Response:
+        """A success is returned unread, for the caller to close. Any other has been read. Raises `Fault`."""
+
+        async def attempt(credentials: Mapping[str, str]) -> httpx2.Response:
+            target = url
+            for _ in range(_MOST_REDIRECTS):
+                response = await self._send_once(method, target, {**headers, **credentials}, body)
+                if response.is_success or not (redirected := _redirect_to_follow(response)):
+                    break
+                target = redirected
+            return response
+
+        try:
+            return await (self._authorizer.send(attempt) if self._authorizer else attempt({}))
+        except httpx2.RequestError as error:
+            raise network_fault(error, url) from None
+
+    async def _send_once(
+        self, method: str, url: httpx2.URL, headers: Mapping[str, str], body: bytes
+    ) -> httpx2.Response:
+        length = {"content-length": str(len(body))} if body else {}
+        # With `stream`, httpx2 works out no headers of its own, which saves time on every call.
+        request = httpx2.Request(
+            method,
+            url,
+            headers=httpx2.Headers({**self._headers, **headers, **length}, encoding="utf-8"),
+            stream=httpx2.ByteStream(body),
+        )
+        if self._cookies:
+            # httpx2 would assume ASCII, which a server's cookie need not be.
+            request.headers.encoding = "utf-8"
+            self._cookies.set_cookie_header(request)
+        if self.concurrency.proved.is_set():
+            response = await self._pool.handle_async_request(request)
+        else:
+            response = await self.concurrency.send_unproved(self._pool.handle_async_request, request)
+        response.request = request
+        if "set-cookie" in response.headers:
+            self._cookies.extract_cookies(response)
+        if response.is_success:
+            return response
+        content = b""
+        async with aclosing(response):
+            with trio.move_on_after(_WAIT_FOR_EXPLANATION):
+                content = await read_whole(response)
+        response.headers.pop("content-encoding", None)
+        return httpx2.Response(
+            response.status_code, headers=response.headers, content=content, request=request
+        )
+
+
+class _ThroughProxy(httpx2.AsyncBaseTransport):
+    """Only httpx2's client, and not its transport, reads the proxy variables."""
+
+    def __init__(self) -> None:
+        self._client = httpx2.AsyncClient(
+            timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE),
+            **client_options(),
+        )
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        return await self._client.send(request, stream=True)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+
+def _may_use_proxy(url: httpx2.URL) -> bool:
+    # On the default port, an http:// address may redirect to https://.
+    schemes = {"all", url.scheme, url.scheme if url.port else "https"}
+    return bool(schemes & getproxies().keys()) and not proxy_bypass(url.netloc.decode())
+
+
+def _redirect_to_follow(response: httpx2.Response) -> httpx2.URL | None:
+    """Only one that keeps the method, and stays on the origin or moves to its https:// address."""
+    url = response.request.url
+    keeps_method = response.request.method == "GET" or response.status_code in (307, 308)
+    if response.has_redirect_location and keeps_method:
+        with suppress(httpx2.InvalidURL, ValueError):
+            target = url.join(response.headers["location"])
+            schemes = (url.scheme,) if url.port else (url.scheme, "https")
+            if target.scheme in schemes and target.netloc == url.netloc:
+                return target.copy_with(userinfo=url.userinfo)
+    return None

@@ -1,0 +1,126 @@
+"""Direct HTTP/1.1 connections, as a transport for httpx2.
+
+httpx2's own transport takes 0.32 ms of CPU for a small request, mostly in locks and timeouts that are not
+needed here. This takes half of that, with the same parser.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+import h11
+import httpx2
+import trio
+
+from narya.wire.http_defaults import CONNECT_TIMEOUT, KEEP_ALIVE, port_of, tls_context
+from narya.wire.lines import READ_BYTES
+
+_HEAD_BYTES = 100 * 1024
+
+
+class Pool(httpx2.AsyncBaseTransport):
+    """For requests whose body is in memory. Closing a response never waits."""
+
+    def __init__(self) -> None:
+        # By origin, oldest first.
+        self._idle = defaultdict[tuple[str, bytes], deque[_Connection]](deque)
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        idle = self._idle[request.url.scheme, request.url.netloc]
+        connection = _take(idle) or await _connect(request.url, idle)
+        try:
+            head = await connection.exchange(request)
+        except BaseException:
+            connection.close()
+            raise
+        return httpx2.Response(head.status_code, headers=head.headers.raw_items(), stream=connection)
+
+    async def aclose(self) -> None:
+        for idle in self._idle.values():
+            while idle:
+                idle.pop().close()
+
+
+class _Connection(httpx2.AsyncByteStream):
+    """Also the body of its current response."""
+
+    def __init__(self, tcp: trio.SocketStream, stream: trio.abc.Stream, idle: "deque[_Connection]") -> None:
+        self.socket, self._stream, self._idle = tcp.socket, stream, idle
+        self.expires_at = 0.0
+        self._http = h11.Connection(h11.CLIENT, _HEAD_BYTES)
+
+    async def exchange(self, request: httpx2.Request) -> h11.Response:
+        assert isinstance(request.stream, httpx2.ByteStream)
+        try:
+            head = h11.Request(
+                method=request.method, target=request.url.raw_path, headers=request.headers.raw
+            )
+        except h11.LocalProtocolError:
+            # Its own message quotes the header, which may be a secret.
+            raise httpx2.LocalProtocolError("a header is not valid in HTTP") from None
+        events = (head, *map(h11.Data, request.stream), h11.EndOfMessage())
+        # A server may refuse a large request and stop reading it. Its answer is still worth having.
+        with suppress(trio.BrokenResourceError):
+            await self._stream.send_all(b"".join([self._http.send(event) or b"" for event in events]))
+        while not isinstance(event := await self._next_event(), h11.Response):
+            pass
+        return event
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        while isinstance(event := await self._next_event(), h11.Data):
+            yield bytes(event.data)
+
+    async def aclose(self) -> None:
+        http = self._http
+        if http.our_state is h11.DONE and http.their_state is h11.DONE and http.trailing_data == (b"", False):
+            http.start_next_cycle()
+            self.expires_at = trio.current_time() + KEEP_ALIVE
+            self._idle.append(self)
+        else:
+            self.close()
+
+    def close(self) -> None:
+        self.socket.close()
+
+    async def _next_event(self) -> object:
+        try:
+            while (event := self._http.next_event()) is h11.NEED_DATA:
+                data = await self._stream.receive_some(READ_BYTES)
+                if not data and self._http.their_state is h11.SEND_RESPONSE:
+                    raise httpx2.RemoteProtocolError("the server disconnected without a response")
+                self._http.receive_data(bytes(data))
+        except h11.RemoteProtocolError as error:
+            raise httpx2.RemoteProtocolError(str(error)) from error
+        except trio.BrokenResourceError as error:
+            raise httpx2.ReadError(str(error)) from error
+        return event
+
+
+def _take(idle: deque[_Connection]) -> _Connection | None:
+    while idle and idle[0].expires_at < trio.current_time():
+        idle.popleft().close()
+    # An idle connection is readable only if the server has closed it.
+    while idle and idle[-1].socket.is_readable():
+        idle.pop().close()
+    return idle.pop() if idle else None
+
+
+async def _connect(url: httpx2.URL, idle: deque[_Connection]) -> _Connection:
+    host = url.raw_host.decode()
+    try:
+        with trio.fail_after(CONNECT_TIMEOUT):
+            tcp = await trio.open_tcp_stream(host, port_of(url))
+            if url.scheme == "http":
+                return _Connection(tcp, tcp, idle)
+            try:
+                name = host.removesuffix(".")
+                tls = trio.SSLStream(tcp, tls_context(), server_hostname=name, https_compatible=True)
+                await tls.do_handshake()
+            except BaseException:
+                tcp.socket.close()
+                raise
+            return _Connection(tcp, tls, idle)
+    except trio.TooSlowError:
+        raise httpx2.ConnectTimeout(f"no connection within {CONNECT_TIMEOUT} s") from None
+    except (OSError, UnicodeError, trio.BrokenResourceError) as error:
+        raise httpx2.ConnectError(str(error)) from error
