@@ -32,7 +32,7 @@ class _Connection:
         self, gateway: Gateway, host_notes: Callable[[], list[str]], stream: trio.SocketStream
     ) -> None:
         self._gateway, self._host_notes, self._socket = gateway, host_notes, stream.socket
-        with suppress(OSError):  # On macOS, if the bridge has left already.
+        with suppress(OSError):  # macOS refuses this if the bridge has left already.
             stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER)
         self._writer = Writer(stream.socket.fileno())
         self._lines = LineSplitter()
@@ -107,6 +107,6 @@ class _Connection:
         self._client.replayed = {message.id for message in messages}
         self._client.is_resumed = greeting["resumed"]
         for message in messages:
-            # The agent had its reply long ago. Only a stream has more to say.
+            # Replies to repeated requests are dropped, since the agent has had them. A stream goes on.
             is_stream = message.method == "subscriptions/listen"
             receive(self._client, message, self._send if is_stream else lambda _: None)

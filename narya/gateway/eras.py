@@ -11,7 +11,7 @@ from narya.wire.codec import Fields, Raw, decode, decode_fields, encode, is_obje
 from narya.wire.protocol import LOG_LEVELS, MODERN_REVISIONS, OLDER_REVISIONS, as_object
 
 _RELAYED_CAPABILITIES = ("elicitation", "roots", "sampling")
-# What these say of the agent is said anew, for the server.
+# These keys of `_meta` describe the agent's own connection. The server gets the host's values for them.
 _OF_ONE_HOP = (
     protocol.META_REVISION,
     protocol.META_CLIENT,
@@ -96,7 +96,7 @@ def relayed_result(method: str, result: Raw | Fields, is_modern: bool) -> Raw | 
         return own_result(method, result, True)
     older = {key: value for key, value in result.items() if key not in _MODERN_RESULT_FIELDS}
     if "structuredContent" in older and not is_object(older["structuredContent"]):
-        # An older agent would reject the result. If that is all there is to it, it goes as text.
+        # An older agent rejects structured content that is no object, so it is dropped, or sent as text.
         structured = older.pop("structuredContent")
         if not decode(older.get("content") or b"[]"):
             older["content"] = Raw(encode([{"type": "text", "text": bytes(structured).decode()}]))
@@ -123,7 +123,7 @@ def relayed_error(
     elif method == "resources/read" and from_modern and not to_modern and code == protocol.INVALID_PARAMS:
         code = protocol.RESOURCE_NOT_FOUND
     elif type(code) is not int or code in (protocol.HEADER_MISMATCH, protocol.UNSUPPORTED_REVISION):
-        # These are about our request to the server. An agent would take them to be about its own.
+        # These codes are about our request to the server, but an agent would take them to be about its own.
         code = protocol.INTERNAL_ERROR
     return {**error, "code": code, "message": str(error.get("message", ""))}
 

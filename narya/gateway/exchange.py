@@ -68,7 +68,7 @@ class Exchange:
         if self.method == "tools/call" and (is_mistake or error.problem is Problem.SERVER_DOWN):
             message += absent_servers()
         if self.method == "tools/call" and (self.is_indirect or not is_mistake):
-            # As a result, because many agents show a model nothing of a protocol error.
+            # It goes as a result, because many agents show a model nothing of a protocol error.
             self.answer_in_text(message, is_error=True)
         else:
             code = protocol.INVALID_PARAMS if is_mistake else protocol.INTERNAL_ERROR

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Set
 
 import trio
 
-# Many agents list only once.
+# Many agents list tools only once, so their first listing waits this long for servers that are connecting.
 WAIT_FOR_FIRST_LIST = 5
 
 

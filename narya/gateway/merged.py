@@ -1,28 +1,26 @@
 """All of an agent's servers as one, inside the budget."""
 
-from collections.abc import Awaitable, Callable, Collection, Container, Mapping
+from collections.abc import Awaitable, Callable, Container, Mapping
 from functools import partial
 from typing import Any
+
+from attrs import define, field
 
 from narya._util.text import shorten
 from narya.errors import NaryaError, Problem
 from narya.gateway import own_tools, uris
 from narya.gateway.eras import ProtocolError, resource_not_found
 from narya.gateway.exchange import Exchange
-from narya.gateway.history import ListingHistory
 from narya.gateway.listings import Items, Listings
-from narya.gateway.relay import RelayContext
 from narya.gateway.view import View
 from narya.permissions.rules import is_denied
 from narya.tools.catalogue import Catalogue
 from narya.tools.fixed import CALL_READ_ONLY_TOOL, CALL_TOOL, FIND_TOOLS
-from narya.tools.path import ToolCall, ToolPath
-from narya.tools.registry import Registry
+from narya.tools.path import ToolCall
 from narya.tools.search.finding import find_tools
 from narya.tools.source import Tool
 from narya.toolservers.instance import ToolServer
 from narya.toolservers.protocol.mending import PROMPTS, RESOURCES, TEMPLATES, Listing
-from narya.toolservers.servers import ToolServers
 from narya.wire import protocol
 from narya.wire.codec import ABSENT, Fields, Raw, decode
 from narya.wire.names import listed_name, split_plain_name
@@ -39,22 +37,12 @@ _MOST_LINKS = 1000
 _INSTRUCTIONS_LENGTH = 4000
 
 
+@define(eq=False)
 class MergedView(View):
-    def __init__(
-        self,
-        path: ToolPath,
-        tool_servers: ToolServers,
-        registry: Registry,
-        relaying: RelayContext,
-        history: ListingHistory,
-        only: Collection[str] | None,
-        listings: Listings,
-    ) -> None:
-        super().__init__(path, tool_servers, registry, relaying, history, only)
-        self._listings = listings
-        self._last_given: Catalogue | None = None
-        # The server that last linked to each URI in a result.
-        self._links: dict[str, str] = {}
+    _listings: Listings
+    _last_given: Catalogue | None = field(default=None, init=False)
+    # The server that last linked to each URI in a result.
+    _links: dict[str, str] = field(factory=dict, init=False)
 
     async def describe(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         return protocol.IMPLEMENTATION, {"capabilities": CAPABILITIES}

@@ -7,7 +7,7 @@ from narya.wire.codec import Raw, decode, encode
 from narya.wire.protocol import as_object
 
 _WITH_AUDIO = "2025-03-26"
-# It added links and structured results. No later revision has added a type of content.
+# This revision added links and structured results. No later one has added a type of content.
 WITH_ALL_CONTENT = "2025-06-18"
 
 

@@ -51,7 +51,7 @@ class AgentRoots:
         if self._was_server_told:
             # Nothing says when a server has taken new roots in.
             await trio.sleep(_TIME_TO_APPLY_ROOTS)
-        # They may have changed again meanwhile.
+        # If the agent announced new roots during the wait, its next request asks again.
         waiting, self._waiting, self.are_awaited = self._waiting, [], self._caller.will_name_roots
         for go_on in waiting:
             go_on()

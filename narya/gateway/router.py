@@ -78,7 +78,7 @@ def _route(client: McpClient, exchange: Exchange) -> None:
 
 
 def _initialize(client: McpClient, exchange: Exchange) -> None:
-    # Not in the task, since an agent may send its next request without waiting for the reply.
+    # The features are set before the task starts, since an agent may not wait for this reply to send more.
     params = {key: decode(value) for key, value in exchange.params.items()}
     revision = eras.agreed_revision(params.get("protocolVersion"))
     capabilities = eras.relayed(params.get("capabilities"))

@@ -35,7 +35,7 @@ class SingleView(View):
         server = self._listed()
         if server is None or (info := server.snapshot.info) is None:
             return protocol.IMPLEMENTATION, {"capabilities": CAPABILITIES}
-        # Any of its lists changes when it restarts, whatever it says itself.
+        # `listChanged` is always declared, since any list may change when the server restarts.
         capabilities = {
             name: dict(value) for name, value in CAPABILITIES.items() if name in info.capabilities
         }

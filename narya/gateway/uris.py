@@ -41,7 +41,7 @@ def with_merged_contents(server: str, result: Raw | Fields) -> Raw | Fields:
 def linked_uris(result: Raw | Fields) -> Iterator[str]:
     """The resources that a tool's result links to. The result itself keeps the server's own URIs."""
     text = bytes(result if isinstance(result, Raw) else result.get("content", b""))
-    # A search for one byte passes over an image's base64 many times as fast.
+    # Base64 has no underscore, and a search for one byte rules out an image many times as fast.
     if b"_" in text and b'"resource_link"' in text:
         fields = decode_fields(result) if isinstance(result, Raw) else result
         content = decode(fields.get("content") or b"[]")

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 import trio
+from attrs import define
 
 from narya._util.text import shorten
 from narya.errors import unknown_server
@@ -13,6 +14,7 @@ from narya.gateway.exchange import Exchange
 from narya.gateway.history import ListingHistory
 from narya.gateway.relay import Adapter, Relay, RelayContext
 from narya.model import Status
+from narya.tools.caller import Caller
 from narya.tools.path import ToolCall, ToolPath
 from narya.tools.registry import Registry
 from narya.tools.source import Tool
@@ -25,19 +27,15 @@ _MOST_NOTES = 10
 _NOTE_LENGTH = 700
 
 
+@define(eq=False)
 class View(ABC):
-    def __init__(
-        self,
-        path: ToolPath,
-        tool_servers: ToolServers,
-        registry: Registry,
-        relaying: RelayContext,
-        history: ListingHistory,
-        only: Collection[str] | None,
-    ) -> None:
-        self._path, self._tool_servers, self._registry, self._only = path, tool_servers, registry, only
-        self._relaying, self._caller = relaying, relaying.caller
-        self.history = history
+    _path: ToolPath
+    _tool_servers: ToolServers
+    _registry: Registry
+    _caller: Caller
+    _relaying: RelayContext
+    history: ListingHistory
+    _only: Collection[str] | None
 
     @abstractmethod
     async def describe(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:

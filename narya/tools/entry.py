@@ -32,7 +32,7 @@ class Item:
     tool: Tool
     listed_as: str
     definition: Raw
-    # With the comma that joins it to the array.
+    # The characters that the definition takes in the array, with its comma.
     size: int
     pinned: bool
 

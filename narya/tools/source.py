@@ -15,7 +15,7 @@ from narya.wire.protocol import describe_error
 @frozen
 class Tool:
     name: str
-    # In MCP's form, whatever the source.
+    # The definition is in MCP's form, whatever the source.
     definition: Mapping[str, Any]
 
     @property

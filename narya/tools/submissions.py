@@ -36,7 +36,7 @@ class _Submission:
         self.call, self.is_attached = call, is_attached
         self.status = CallStatus.PENDING
         self.outcome: bytes | None = None
-        # Shielded, so that a host that stops can first record why the call ends.
+        # This is shielded, so that a call which ends with the host fails with the true cause. See `stop`.
         self.running = trio.CancelScope(shield=True)
         if is_attached:
             self.running.deadline = trio.current_time() + _WAIT_FOR_ATTACHED_CALLER

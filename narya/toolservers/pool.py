@@ -269,16 +269,13 @@ class Pool:
             self._note_if_working(instance)
         elif after.attempts > before.attempts and not instance.users:
             # Its directory may have been deleted.
-            self._tasks.start_soon(self._tidy_soon)
+            self._tidy_at(-inf)
         elif after.attempts > before.attempts and any(not each.users for each in self._instances):
             # An instance that is only kept for a script may hold the port or the lock that this one needs.
             for each in self._instances:
                 each.kept_until = -inf
             self._tidy()
             instance.server.restart()
-
-    async def _tidy_soon(self) -> None:
-        self._tidy()
 
     def _note_if_working(self, instance: _Instance) -> None:
         if self.config.scope == "host" or not instance.server.snapshot.listed:

@@ -48,7 +48,7 @@ class StatusRecorder:
             self._on_tools(after.name, after.tools)
 
     def _on_sign_in(self, after: Snapshot) -> None:
-        # Not the page's address, which would let a reader of the log finish the sign-in.
+        # The page's URL is not recorded, since it would let a reader of the log finish the sign-in.
         if after.sign_in:
             self._events.record(EventType.SIGN_IN_STARTED, {"server": after.name})
         elif after.sign_in_status in ("succeeded", "failed"):

@@ -52,7 +52,7 @@ def payloads(run):
 def http_front(run):
     behind = [name for name in run.contenders if name != "direct"]
     with run.started({"echo": sample()}, behind, over_http=True) as field:
-        _time_calls(run, field, "100 B call, streamable HTTP at the front", SMALL)
+        _time_calls(run, field, "100 B call, streamable HTTP at the front", SMALL, time=0.9)
 
 
 def http_server(run):

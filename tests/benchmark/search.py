@@ -17,7 +17,7 @@ import trio
 from narya.tools.entry import RegistryEntry
 from narya.tools.search.ranking import Search
 from narya.tools.source import Tool
-from narya.toolservers.protocol.listing import mend
+from narya.toolservers.protocol.mending import TOOLS
 from tests.interop.reference import NODE, NODE_MODULES, stdio_servers
 from tests.support import ready_host
 
@@ -65,7 +65,9 @@ def numbered(text):
 async def measure_livemcpbench(folder):
     """From icip-cas/LiveMCPBench (Apache-2.0). It labels tasks with tools, but does not label steps."""
     shelves = [
-        RegistryEntry.of(server, {tool["name"]: Tool(tool["name"], mend(tool)) for tool in listing["tools"]})
+        RegistryEntry.of(
+            server, {tool["name"]: Tool(tool["name"], TOOLS.mend(tool)) for tool in listing["tools"]}
+        )
         for entry in json.loads((folder / "tools.json").read_text())
         for server, listing in entry["tools"].items()
     ]

@@ -9,13 +9,13 @@ from narya.config.types import SMALLEST_BUDGET
 from narya.tools.catalogue import Catalogue
 from narya.tools.entry import RegistryEntry
 from narya.tools.source import Tool
-from narya.toolservers.protocol.listing import mend
+from narya.toolservers.protocol.mending import TOOLS
 from narya.wire.names import listed_name
 
 
 def shelf(server, tools, pin=()):
     return RegistryEntry.of(
-        server, {name: Tool(name, mend({"name": name, **more})) for name, more in tools.items()}, pin
+        server, {name: Tool(name, TOOLS.mend({"name": name, **more})) for name, more in tools.items()}, pin
     )
 
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from narya.testing import sample_server
-from narya.toolservers.protocol.listing import mend
+from narya.toolservers.protocol.mending import TOOLS
 from tests.support import ready_host, text_of
 
 
@@ -19,7 +19,7 @@ async def test_odd_schemas_are_mended_and_every_tool_works():
 def test_mending_drops_what_is_mistyped_and_keeps_what_is_unknown():
     schema = {"properties": {"a": True, "b": False}, "required": ["a", 1], "x-own": 1}
     odd = {"name": "t", "description": None, "annotations": {"readOnlyHint": "yes"}, "outputSchema": True}
-    assert mend(odd | {"inputSchema": schema, "own": 2}) == {
+    assert TOOLS.mend(odd | {"inputSchema": schema, "own": 2}) == {
         "name": "t",
         "annotations": {},
         "own": 2,

@@ -17,7 +17,7 @@ _DEFAULT_LIMIT = 8
 _CHARACTERS_A_TOOL = REPLY_CHARACTERS // _DEFAULT_LIMIT
 _ALWAYS_SHOWN = 5
 _NAME_LENGTH = 200
-# From the most to the least.
+# The levels of detail, in the order that they are tried.
 _DETAILS = (
     Detail(description=1_000, note=300, depth=5, choices=50),
     Detail(description=400, note=120, depth=4, choices=25),

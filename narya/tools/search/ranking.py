@@ -23,7 +23,7 @@ _QUERY_WORDS = 64
 _SATURATION = 1.5
 # "repo" also finds "repository", and a whole word scores as a prefix too, so it still ranks higher.
 _PREFIX_WEIGHT = 1.5
-# Of the 2.5 that the query's own word gets, as a word and as a prefix.
+# A synonym counts for less than the query's own word, which gets 2.5 as a word and as a prefix.
 _SYNONYM_WEIGHT = 1.75
 # A rare synonym would otherwise outrank the best match of a common word that the query does use.
 _SYNONYM_CEILING = 0.9

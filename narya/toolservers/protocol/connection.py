@@ -7,17 +7,15 @@ no task and no task switch, and nothing that waits on a silent server can hold u
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from random import randrange
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import trio
 
 from narya.model import TransportKind
+from narya.tools.source import Tool
 from narya.toolservers.protocol.faults import Fault, NotRun
 from narya.wire import protocol
 from narya.wire.codec import Fields, MalformedError, Message, decode
-
-if TYPE_CHECKING:
-    from narya.tools.source import Tool
 
 
 class Transport(Protocol):
@@ -27,7 +25,7 @@ class Transport(Protocol):
     def send(self, message: bytes) -> None:
         """Take a message without blocking, or raise `NotRun`."""
 
-    def admit(self, tools: Mapping[str, "Tool"]) -> Mapping[str, "Tool"]:
+    def admit(self, tools: Mapping[str, Tool]) -> Mapping[str, Tool]:
         """Learn the server's tools, and return those that can be called over this transport."""
 
     async def run(self, connection: "Connection") -> None:
@@ -100,7 +98,7 @@ class Connection:
         self.closed = trio.Event()
         self._envelope: dict[str, Any] = {}
         self._pending: dict[int, Receiver] = {}
-        # Not from 1, so that a reply from some other exchange, which a server logs, matches none of ours.
+        # Ids start at random, since a server may print replies from its own clients on stdout.
         self._last_id = randrange(1 << 20, 1 << 30)
         # The last id at the time of a notification or an answer that the server may not have read yet.
         self._posted_after: int | None = None
@@ -232,7 +230,7 @@ class Connection:
         self.closed.set()
         if self.observer:
             self.observer.on_closed(fault)
-            # What is proved of the connection is not proved of requests that were already on it.
+            # A fault such as `NotRun` says nothing of the requests already sent, which may have run.
             fault = Fault(fault.cause)
         while self._pending:
             self._pending.pop(next(iter(self._pending))).on_fault(fault)

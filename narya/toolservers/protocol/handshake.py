@@ -101,12 +101,12 @@ def _discovered(discovery: Answer) -> ServerInfo | None:
     common = [
         revision for revision in MODERN_REVISIONS if isinstance(supported, list) and revision in supported
     ]
-    return _profile(common[-1], result) if common else None
+    return _server_info(common[-1], result) if common else None
 
 
 def _send_initialize(connection: Connection, capabilities: Mapping[str, Any], offer: str) -> Answer:
     if connection.fault:
-        # Not as `NotRun`, since how it ended decides what is tried next.
+        # `ask` would turn this into `NotRun`, and how the connection ended decides what is tried next.
         raise connection.fault
     connection.speak(None)
     params = {"protocolVersion": offer, "capabilities": capabilities, "clientInfo": protocol.IMPLEMENTATION}
@@ -130,7 +130,7 @@ async def _initialize(connection: Connection, initialization: Answer, offer: str
         raise _no_common_revision([revision])
     connection.speak(revision)
     connection.post(protocol.notification("notifications/initialized", {}))
-    return _profile(revision, result)
+    return _server_info(revision, result)
 
 
 def _raise_if_revision_refused(cause: str, error: str, offer: str) -> None:
@@ -146,7 +146,7 @@ def _result(answer: Answer) -> dict[str, Any] | None:
     return as_object(decode(reply.result)) if isinstance(reply, Message) and reply.result else None
 
 
-def _profile(revision: str, result: Mapping[str, Any]) -> ServerInfo:
+def _server_info(revision: str, result: Mapping[str, Any]) -> ServerInfo:
     instructions = result.get("instructions")
     implementation = result.get("serverInfo") or as_object(result.get("_meta")).get(protocol.META_SERVER)
     return ServerInfo(

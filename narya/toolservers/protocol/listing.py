@@ -12,8 +12,6 @@ from narya.wire.codec import Message, decode
 
 Ask = Callable[[str, Mapping[str, Any]], Awaitable[Message]]
 
-mend = TOOLS.mend
-
 
 async def list_all(ask: Ask, listing: Listing) -> dict[str, dict[str, Any]]:
     """Every page of a list, with each item once, by its key. Raises `Fault`."""
@@ -49,7 +47,7 @@ async def list_tools(ask: Ask, log: Callable[[str], None]) -> dict[str, Tool]:
     """The server's tools in name order. Raises `Fault`."""
     tools = {}
     for name, given in sorted((await list_all(ask, TOOLS)).items()):
-        definition = mend(given)
+        definition = TOOLS.mend(given)
         if definition.get("execution", {}).get("taskSupport") == "required":
             log(f'left out "{name}", because it requires a task, and Narya relays none')
             continue

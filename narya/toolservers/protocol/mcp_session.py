@@ -1,4 +1,4 @@
-"""A connection that has shaken hands, and what its server offers now."""
+"""A connection after its handshake, and what its server offers now."""
 
 from collections import Counter
 from collections.abc import Callable, Container, Mapping, Sequence
@@ -18,7 +18,7 @@ from narya.wire import protocol
 from narya.wire.codec import Message, decode
 from narya.wire.protocol import LISTS, as_object
 
-# A server that announces a change whenever it is listed must not keep us both spinning.
+# A server that announces a change whenever it is listed must not be listed in a tight loop.
 _RELIST_PAUSE = 0.1
 _LONGEST_PAUSE = 60
 _PAUSE_BETWEEN_GAPS = 30
@@ -101,10 +101,6 @@ class McpSession:
                 await self._roots_given.wait()
             if self._roots_given.is_set():
                 await trio.sleep(_TIME_TO_APPLY_ROOTS)
-
-    @property
-    def was_asked_for_roots(self) -> bool:
-        return self._roots_given.is_set()
 
     def change_roots(self, roots: Roots) -> None:
         self.roots = {"roots": roots}

@@ -291,7 +291,7 @@ class CallQueue:
         if isinstance(fault, AuthorizationNeeded) and may_send_again:
             self._unauthorized[queued.request] = (queued, trio.current_time() + WAIT_FOR_SIGN_IN)
             self._server.ask_for_sign_in(fault)
-            # Now, since other calls in flight would put off learning whether the whole server is shut to us.
+            # A probe shows whether all requests are refused, and calls in flight would put the next one off.
             self._server.probe()
         elif isinstance(fault, NotRun) and may_send_again:
             self._send_or_hold(queued)

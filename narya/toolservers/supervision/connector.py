@@ -20,7 +20,7 @@ from narya.toolservers.supervision.launch import Launch
 from narya.toolservers.transports.stdio import StdioTransport
 from narya.wire.protocol import OLDER_REVISIONS
 
-# An older server is told this once, for all callers. One that lacks the ability gets its questions refused.
+# An older server learns its client's capabilities only once, so all that any caller may have are declared.
 _RELAYED: dict[str, Any] = {"sampling": {}, "elicitation": {"form": {}, "url": {}}}
 
 
@@ -78,7 +78,7 @@ class Connector:
                         on_failure(_most_telling(failures))
                 else:
                     self.route, route = evolve(route, older_first=not connection.is_modern), None
-                    # It may have been called off since our last checkpoint.
+                    # The attempt may have been cancelled since the last checkpoint.
                     if not attempt.cancel_called:
                         on_session(session)
                     await connection.closed.wait()

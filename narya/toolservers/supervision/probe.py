@@ -24,7 +24,7 @@ class Probe:
         self.sent_at = trio.current_time()
         self.request_id = 0
         self.round_trip: float | None = None
-        # What was published when it failed.
+        # The server's snapshot at the moment that this probe was settled.
         self.verdict: Snapshot | None = None
         self.settled = trio.Event()
         self._timeout, self._on_outcome = timeout, on_outcome

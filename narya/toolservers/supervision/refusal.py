@@ -14,7 +14,7 @@ def refusal(snapshot: Snapshot, secrets: Secrets) -> NaryaError:
         needs += " for this call"
     if snapshot.sign_in and (snapshot.listed or snapshot.last_error is None):
         message, url = f"{needs}, and waits for a person to run `narya login {name}`", snapshot.sign_in.url
-        # The page's address quotes the server's, which may hold a key. Masked, it would not work.
+        # The sign-in URL is left out if it holds a secret, since it would not work once masked.
         message += f" or open {url}" if secrets.mask(url) == url else "."
         return NaryaError(Problem.SIGN_IN_NEEDED, message)
     if snapshot.sign_in_failure and (snapshot.listed or snapshot.last_error == snapshot.sign_in_failure):

@@ -29,7 +29,7 @@ class Snapshot:
     since: datetime
     attempts: int = 0
     last_error: str | None = None
-    # If so, a line of stderr in `last_error` may quote a call's arguments.
+    # After a failure during a call, a line of stderr in `last_error` may quote the call's arguments.
     failed_in_a_call: bool = False
     # A server that is only busy reads `down`, but stays in the listings.
     listed: bool = False
@@ -40,14 +40,14 @@ class Snapshot:
     transport: TransportKind | None = None
     revision: str | None = None
     pid: int | None = None
-    # A connected server has one too, when only a call needs it or a person signs in afresh.
+    # A sign-in may wait while the server is connected, if only a call needs it or a person asked for it.
     sign_in: SignInWaiting | None = None
     sign_in_is_for_scope: bool = False
     sign_in_status: SignInStatus = SignInStatus.NONE
     sign_in_failure: str | None = None
     # The call that a restart, and so every new call, is waiting for.
     restart_waits_for: str | None = None
-    # On trio's clock.
+    # When the next attempt is due, on trio's clock.
     retry_at: float | None = None
 
 

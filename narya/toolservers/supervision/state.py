@@ -120,7 +120,7 @@ class Machine:
     def attempt_failed(self, now: float, reason: str, *, rejected: bool = False, wait: float = 0) -> None:
         self.attempts += 1
         if rejected:
-            # Counted apart, or one 401 from a server that is coming back up would cost 15 minutes.
+            # Rejections have their own count, or one 401 after an outage would cost 15 minutes.
             delay = self._backoff(FIRST_DELAY_IF_REJECTED, LONGEST_DELAY_IF_REJECTED, self._rejections)
             self._rejections += 1
         else:
@@ -179,7 +179,7 @@ class Machine:
         self._missed_at = now
         self.quiet_until = -inf
         if self.phase is Phase.UP:
-            # Counted from when the host noticed, so that time that it spent suspended is not held
+            # The silence counts from now, so that time which the host spent suspended is not held
             # against the server.
             self.close_at = now + max(RESTART_AFTER_SILENCE - self.ping_timeout, PROBE_AGAIN_AFTER)
         if not self._beyond_recovery:

@@ -37,7 +37,7 @@ async def sweep(supervisors: Iterable[Supervisor]) -> list[ProbeResult]:
     await catch_up_if_stalled(cap.deadline)
     unanswered = [probe for probe in probes.values() if not probe.settled.is_set()]
     await map_in_turns(Probe.give_up, unanswered)
-    # In one stretch, so that the readings agree with whatever the caller reads next.
+    # There is no checkpoint from here on, so the results agree with whatever the caller reads next.
     return [_read(supervisor, snapshot, probes.get(supervisor)) for supervisor, snapshot in began.items()]
 
 
@@ -48,5 +48,5 @@ def _read(supervisor: Supervisor, began: Snapshot, probe: Probe | None) -> Probe
         return ProbeResult(supervisor.snapshot)
     if probe.round_trip is not None:
         return ProbeResult(supervisor.snapshot, round(probe.round_trip * 1000))
-    # It is back, but nothing that this sweep sent proves so.
+    # The server has reconnected since its probe failed, but only an answered probe may read `connected`.
     return ProbeResult(probe.verdict or supervisor.snapshot)
