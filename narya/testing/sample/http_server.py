@@ -17,8 +17,8 @@ from .protocol import (
     META_REVISION,
     STATELESS_REVISION,
     Json,
+    McpSession,
     RpcError,
-    Session,
     decode,
 )
 from .server import Server
@@ -43,10 +43,10 @@ class _Listener(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", core.settings.port), _Streamable if streamable else _Sse)
         self.core = core
         self.path = "/mcp" if streamable else "/sse"
-        self.sessions: dict[str, Session] = {}
+        self.sessions: dict[str, McpSession] = {}
         self.proxy_answer: tuple[int, dict[str, str]] | None = None
 
-    def open_session(self, session: Session) -> str:
+    def open_session(self, session: McpSession) -> str:
         session_id = os.urandom(16).hex()
         self.sessions[session_id] = session
         self.core.sessions.add(session)
@@ -97,7 +97,7 @@ class _Handler(Exchange, ABC):
             headers = {name.lower(): value for name, value in self.headers.items()}
             self.server.core.record(message, headers=headers, **details)
 
-    def find_session(self, session_id: str) -> Session:
+    def find_session(self, session_id: str) -> McpSession:
         if session := self.server.sessions.get(session_id):
             return session
         raise _RefusedError(404, RpcError(INVALID_REQUEST, "Session not found").reply_to(None))
@@ -137,31 +137,31 @@ class _Streamable(_Handler):
             self._post_stateless(message)
         elif message.get("method") == "initialize":
             # Announcements wait in this outbox until the client opens its GET stream.
-            session = Session(Outbox())
+            session = McpSession(Outbox())
             self._post(message, session, {_SESSION_HEADER: self.server.open_session(session)})
         else:
             self._post(message, self._session(), {})
 
-    def _session(self) -> Session:
+    def _session(self) -> McpSession:
         if _SESSION_HEADER not in self.headers:
             raise _RefusedError(400, RpcError(INVALID_REQUEST, "Missing session ID").reply_to(None))
         return self.find_session(self.headers[_SESSION_HEADER])
 
     def _post_stateless(self, message: Json) -> None:
         core = self.server.core
-        if "id" in message and (name := find_mismatch(self.headers, message, core.toolbox.definitions)):
+        if "id" in message and (name := find_mismatch(self.headers, message, core.definitions)):
             problem = (
                 f"The {name} header is missing or differs from the body, which {STATELESS_REVISION} forbids"
             )
             raise _RefusedError(400, RpcError(HEADER_MISMATCH, problem).reply_to(message["id"]))
-        session = Session()
+        session = McpSession()
         core.sessions.add(session)
         try:
             self._post(message, session, {})
         finally:
             core.end(session)
 
-    def _post(self, message: Json, session: Session, headers: dict[str, str]) -> None:
+    def _post(self, message: Json, session: McpSession, headers: dict[str, str]) -> None:
         core, outbox = self.server.core, Outbox()
         self.record(message)
         if "id" not in message or "method" not in message:
@@ -198,7 +198,7 @@ class _Sse(_Handler):
 
     def _stream_session(self) -> None:
         outbox = SharedOutbox()
-        session_id = self.server.open_session(Session(outbox))
+        session_id = self.server.open_session(McpSession(outbox))
         try:
             self.begin_stream()
             self.send_event(b"endpoint", f"{self.server.path}?session={session_id}".encode())

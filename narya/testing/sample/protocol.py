@@ -78,7 +78,7 @@ class Channel(Protocol):
         """Send a message that never ends."""
 
 
-class Session:
+class McpSession:
     """One client: a stdio pipe, an HTTP session or a single stateless HTTP request."""
 
     def __init__(self, channel: Channel | None = None) -> None:
@@ -92,7 +92,7 @@ class Session:
 
 
 class Request:
-    def __init__(self, message: Json, session: Session, channel: Channel, speaks_stateless: bool) -> None:
+    def __init__(self, message: Json, session: McpSession, channel: Channel, speaks_stateless: bool) -> None:
         self.id = message["id"]
         self.method: str = message["method"]
         self.params: Json = message.get("params", {})

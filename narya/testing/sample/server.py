@@ -4,6 +4,8 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 
 from . import content, faults
 from .options import Settings
@@ -19,13 +21,13 @@ from .protocol import (
     UNSUPPORTED_REVISION,
     Channel,
     Json,
+    McpSession,
     Request,
     RpcError,
-    Session,
     encode,
-    notification,
 )
-from .toolbox import Toolbox
+from .state import State
+from .toolbox import call_tool, initial_definitions
 
 _SERVER_INFO = {"name": "narya-sample", "version": "1.0.0"}
 _CACHEABLE = {
@@ -41,23 +43,20 @@ _CACHEABLE = {
 Method = Callable[[Request], Json | None]
 
 
-class Server:
+class Server(State):
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        super().__init__(settings, initial_definitions(settings))
         self.faults = frozenset(settings.faults)
         self.speaks_stateless = STATELESS_REVISION in settings.revisions
         self.older_revisions = [each for each in settings.revisions if each != STATELESS_REVISION]
         self.silent = "no-handshake" in self.faults
-        self.sessions: set[Session] = set()
-        self.children: list[int] = []
-        self.toolbox = Toolbox(self)
-        self._turn = threading.Lock()
+        self._serial_lock = threading.Lock() if settings.serial else nullcontext()
         self._journal = None
         if settings.journal:
             self._journal = os.open(settings.journal, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         shared: dict[str, Method] = dict(content.METHODS)
         if "no-tools" not in self.faults:
-            shared |= {"tools/list": self._list_tools, "tools/call": self.toolbox.call}
+            shared |= {"tools/list": self._list_tools, "tools/call": partial(call_tool, self)}
         self._stateless_methods = shared | {
             "server/discover": self._discover,
             "subscriptions/listen": self._listen,
@@ -76,38 +75,18 @@ class Server:
             entry = {"pid": os.getpid(), "time": time.time(), "message": message, **details}
             os.write(self._journal, encode(entry) + b"\n")
 
-    def receive(self, message: Json, session: Session, channel: Channel) -> None:
+    def receive(self, message: Json, session: McpSession, channel: Channel) -> None:
         """Handle one message. What it causes goes to the channel, now or later."""
-        if self.settings.serial:
-            with self._turn:
-                self._receive(message, session, channel)
-        else:
+        with self._serial_lock:
             self._receive(message, session, channel)
 
-    def end(self, session: Session) -> None:
+    def end(self, session: McpSession) -> None:
         """Forget a client, and cancel what it was waiting for."""
         self.sessions.discard(session)
         for request in list(session.open_requests.values()):
             request.cancel()
 
-    def announce(self, method: str, uri: str | None = None) -> None:
-        """Tell each interested client that the tool list, or else the resource at `uri`, changed."""
-        params: Json = {} if uri is None else {"uri": uri}
-        for session in list(self.sessions):
-            if session.revision and session.channel and (uri is None or uri in session.subscriptions):
-                session.channel.send(notification(method, params))
-            for request in list(session.open_requests.values()):
-                if request.method != "subscriptions/listen":
-                    continue
-                wanted = request.params["notifications"]
-                if (
-                    wanted.get("toolsListChanged")
-                    if uri is None
-                    else uri in wanted.get("resourceSubscriptions", ())
-                ):
-                    request.notify(method, params | {"_meta": {META_SUBSCRIPTION: request.id}})
-
-    def _receive(self, message: Json, session: Session, channel: Channel) -> None:
+    def _receive(self, message: Json, session: McpSession, channel: Channel) -> None:
         if self.silent:
             return
         method = message.get("method")
@@ -191,7 +170,7 @@ class Server:
         return None if "ignores-ping" in self.faults else {}
 
     def _list_tools(self, request: Request) -> Json:
-        definitions = list(self.toolbox.definitions.values())
+        definitions = list(self.definitions.values())
         start = int(request.params.get("cursor") or 0)
         end = start + (self.settings.page_size or len(definitions))
         page: Json = {"tools": definitions[start:end]}

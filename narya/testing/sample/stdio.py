@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 
-from .protocol import RpcError, Session, decode
+from .protocol import McpSession, RpcError, decode
 from .server import Server
 
 
@@ -35,7 +35,7 @@ def serve_stdio(server: Server) -> None:
     """Serve until stdin ends."""
     time.sleep(server.settings.start_delay)
     stdout = _Stdout(noisy="stdout-noise" in server.faults)
-    session = Session(stdout)
+    session = McpSession(stdout)
     server.sessions.add(session)
     for line in sys.stdin.buffer:
         if line.isspace():

@@ -1,13 +1,11 @@
 """Which tools a sample has, and how a call reaches one."""
 
 import json
-from typing import TYPE_CHECKING
 
+from .options import Settings
 from .protocol import INVALID_PARAMS, Json, Request, RpcError
-from .tools import DEFAULT_TOOLS, Tool, stand_in, structured, text
-
-if TYPE_CHECKING:
-    from .server import Server
+from .state import State
+from .tools import DEFAULT_TOOLS, stand_in, structured, text
 
 _AWKWARD_NAMES = ("read-file", "read_file", "read.file", "read_a_file_with_a_very_long_name_".ljust(90, "x"))
 _ODD_SCHEMAS: tuple[Json, ...] = (
@@ -41,30 +39,24 @@ def _extra_definitions(source: str) -> list[Json]:
     return listed
 
 
-class Toolbox:
-    def __init__(self, server: "Server") -> None:
-        self._server = server
-        self._tools: dict[str, Tool] = dict(DEFAULT_TOOLS) if server.settings.default_tools else {}
-        self.definitions = {name: tool.definition for name, tool in self._tools.items()}
-        extras = _extra_definitions(server.settings.tools)
-        if "odd-schemas" in server.faults:
-            extras += _ODD_SCHEMAS
-        if "awkward-names" in server.faults:
-            extras += map(stand_in, _AWKWARD_NAMES)
-        for definition in extras:
-            self.add(definition)
+def initial_definitions(settings: Settings) -> dict[str, Json]:
+    definitions = [tool.definition for tool in DEFAULT_TOOLS.values()] if settings.default_tools else []
+    definitions += _extra_definitions(settings.tools)
+    if "odd-schemas" in settings.faults:
+        definitions += _ODD_SCHEMAS
+    if "awkward-names" in settings.faults:
+        definitions += map(stand_in, _AWKWARD_NAMES)
+    return {definition["name"]: definition for definition in definitions}
 
-    def add(self, definition: Json) -> None:
-        """Add or replace a tool. It answers with its name and its arguments."""
-        self._tools.pop(definition["name"], None)
-        self.definitions[definition["name"]] = definition
 
-    def call(self, request: Request) -> Json | None:
-        name, arguments = request.params["name"], request.params.get("arguments", {})
-        if tool := self._tools.get(name):
-            if problem := tool.find_problem(arguments):
-                return text(problem) | {"isError": True}
-            return tool.run(self._server, request, arguments)
-        if name in self.definitions:
-            return structured({"tool": name, "arguments": arguments})
+def call_tool(server: State, request: Request) -> Json | None:
+    """A tool that was added, even in place of a default one, answers with its name and its arguments."""
+    name, arguments = request.params["name"], request.params.get("arguments", {})
+    if name not in server.definitions:
         raise RpcError(INVALID_PARAMS, f"Unknown tool: {name}")
+    tool = DEFAULT_TOOLS.get(name)
+    if tool is None or tool.definition is not server.definitions[name]:
+        return structured({"tool": name, "arguments": arguments})
+    if problem := tool.find_problem(arguments):
+        return text(problem) | {"isError": True}
+    return tool.run(server, request, arguments)
