@@ -23,7 +23,7 @@ from narya.host.login_shell import login_environment
 from narya.importing import applying, sources
 from narya.importing.declarations import Declared, declared_in
 from narya.importing.handover import Handover
-from narya.importing.plan import Plan, Server
+from narya.importing.plan import Plan
 from narya.importing.record import Record, read_record
 from narya.importing.references import literal
 
@@ -153,18 +153,16 @@ def _read_discovered(record: Record) -> tuple[list[Declared], bool]:
     return declared, all_read
 
 
-def _uses_an_agents_path(server: Server) -> bool:
-    """If so, the program that this terminal finds may not be the one that the agent would run."""
-    return server.entry["scope"] != "host" and any(each.declared.source.is_live for each in server.origins)
-
-
 def _write(plan: Plan, config: ConfigFile, host_path: str | None) -> None:
     for server in plan.servers:
         if server.before is not None:
             config.update(server.name, server.changes)
-        elif (program := server.entry.get("command")) and not _uses_an_agents_path(server):
+            continue
+        # An agent's server runs with that agent's PATH, which may find another program than this terminal's.
+        is_an_agents = any(each.declared.source.is_live for each in server.origins)
+        if (program := server.entry.get("command")) and (server.entry["scope"] == "host" or not is_an_agents):
             full = command_for_the_host(program, os.environ.get("PATH"), host_path)
             if full != program:
                 server.entry["command"] = literal(full)
                 server.notes.append(f"runs {full}, which your login shell's PATH would not find")
-    config.add_all({server.name: server.entry for server in plan.servers if server.before is None})
+        config.add(server.name, server.entry)

@@ -1,7 +1,7 @@
 """Reading one table of the config, with a plain message for each mistake in it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from os import PathLike, fspath
 from typing import Any, TypeAlias
@@ -31,6 +31,15 @@ def read_table(
     return values, mistakes
 
 
+def strings_in(value: Any, skipped: object = None) -> Iterator[str]:
+    """Every key and text at any depth, but for those inside `skipped`."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list) and value is not skipped:
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from strings_in(item, skipped)
+
+
 def subtable(value: Any) -> Mapping[str, Any]:
     if not isinstance(value, Mapping):
         raise ValueError("expected a table")
@@ -38,7 +47,7 @@ def subtable(value: Any) -> Mapping[str, Any]:
 
 
 def _unquoted(value: Any) -> Any:
-    """People put quotes around a number, too."""
+    """A number that was written in quotes, as the number."""
     if isinstance(value, str) and (number := _NUMBER.fullmatch(value)):
         return Decimal(value) if number[1] else int(value)
     return value

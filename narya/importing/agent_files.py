@@ -1,19 +1,18 @@
 """Saving an agent's file so that only the intended values change."""
 
-import json
 import os
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from narya.config.loading import unreadable
-from narya.errors import NaryaError
+from narya.config.text_edits import Patch, edited, reverted
 from narya.importing.documents import parse_document
 from narya.importing.entry_parts import Document
-from narya.importing.rewriting import Patch, reverted, rewritten
 
 _OTHER_VERSION_CONTROL = (".hg", ".svn", ".jj", ".sl", ".bzr", ".fslckout")
 _GIT_SECONDS = 10
@@ -29,7 +28,8 @@ class AgentFile:
             self.text = path.read_bytes().decode()
         except (OSError, UnicodeError) as error:
             raise unreadable(path, getattr(error, "strerror", "it is not UTF-8")) from error
-        self.document = parse_document(self.text, path)
+        self._parse = partial(parse_document, path=path)
+        self.document = self._parse(self.text)
 
     def text_for(self, intended: Document, patches: Sequence[Patch] = ()) -> str:
         """`patches` are earlier edits, which are taken back first so that the old layout returns too."""
@@ -37,12 +37,9 @@ class AgentFile:
         for patch in reversed(patches):
             earlier = reverted(earlier, patch)
         for start in dict.fromkeys([earlier, self.text]):
-            with suppress(NaryaError, StopIteration, ValueError):
-                text = rewritten(
-                    start, self.path.suffix == ".toml", parse_document(start, self.path), intended
-                )
-                if _canonical(parse_document(text, self.path)) == _canonical(intended):
-                    return text
+            text = edited(start, self.path.suffix == ".toml", self._parse, intended)
+            if text is not None:
+                return text
         raise unreadable(self.path, "this edit cannot be made safely, so the file was left as it is")
 
     def save(self, text: str) -> None:
@@ -63,13 +60,6 @@ class AgentFile:
                 draft.replace(real)
         except OSError as error:
             raise unreadable(self.path, f"it cannot be written: {error.strerror}") from error
-
-
-def _canonical(document: Document) -> str:
-    # An emptied table of servers leaves no trace in TOML.
-    return json.dumps(
-        {key: value for key, value in document.items() if value != {}}, sort_keys=True, default=str
-    )
 
 
 def is_under_version_control(path: Path) -> bool:

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
 
-from narya.config.editing import taking_turns
+from narya.config.editing import edit_lock
 from narya.config.loading import unreadable
+from narya.config.text_edits import patch_between
 from narya.home import Home
 from narya.importing.agent_files import AgentFile
 from narya.importing.entry_parts import Document, command_line, env_of, runs_through_narya, table_at
 from narya.importing.handover import Step
 from narya.importing.record import Change, FileRecord, read_record, write_record
-from narya.importing.rewriting import patch_between
 from narya.importing.transports import bridge_command, merged_entry, restored
 from narya.importing.wrappers import is_narya
 
 
 def apply(home: Home, path: Path, steps: Sequence[Step]) -> None:
     """Edit one file. Raises `NaryaError`, with the file unchanged, if that fails."""
-    with taking_turns(home):
+    with edit_lock(home):
         record, file = read_record(home), AgentFile(path)
         kept = record.setdefault(str(path), FileRecord(changes=[], patches=[]))
         intended = deepcopy(file.document)
@@ -44,7 +44,7 @@ def apply(home: Home, path: Path, steps: Sequence[Step]) -> None:
 
 def undo(home: Home, path: Path, dry_run: bool) -> list[tuple[str, str]]:
     """Take back the edits to one file. Returns each entry's name and what became of it."""
-    with taking_turns(home):
+    with edit_lock(home):
         record = read_record(home)
         if (kept := record.pop(str(path), None)) is None:
             return []

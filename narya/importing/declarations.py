@@ -12,6 +12,7 @@ from attrs import evolve, field, frozen
 from narya._util import limits
 from narya.config.loading import unreadable
 from narya.config.table import seconds, text
+from narya.config.text_spans import Keys
 from narya.errors import NaryaError
 from narya.importing.dialects import Dialect, files_matching, locate
 from narya.importing.documents import read_document
@@ -21,7 +22,6 @@ from narya.importing.references import literal
 from narya.importing.rules import Rules, strictest
 from narya.importing.settings import RuleReader, gemini_policy, gemini_policy_files
 from narya.importing.sources import Source, exists, is_entry
-from narya.importing.spans import Keys
 from narya.importing.transports import restored
 
 _Settings = list[tuple[RuleReader, Document]]

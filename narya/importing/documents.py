@@ -8,9 +8,9 @@ import pyjson5
 
 from narya._util import limits
 from narya.config.loading import parse_toml, read_text, unreadable
+from narya.config.text_spans import JSON_TOKEN
 from narya.errors import NaryaError
 from narya.importing.entry_parts import Document
-from narya.importing.spans import JSON_TOKEN
 from narya.wire.codec import MalformedError, check_nesting, decode
 
 STANDARD_INPUT = Path("standard input")

@@ -1,12 +1,11 @@
 """Whether an agent's settings may name a server. In doubt they do, since no importer knows every rule."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from narya._util import limits
 from narya.config.loading import read_text
+from narya.config.table import strings_in
 from narya.errors import NaryaError
 from narya.importing.declarations import Declared
 from narya.importing.dialects import files_matching, locate
@@ -57,18 +56,10 @@ def _texts(path: Path, declared: Declared) -> set[str] | None:
     """Every key and text in a file, outside the table that declares the server. None if it is unreadable."""
     if path == declared.source.path:
         document = declared.source.document
-        return set(_strings(document, table_at(document, *declared.table)))
+        return set(strings_in(document, table_at(document, *declared.table)))
     try:
         if path.suffix in (".json", ".jsonc", ".toml"):
-            return set(_strings(read_document(path), None))
+            return set(strings_in(read_document(path)))
         return set(read_text(path, limits.MESSAGE_BYTES).splitlines())
     except NaryaError:
         return None
-
-
-def _strings(value: Any, skipped: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list) and value is not skipped:
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _strings(item, skipped)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
-from narya.config.table import text
+from narya.config.table import strings_in, text
 
 _NAME = r"(?P<name>[A-Za-z_][A-Za-z0-9_]*)"
 FORMS = {
@@ -29,10 +29,7 @@ def literal(value: object) -> str:
 
 def needed_variables(value: Any) -> list[str]:
     """The variables with no default, anywhere in a converted entry."""
-    if isinstance(value, str):
-        return _NEEDED.findall(value)
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return [name for item in items for name in needed_variables(item)]
+    return [name for each in strings_in(value) for name in _NEEDED.findall(each)]
 
 
 def filled_in(value: str, variables: Mapping[str, str]) -> str:

@@ -22,7 +22,7 @@ X = "1"
 [host]
 ping_timeout = 3
 """
-ENTRY = {"command": 'say "é"\n', "args": ["\\", "[servers]\n"], "env": {"A.B": "1"}}
+ENTRY = {"command": 'say "é"\n', "args": ["\\", "[servers]\n", "\x7f"], "env": {"A.B": "1"}}
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,7 @@ ENTRY = {"command": 'say "é"\n', "args": ["\\", "[servers]\n"], "env": {"A.B": 
         "[servers]\n",
         'servers = { a = { command = "a" } }\n',
         'servers.a.command = "a"\n',
+        "host.ping_timeout = 3\n",
     ],
 )
 def test_an_entry_is_added_to_any_layout_and_can_be_removed_again(home, source):
@@ -87,6 +88,7 @@ def test_a_broken_file_is_not_touched(home):
         ),
         ("[servers.a]\nx = 1\n# Host.\n[host]\n[servers.a.env]\n# End.\n", "# Host.\n[host]\n# End.\n"),
         ('[servers.a]\nx = """\n# text"""\n[host]\nx = 0.1\n', "[host]\nx = 0.1\n"),
+        ("[servers.a] # A.\n# Old.\nx = 1 # Why.\n\n# Host.\n[host]\n", "# Host.\n[host]\n"),
         ("[servers]\na.x = 1\nb = { x = 2 }\na.y = 1\n", "[servers]\nb = { x = 2 }\n"),
     ],
 )
@@ -98,7 +100,7 @@ def test_removing_takes_exactly_the_entry(home, source, left):
 
 
 def test_an_edit_that_would_not_read_back_is_refused(home, monkeypatch):
-    monkeypatch.setattr("narya.config.editing._trailing_comments", lambda _: "left = 1\n")
+    monkeypatch.setattr("narya.config.text_edits.rewritten", lambda text, *_: text + "left = 1\n")
     (home / "config.toml").write_text(WRITTEN)
     with pytest.raises(NaryaError, match="nothing was written"), editing(Home(home)) as config:
         config.remove("b")
@@ -121,3 +123,14 @@ def test_an_update_reaches_both_an_entry_and_its_imported_table(home):
         config.update("a", changes)
     assert tomllib.loads(path.read_text())["servers"]["a"] == {"command": "a", **changes}
     assert 'ask = ["x"] # Why.' in path.read_text()
+
+
+@pytest.mark.parametrize("source", ["", "\n", "# Mine.", "# Mine.\n\n", "host.ping_timeout = 3\n"])
+def test_each_new_entry_is_a_table_of_its_own_after_one_blank_line(home, source):
+    (home / "config.toml").write_text(source)
+    with editing(Home(home)) as config:
+        config.add("a", {"command": "a", "env": {"K": "v"}, "imported": {"deny": ["x"]}})
+        config.add("b.c", {"command": "b"})
+    added = '[servers.a]\ncommand = "a"\nenv = {K = "v"}\n\n[servers.a.imported]\ndeny = ["x"]\n\n'
+    added += '[servers."b.c"]\ncommand = "b"\n'
+    assert (home / "config.toml").read_text() == f"{source.strip()}\n\n{added}".lstrip()

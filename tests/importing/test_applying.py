@@ -10,11 +10,11 @@ import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
+from narya.config.text_edits import rewritten
 from narya.home import Home
 from narya.importing.agent_files import AgentFile
 from narya.importing.entry_environment import entry_environment
 from narya.importing.entry_parts import runs_through_narya
-from narya.importing.rewriting import rewritten
 from tests.importing.conftest import load, save, servers_in, through_narya
 
 CURSOR, CODEX, GEMINI = ".cursor/mcp.json", ".codex/config.toml", ".gemini/settings.json"

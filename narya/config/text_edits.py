@@ -3,31 +3,59 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from decimal import Decimal
 from difflib import SequenceMatcher
 from typing import Any, TypeAlias
 
-import tomlkit
+from narya.config.text_spans import JSON_TOKEN, TOML_TOKEN, Keys, Span, spans_in
+from narya.errors import NaryaError
 
-from narya.importing.entry_parts import Document
-from narya.importing.spans import JSON_TOKEN, TOML_TOKEN, Keys, Span, spans_in
-
+_Document: TypeAlias = dict[str, Any]
 _Splice: TypeAlias = tuple[int, int, str]
 Patch: TypeAlias = list[tuple[str, str]]
 
 _GONE = object()
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 _REST_OF_LINE = re.compile(r"[ \t]*,?[ \t]*(?:(?://|#)[^\r\n]*|/\*(?:(?!\*/).)*\*/[ \t]*)?(?=[\r\n]|\Z)")
+_LINE_AND_BLANKS = re.compile(r"[^\r\n]*[\r\n]*")
 _LINE_END = re.compile(r"[ \t]*(?:\r\n?|\n|\Z)")
 
 
-def rewritten(text: str, is_toml: bool, old: Document, new: Document) -> str:
-    """The text, which means `old`, changed to mean `new`. The caller checks that it does."""
+def edited(text: str, is_toml: bool, parse: Callable[[str], _Document], intended: _Document) -> str | None:
+    """The text, changed so that it parses to `intended`. None if the result would parse to anything else."""
+    with suppress(NaryaError, StopIteration, ValueError):
+        result = rewritten(text, is_toml, parse(text), intended)
+        # An emptied table of servers leaves no trace in TOML.
+        empty = {key: value for key, value in intended.items() if value == {}}
+        if _canonical(empty | parse(result)) == _canonical(intended):
+            return result
+    return None
+
+
+def rewritten(text: str, is_toml: bool, old: _Document, new: _Document) -> str:
+    """The text, which parses to `old`, changed so that it should parse to `new`."""
     differences = dict(_differences((), old, new))
     gone = {keys for keys, value in differences.items() if value is _GONE}
     values = {keys: value for keys, value in differences.items() if value is not _GONE}
     # Keys are added first, so that each finds a neighbour to take its layout from.
     text = _spliced(text, _Editor(text, is_toml).setting(values, gone))
     return _spliced(text, _Editor(text, is_toml).deleting(gone)) if gone else text
+
+
+def without_tables(text: str, keys: Keys) -> str:
+    """TOML with the `[table]` sections at or under `keys` cut out, and the comments inside them too.
+
+    Comments below a section's last value stay, since they are about the next section.
+    """
+    cuts, start = [], None
+    for span in spans_in(text, True):
+        if span.base is None:
+            start = text.rfind("\n", 0, span.start) + 1 if span.keys[: len(keys)] == keys else None
+        if start is not None and (rest := _LINE_AND_BLANKS.match(text, span.end)):
+            cuts.append((start, rest.end(), ""))
+    return _spliced(text, cuts)
 
 
 def patch_between(old: str, new: str) -> Patch:
@@ -43,7 +71,7 @@ def patch_between(old: str, new: str) -> Patch:
 
 
 def reverted(text: str, patch: Patch) -> str:
-    """With the old lines back wherever the new ones still stand. The caller checks what that means."""
+    """The text with a patch's old lines back wherever its new ones still stand. It may no longer parse."""
     splices, place = [], 0
     for now, was in patch:
         if (start := text.find(now, place)) >= 0:
@@ -53,12 +81,20 @@ def reverted(text: str, patch: Patch) -> str:
 
 
 def _differences(keys: Keys, old: Any, new: Any) -> Iterator[tuple[Keys, Any]]:
-    if isinstance(old, dict) and isinstance(new, dict) and (old or not new):
+    if _canonical(old) == _canonical(new):
+        return
+    if isinstance(old, dict) and isinstance(new, dict) and old:
         for key in old | new:
             yield from _differences((*keys, key), old.get(key, _GONE), new.get(key, _GONE))
-    # By their text too, since NaN differs from itself.
-    elif old != new and repr(old) != repr(new):
+    else:
         yield keys, new
+
+
+def _canonical(value: Any) -> str:
+    """Values are compared as text, since `==` takes true for 1, and finds NaN unlike itself."""
+    return json.dumps(
+        value, sort_keys=True, default=lambda each: float(each) if isinstance(each, Decimal) else str(each)
+    )
 
 
 def _spliced(text: str, splices: Iterable[_Splice]) -> str:
@@ -83,18 +119,23 @@ class _Editor:
         for span in sorted(members.values(), key=lambda span: (span.keys in changing, span.start)):
             neighbours |= {span.keys[:depth]: span for depth in range(len(span.base or ()), len(span.keys))}
         additions: dict[Span, list[str]] = defaultdict(list)
+        tables: list[str] = []
         for keys, value in values.items():
             if keys in members:
                 span = members[keys]
                 yield span.start, span.start, self._comments(span)
                 yield span.value_start, span.end, self._value(value)
-            elif keys[:-1] in neighbours:
+            elif keys[:-1] in neighbours and (len(keys) > 1 or not self._is_toml):
                 span = neighbours[keys[:-1]]
                 additions[span].append(self._member(keys[len(span.base or ()) :], value))
             elif self._is_toml:
-                yield len(self._text), len(self._text), self._table(keys, value)
+                tables += self._tables(keys, value)
         for span, lines in additions.items():
             yield from self._adding(span, lines)
+        if tables:
+            # New tables go last, so that they separate no comment from the table that it is about.
+            end = len(self._text.rstrip("\r\n"))
+            yield end, len(self._text), self._newline * (2 if end else 0) + self._newline.join(tables)
 
     def deleting(self, gone: set[Keys]) -> Iterator[_Splice]:
         def is_gone(span: Span) -> bool:
@@ -131,36 +172,39 @@ class _Editor:
         yield rest.end(), rest.end(), lines + ("," if after.comma else "")
 
     def _indent(self, span: Span) -> str | None:
-        """None unless it is the first thing on its line."""
+        """The blanks before a span, or None if it is not the first thing on its line."""
         start = span.start
         while start and self._text[start - 1] in " \t":
             start -= 1
         return self._text[start : span.start] if not start or self._text[start - 1] in "\r\n\ufeff" else None
 
     def _comments(self, span: Span) -> str:
-        """Those inside it, as lines to go in front of its place."""
+        """The comments inside a span, as lines to put above it so that they outlast its value."""
         tokens = (TOML_TOKEN if self._is_toml else JSON_TOKEN).finditer(self._text, span.start, span.end)
         ending = self._newline + (self._indent(span) or "")
         return "".join(token[0] + ending for token in tokens if token["comment"])
 
-    def _table(self, keys: Keys, value: Any) -> str:
+    def _tables(self, keys: Keys, value: Any) -> Iterator[str]:
+        """TOML sections: one for each server, and one for its imported rules, lest they pass for its own."""
         if not isinstance(value, dict):
             keys, value = keys[:-1], {keys[-1]: value}
-        lines = [f"[{self._key(keys)}]", *(self._member((key,), item) for key, item in value.items())]
-        return self._newline + "".join(line + self._newline for line in lines)
+        inner = [key for key in value if isinstance(value[key], dict) and (not keys[1:] or key == "imported")]
+        if lines := [self._member((key,), item) for key, item in value.items() if key not in inner]:
+            yield self._newline.join([f"[{self._key(keys)}]", *lines, ""])
+        for key in inner:
+            yield from self._tables((*keys, key), value[key])
 
     def _member(self, keys: Keys, value: Any) -> str:
         return f"{self._key(keys)}{' = ' if self._is_toml else ': '}{self._value(value)}"
 
     def _key(self, keys: Keys) -> str:
-        if self._is_toml:
-            return ".".join(tomlkit.key(key).as_string() for key in keys)
-        return self._value(keys[0])
+        is_bare = _BARE_KEY.fullmatch
+        return ".".join(key if self._is_toml and is_bare(key) else self._value(key) for key in keys)
 
     def _value(self, value: Any) -> str:
         if isinstance(value, dict):
             return "{" + ", ".join(self._member((key,), item) for key, item in value.items()) + "}"
         if isinstance(value, list):
             return "[" + ", ".join(map(self._value, value)) + "]"
-        # TOML writes text, numbers and booleans as JSON does.
-        return json.dumps(value, ensure_ascii=False, default=float)
+        # TOML writes text, numbers and booleans as JSON does, but forbids a plain DEL.
+        return json.dumps(value, ensure_ascii=False, default=float).replace("\x7f", "\\u007f")
