@@ -1,4 +1,4 @@
-"""Loading the heavy modules, those that import the MCP SDK or Quart, only once they are needed."""
+"""Loading the heavy modules, those that import the MCP SDK or httpx2, only once they are needed."""
 
 from importlib import import_module
 from threading import Lock
@@ -11,10 +11,10 @@ _one_at_a_time = Lock()
 
 
 async def load(name: str) -> ModuleType:
-    """In a thread, because the SDK takes most of a second to import, which no other server need wait for."""
+    """Import in a thread, because the SDK takes most of a second, which no other server need wait for."""
 
-    def in_turn() -> ModuleType:
+    def locked_import() -> ModuleType:
         with _one_at_a_time:
             return import_module(name)
 
-    return await trio.to_thread.run_sync(in_turn, abandon_on_cancel=True)
+    return await trio.to_thread.run_sync(locked_import, abandon_on_cancel=True)

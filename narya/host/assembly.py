@@ -3,23 +3,24 @@
 import os
 import resource
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from typing import Any
 
 import trio
 
-from narya._util.late_imports import load
 from narya._util.masking import Secrets
 from narya._util.tasks import Tasks, ungrouped
+from narya.api.app import create_app
 from narya.api.services import Services
-from narya.config.types import Config, HttpTarget
+from narya.config.types import Config
 from narya.events.log import EventLog
 from narya.gateway.bridge_socket import serve_bridge
 from narya.gateway.gateway import Gateway
+from narya.gateway.http.routes import McpRoutes
 from narya.home.lock import HomeLock
 from narya.home.logs import open_host_log
-from narya.host.maintenance import keep_home, keep_store
+from narya.host.maintenance import watch_home, watch_store
 from narya.host.reloading import Reloader, read_config, stamps_of
 from narya.host.sockets import Listener
 from narya.model import EventType
@@ -36,26 +37,23 @@ from narya.toolservers.signin.context import SignInContext
 from narya.toolservers.signin.credentials import Credentials
 from narya.toolservers.supervision.context import HostContext
 from narya.version import VERSION
+from narya.wire.http_server import HttpServer
 
 # Each server takes four descriptors, and macOS allows no more than this.
 _DESCRIPTORS = 10_240
-_API_MODULE = "narya.host.http"
-_FEW_SERVERS = 8
 
 
 @asynccontextmanager
 async def open_locked_host(
     lock: HomeLock, declared: Mapping[str, Any] | None, *, stderr_level: int, diagnostics: Sequence[str] = ()
 ) -> AsyncIterator[Services]:
-    """Serve in a claimed home, for as long as the claim holds. `declared` stands in for config.toml."""
+    """Serve in a locked home, for as long as the lock is held. `declared` stands in for config.toml."""
     home = lock.home
     started_at, environment, secrets = trio.current_time(), dict(os.environ), Secrets()
     stamps = stamps_of(home)
     config = await read_config(home, environment, secrets, declared)
     log = open_host_log(home, secrets, stderr_level)
     _raise_descriptor_limit()
-    if not _may_start_before_api(config):
-        await load(_API_MODULE)
     # A client takes the API's socket to mean that the host is ready, so it comes last and goes first.
     with (
         ungrouped(),
@@ -69,16 +67,13 @@ async def open_locked_host(
         events = await EventLog.load(store, config.retention, log)
         credentials, counts = await Credentials.load(store, events), await CallCounts.load(store, events)
         history = await StatusRecorder.load(store, events)
-        events.record(EventType.HOST_STARTED, {"version": VERSION, "pid": os.getpid()})
 
-        # What ends as the host stops is saved once every task has ended.
+        # The log closes after the nursery, so that it saves what the tasks record as they end.
         async with (
-            _shielded_exits() as last_saves,
+            _recording_start_and_stop(events),
             open_reaper(log) as reaper,
             trio.open_nursery() as nursery,
         ):
-            last_saves.push_async_callback(events.close)
-            last_saves.callback(events.record, EventType.HOST_STOPPED, {"pid": os.getpid()})
             tasks = Tasks(nursery, log)
             context = HostContext(
                 home=home,
@@ -94,9 +89,9 @@ async def open_locked_host(
             path = ToolPath(permissions, counts, events)
             submissions = Submissions(path, tool_servers, store, tasks)
             gateway = Gateway(path, tool_servers, registry, tasks)
-            reloader = Reloader(context, tool_servers, events, declared, stamps, diagnostics, config)
 
             def on_reloaded(config: Config) -> None:
+                tool_servers.reconfigure(config)
                 registry.budget = config.budget
                 events.retain(config.retention)
                 gateway.changes.check_soon()
@@ -104,7 +99,7 @@ async def open_locked_host(
             def notes() -> list[str]:
                 return [*reloader.diagnostics, *filter(None, (reloader.error, events.refusal))]
 
-            reloader.listeners.append(on_reloaded)
+            reloader = Reloader(context, events, declared, stamps, diagnostics, config, on_reloaded)
             services = Services(
                 started_at=started_at,
                 diagnostics=reloader.diagnostics,
@@ -120,11 +115,11 @@ async def open_locked_host(
             )
             for task in (events.keep_saved, submissions.keep_tidy, reloader.follow):
                 tasks.keep_running(task)
-            tasks.keep_running(partial(keep_store, store, events))
-            nursery.start_soon(keep_home, lock, (bridges, clients), log)
+            tasks.keep_running(partial(watch_store, store, events))
+            nursery.start_soon(watch_home, lock, (bridges, clients), log)
             bridges.serve(partial(serve_bridge, gateway, notes), tasks)
             try:
-                api = (await load(_API_MODULE)).api_server(services, gateway)
+                api = HttpServer(McpRoutes(gateway, create_app(services)), log)
                 clients.serve(api.handle, tasks)
                 yield services
             finally:
@@ -136,23 +131,15 @@ async def open_locked_host(
                 nursery.cancel_scope.cancel()
 
 
-def _may_start_before_api(config: Config) -> bool:
-    """A few children can start while the API loads.
-
-    Many would starve it of CPU, and keep every client waiting. So would a remote server, which loads the SDK.
-    """
-    servers = config.servers.values()
-    return len(servers) <= _FEW_SERVERS and not any(isinstance(each.target, HttpTarget) for each in servers)
-
-
 @asynccontextmanager
-async def _shielded_exits() -> AsyncIterator[AsyncExitStack]:
-    exits = AsyncExitStack()
+async def _recording_start_and_stop(events: EventLog) -> AsyncIterator[None]:
+    events.record(EventType.HOST_STARTED, {"version": VERSION, "pid": os.getpid()})
     try:
-        yield exits
+        yield
     finally:
+        events.record(EventType.HOST_STOPPED, {"pid": os.getpid()})
         with trio.CancelScope(shield=True):
-            await exits.aclose()
+            await events.close()
 
 
 def _raise_descriptor_limit() -> None:

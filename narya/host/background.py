@@ -27,11 +27,11 @@ def run_host(
 ) -> None:
     """Be the home's host until signalled, in the environment that `find_environment` makes of ours."""
     was_stopped = _note_signals()
-    # The claim comes first, so that a second host is refused at once.
+    # The lock is taken first, so that a second host is refused at once.
     with lock_home(home) as lock:
         with ThreadPoolExecutor(1) as pool, loading_code():
             asked = pool.submit(find_environment, dict(os.environ), was_stopped)
-            # The shell and the imports each take a good part of a second.
+            # This import overlaps the login shell, since each takes a good part of a second.
             from narya.host.process import run_until_signalled
         environment, diagnostics = asked.result()
         os.environ.clear()
@@ -46,7 +46,7 @@ def run_host(
 
 
 def _note_signals() -> Callable[[], bool]:
-    """For the time before and after the event loop. An exception from a handler can be lost in an import."""
+    """Record signals outside the event loop. A handler must not raise, since an import may swallow that."""
     received: set[int] = set()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda number, _: received.add(number))

@@ -59,14 +59,14 @@ def login_environment(
 
 
 def _ask(shell: str, bare: Mapping[str, str], was_stopped: Callable[[], bool]) -> dict[str, str]:
-    # A file, because start-up scripts print banners, and leave daemons that would hold a pipe open.
+    # The answer goes to a file: start-up scripts print banners, and leave daemons that hold a pipe open.
     with NamedTemporaryFile() as answer:
         script = shlex.join([sys.executable, "-I", "-S", "-c", _DUMP, answer.name])
         if shell.endswith("/bash") and sys.platform != "darwin":
             # A login bash does not read .bashrc, but the one that a Linux terminal starts below it does.
             # The first answer stands if .bashrc hands over to another program.
             script += "; " + shlex.join(["exec", shell, "-i", "-c", script])
-        # Interactive too, because version managers such as nvm set PATH only for interactive shells.
+        # The shell is interactive, because version managers such as nvm set PATH only then.
         process = subprocess.Popen(
             [shell, "-l", "-i", "-c", script],
             stdin=subprocess.DEVNULL,

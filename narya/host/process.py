@@ -1,5 +1,6 @@
-"""A host that is a whole process, and so may own its signals and its logging."""
+"""A host that is a whole process, and so may own its signals, its logging and its heap."""
 
+import ctypes
 import logging
 import signal
 import sys
@@ -10,11 +11,11 @@ import trio
 from narya._util.tasks import contained, ungrouped
 from narya.home.lock import HomeLock
 from narya.host.assembly import open_locked_host
-from narya.host.memory import keep_heap_trimmed
 from narya.wire.lines import reuse_large_buffers
 
-# One that still reads a long config would otherwise delay each system call of the stop by 5 ms.
-_TURN_OF_AN_ABANDONED_THREAD = 0.0001
+_TRIM_EVERY = 10
+# By default, a thread that still parses a long config would delay each system call of a stop by 5 ms.
+_SWITCH_INTERVAL_AT_STOP = 0.0001
 
 
 def run_until_signalled(
@@ -47,12 +48,20 @@ def run_until_signalled(
         ):
             if was_stopped():
                 return
-            # A task apart, so that a stop waits for neither the start nor a reload.
+            # The host runs in its own task, so that a stop waits for neither the start nor a reload.
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(serve, hangups)
-                nursery.start_soon(keep_heap_trimmed)
+                nursery.start_soon(_keep_heap_trimmed)
                 await anext(stops)
-                sys.setswitchinterval(_TURN_OF_AN_ABANDONED_THREAD)
+                sys.setswitchinterval(_SWITCH_INTERVAL_AT_STOP)
                 nursery.cancel_scope.cancel()
 
     trio.run(main)
+
+
+async def _keep_heap_trimmed() -> None:
+    """glibc keeps freed memory after a burst of large messages. Other C libraries lack `malloc_trim`."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        while True:
+            await trio.sleep(_TRIM_EVERY)
+            trim(ctypes.c_size_t(0))

@@ -16,7 +16,6 @@ from narya.errors import NaryaError
 from narya.events.log import EventLog
 from narya.home import Home
 from narya.model import EventType
-from narya.toolservers.servers import ToolServers
 from narya.toolservers.supervision.context import HostContext
 
 _POLL = 0.5
@@ -30,17 +29,16 @@ class Reloader:
     def __init__(
         self,
         host: HostContext,
-        tool_servers: ToolServers,
         events: EventLog,
         declared: Mapping[str, Any] | None,
         stamps: Sequence[_Stamp],
         lasting_diagnostics: Sequence[str],
         config: Config,
+        on_reloaded: Callable[[Config], None],
     ) -> None:
         """`stamps` are from before `config` was read. `lasting_diagnostics` are not about the config."""
-        self.listeners: list[Callable[[Config], None]] = []
         self.error: str | None = None
-        self._host, self._tool_servers, self._events, self._declared = host, tool_servers, events, declared
+        self._host, self._events, self._declared, self._on_reloaded = host, events, declared, on_reloaded
         self._stamps, self._lasting, self._config = list(stamps), lasting_diagnostics, config
         self._reloading = trio.Lock()
 
@@ -55,7 +53,7 @@ class Reloader:
                 await self.reload()
 
     async def reload_when_saved(self) -> None:
-        """At once, unless a file looks half-saved."""
+        """Reload at once, unless a file looks half-saved."""
         await self._settle(0)
         await self.reload()
 
@@ -69,7 +67,7 @@ class Reloader:
         return seen != self._stamps
 
     def _looks_half_saved(self) -> bool:
-        """Editors empty or remove a file and then write it. Its start alone is valid, but lacks rules."""
+        """An editor empties a file and then writes it. A partial config may be valid, but lack its rules."""
         return any(_is_cut_short(path, text) for path, text in self._config.sources.items())
 
     async def reload(self) -> None:
@@ -93,13 +91,10 @@ class Reloader:
         self._events.record(EventType.CONFIG_REJECTED, {"reason": self.error})
 
     def _apply(self, config: Config) -> None:
-        before, log, is_news = (
-            self._config.servers,
-            self._host.tasks.log,
-            config != self._config or self.error,
-        )
+        before, log = self._config.servers, self._host.tasks.log
+        has_changed = config != self._config or self.error
         self._config, self.error = config, None
-        if not is_news:
+        if not has_changed:
             return
         changes = {
             "added": [name for name in config.servers if name not in before],
@@ -108,24 +103,22 @@ class Reloader:
                 name for name, server in config.servers.items() if before.get(name, server) != server
             ],
         }
-        told = "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names)
-        log.info("The config was reloaded: %s.", told or "no server changed")
+        summary = "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names)
+        log.info("The config was reloaded: %s.", summary or "no server changed")
         for line in config.diagnostics:
             log.warning("%s", line)
         self._events.record(EventType.CONFIG_RELOADED, changes)
-        self._tool_servers.reconfigure(config)
-        for listener in self.listeners:
-            listener(config)
+        self._on_reloaded(config)
 
 
 async def read_config(
     home: Home, environment: Mapping[str, str], secrets: Secrets, declared: Mapping[str, Any] | None
 ) -> Config:
-    """In a thread, so that a long file, or a pipe that nobody writes to, holds up no call and no stop."""
-    found = Secrets()  # The host's own are not for two threads.
+    """Read in a thread, so that a long file, or a pipe that nobody writes to, blocks no call or stop."""
+    found = Secrets()  # `Secrets` is not thread-safe, so the thread fills one of its own.
     read = partial(load_config, home, environment, found, declared)
     try:
-        # With a limiter of its own, since abandoned reads must not use up the threads of others.
+        # Each read has its own limiter, so that abandoned reads cannot use up trio's shared threads.
         return await trio.to_thread.run_sync(read, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1))
     finally:
         secrets.add_all(found)

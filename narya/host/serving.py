@@ -67,7 +67,7 @@ async def open_host(
             try:
                 yield Host(place, services)
             except Exception as error:
-                # Carried past our nurseries, so that even a group of the caller's own arrives as it was.
+                # The error is raised outside our nurseries, which would wrap it or unwrap its group.
                 from_the_block = error
     if from_the_block is not None:
         raise from_the_block

@@ -25,7 +25,7 @@ class Listener:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._listener, self._file = _bind(path)
-        self._complaint: str | None = None
+        self._last_error: str | None = None
 
     def serve(self, handle: Handler, tasks: Tasks) -> None:
         """An error in one connection ends only that one."""
@@ -53,18 +53,18 @@ class Listener:
         try:
             self._listener, self._file = _bind(self._path)
         except NaryaError as error:
-            if error.message != self._complaint:
+            if error.message != self._last_error:
                 log.error("%s", error.message)
-            self._complaint = error.message
+            self._last_error = error.message
         else:
-            self._complaint = None
+            self._last_error = None
             unreachable.socket.close()
             log.warning("%s was deleted or replaced, and has been made again", self._path)
 
     def close(self) -> None:
         """A successor's socket at the same path is left alone."""
         with suppress(OSError):
-            # The time too, because ours may be closed by now, and a new socket may then get its inode.
+            # The time is compared too: once our socket is closed, a new one may reuse its inode.
             now = self._path.stat()
             if os.path.samestat(now, self._file) and now.st_mtime_ns == self._file.st_mtime_ns:
                 self._path.unlink()

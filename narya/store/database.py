@@ -28,7 +28,8 @@ class Store:
     def __init__(self, path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection) -> None:
         self.path = path
         self._writer, self._reader = writer, reader
-        self._files = {file: file.stat() for file in with_side_files(path) if file.exists()}
+        files = (path, log_of(path), Path(f"{path.resolve()}-shm"))
+        self._files = {file: file.stat() for file in files if file.exists()}
         self._writes = self._writes_at_last_look = self._writes_in_the_file = 0
         self._writing, self._reading = trio.CapacityLimiter(1), trio.CapacityLimiter(1)
         self._lock_waits_lost = 0
@@ -78,7 +79,7 @@ class Store:
                 message = f"{self.path}-wal could not be erased. Close any program that has the store open."
                 raise NaryaError(Problem.STORE_REFUSED, message)
 
-    async def look_after(self) -> None:
+    async def maintain(self) -> None:
         """Call it now and then. It raises NRY-0012 for a store that is damaged or gone.
 
         Once writes pause, it copies the log into the file. A log that a crash leaves is read into whatever
@@ -152,7 +153,3 @@ def _code_of(error: Exception) -> int:
 def log_of(path: Path) -> Path:
     """SQLite keeps it beside the real file, if the store is a link."""
     return Path(f"{path.resolve()}-wal")
-
-
-def with_side_files(path: Path) -> tuple[Path, ...]:
-    return path, log_of(path), Path(f"{path.resolve()}-shm")

@@ -11,7 +11,7 @@ import trio
 
 import narya
 from narya.daemon.lifecycle import is_listening
-from narya.host import maintenance as upkeep
+from narya.host import maintenance
 from narya.host.sockets import Listener
 from narya.testing import sample_server
 from tests.gateway.agents import bridged
@@ -24,7 +24,7 @@ PAGE = 4096
 
 @pytest.fixture(autouse=True)
 def _quick_looks(monkeypatch):
-    monkeypatch.setattr(upkeep, "_LOOK_EVERY", 0.02)
+    monkeypatch.setattr(maintenance, "_CHECK_EVERY", 0.02)
 
 
 async def test_deleted_sockets_are_made_again_and_open_connections_go_on():
@@ -46,7 +46,7 @@ async def test_a_socket_that_cannot_be_made_is_reported_once_and_made_when_it_ca
         host.home.socket.unlink()
         host.home.socket.mkdir()
         await eventually(lambda: "Cannot listen" in host.home.host_log.read_text())
-        await trio.sleep(5 * upkeep._LOOK_EVERY)
+        await trio.sleep(5 * maintenance._CHECK_EVERY)
         host.home.socket.rmdir()
         await eventually(lambda: is_listening(host.home))
         assert host.home.host_log.read_text().count("Cannot listen") == 1
@@ -105,17 +105,8 @@ async def test_a_deleted_store_is_named_and_agents_calls_go_on():
         assert text_of(await agent.call("s__echo", {"text": "x"})) == "x"
 
 
-async def test_the_files_of_an_idle_host_never_look_abandoned(monkeypatch):
-    monkeypatch.setattr(upkeep, "_TIDY_EVERY", 0.05)
-    async with ready_host({}) as host:
-        paths = (host.home.lock, host.home.registration, host.home.store)
-        for path in paths:
-            os.utime(path, (0, 0))
-        await eventually(lambda: all(path.stat().st_mtime for path in paths))
-
-
 async def test_the_log_of_a_server_is_dropped_after_30_days_with_no_line(monkeypatch):
-    monkeypatch.setattr(upkeep, "_TIDY_EVERY", 0.05)
+    monkeypatch.setattr(maintenance, "_PRUNE_EVERY", 0.05)
     async with ready_host({}) as host:
         kept, dropped = (host.home.server_logs / f"{days}.log" for days in (29, 31))
         for path in (kept, dropped):

@@ -9,7 +9,7 @@ import trio
 
 import narya
 from narya.home.lock import is_locked
-from narya.host import maintenance as upkeep
+from narya.host import maintenance
 from narya.testing import sample_server
 from tests.records.reading import logged
 from tests.support import eventually, is_running, ready_host
@@ -40,7 +40,7 @@ async def test_hosts_share_a_process_in_temporary_homes_with_no_signal_handler(s
 
 async def test_a_second_host_is_refused_and_disturbs_nothing(home, monkeypatch):
     # Or the first host would itself change its store, by copying the log into it.
-    monkeypatch.setattr(upkeep, "_LOOK_EVERY", 3600)
+    monkeypatch.setattr(maintenance, "_CHECK_EVERY", 3600)
 
     def files():
         return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in home.rglob("*")}

@@ -187,9 +187,9 @@ async def calls_in(path):
 async def test_once_writes_pause_the_file_alone_is_the_whole_store(path):
     with open_store(path) as store:
         await save(store, "first", CallStatus.PENDING)
-        await store.look_after()
+        await store.maintain()
         assert log_of(path).stat().st_size
-        await store.look_after()
+        await store.maintain()
         assert not log_of(path).stat().st_size
         assert await calls_in(shutil.copy(path, path.with_name("copy"))) == [("first",)]
 
@@ -199,7 +199,7 @@ async def test_a_deleted_log_is_noticed_and_nothing_in_it_is_lost(path):
         await save(store, "acknowledged", CallStatus.PENDING)
         log_of(path).unlink()
         with pytest.raises(NaryaError, match=r"narya\.db-wal was deleted"):
-            await store.look_after()
+            await store.maintain()
         assert await calls_in(shutil.copy(path, path.with_name("copy"))) == [("acknowledged",)]
 
 
@@ -212,7 +212,7 @@ async def test_a_log_that_a_reader_holds_is_kept_from_the_file_in_the_stores_pla
         await save(store, "after", CallStatus.PENDING)
         backup.rename(path)
         with pytest.raises(NaryaError, match="deleted or replaced"):
-            await store.look_after()
+            await store.maintain()
     assert await calls_in(path) == [("in the backup",)]
     assert path.with_name("narya.db-wal.old").stat().st_size
 

@@ -9,18 +9,18 @@ from urllib.parse import parse_qs, urlsplit
 
 import trio
 
-from narya._util.late_imports import load
 from narya._util.tasks import Tasks, contained
 from narya.toolservers.protocol.faults import Fault
 from narya.toolservers.signin.credentials import Credentials
 from narya.toolservers.signin.page import send_page
+from narya.wire.http_server import HttpServer
 
 _LOOPBACK = "127.0.0.1"
 _PORT_KEY = ("", "redirect-port")
 _CONNECTION_SECONDS = 60
 
 
-class Arrival:
+class ExpectedRedirect:
     """A redirect that one sign-in expects."""
 
     def __init__(self, server: str) -> None:
@@ -33,7 +33,7 @@ class Arrival:
 class Redirects:
     def __init__(self, credentials: Credentials, tasks: Tasks) -> None:
         self._credentials, self._log, self._tasks = credentials, tasks.log, tasks
-        self._expected: dict[str, Arrival] = {}
+        self._expected: dict[str, ExpectedRedirect] = {}
         self._listeners: dict[int, tuple[list[trio.SocketListener], trio.CancelScope]] = {}
         self._users = Counter[int]()
         self._opening = trio.Lock()
@@ -57,15 +57,15 @@ class Redirects:
                     listener.socket.close()
 
     @contextmanager
-    def expecting(self, state: str, server: str) -> Iterator[Arrival]:
-        arrival = self._expected[state] = Arrival(server)
+    def expecting(self, state: str, server: str) -> Iterator[ExpectedRedirect]:
+        redirect = self._expected[state] = ExpectedRedirect(server)
         try:
-            yield arrival
+            yield redirect
         finally:
             self._expected.pop(state, None)
-            arrival.handled.set()
+            redirect.handled.set()
 
-    def deliver(self, url: str) -> Arrival | None:
+    def deliver(self, url: str) -> ExpectedRedirect | None:
         """Hand a redirect to its sign-in. A state is good once, and a wrong one changes nothing."""
         # Some address bars leave the scheme out.
         url = url if url.startswith(("http://", "https://")) else f"http://{url}"
@@ -77,13 +77,13 @@ class Redirects:
         # The authorization page's own address has the state too, and people paste that by mistake.
         if len(states) != 1 or not ("code" in query or "error" in query):
             return None
-        if arrival := self._expected.pop(states[0], None):
-            arrival.url = url
-            arrival.arrived.set()
-        return arrival
+        if redirect := self._expected.pop(states[0], None):
+            redirect.url = url
+            redirect.arrived.set()
+        return redirect
 
     async def _open_usual(self) -> int:
-        """The same port each time, because a provider may match a registered redirect exactly."""
+        """Reuse the last port, because a provider may match a registered redirect exactly."""
         with suppress(OSError):
             return await self._open(_LOOPBACK, int(self._credentials.get(*_PORT_KEY) or 0))
         return await self._open_fixed(f"http://{_LOOPBACK}:0")
@@ -114,23 +114,22 @@ class Redirects:
 
     async def _serve(self, stream: trio.SocketStream) -> None:
         with contained(self._log, "a sign-in redirect"), trio.move_on_after(_CONNECTION_SECONDS):
-            server = (await load("narya.wire.http_server")).HttpServer(self._answer, self._log)
-            await server.handle(stream)
+            await HttpServer(self._answer, self._log).handle(stream)
 
     async def _answer(self, scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] != "http":
             return
         target = (scope["raw_path"] + b"?" + scope["query_string"]).decode(errors="replace")
-        arrival = self.deliver(f"http://{_LOOPBACK}{target}") if scope["method"] == "GET" else None
-        if arrival is None:
+        redirect = self.deliver(f"http://{_LOOPBACK}{target}") if scope["method"] == "GET" else None
+        if redirect is None:
             advice = "It is wrong, has expired or was used already. For a new one, run: narya login NAME"
             await send_page(send, 400, "This sign-in link does not work", advice)
             return
-        await arrival.handled.wait()
-        if arrival.failure is None:
+        await redirect.handled.wait()
+        if redirect.failure is None:
             next_step = "Narya connects it by itself. You can close this tab."
-            await send_page(send, 200, f"You are signed in to {arrival.server}", next_step)
+            await send_page(send, 200, f"You are signed in to {redirect.server}", next_step)
         else:
-            reason = f"{arrival.failure[0].upper()}{arrival.failure[1:]}"
-            advice = f"To try again, run: narya login {quote(arrival.server)}"
-            await send_page(send, 400, f"You are not signed in to {arrival.server}", reason, advice)
+            reason = f"{redirect.failure[0].upper()}{redirect.failure[1:]}"
+            advice = f"To try again, run: narya login {quote(redirect.server)}"
+            await send_page(send, 400, f"You are not signed in to {redirect.server}", reason, advice)
