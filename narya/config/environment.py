@@ -11,15 +11,14 @@ _OF_THE_SESSION = """
     DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_SESSION_BUS_ADDRESS SSH_AUTH_SOCK SSH_AGENT_PID
 """
 
-_NEEDED_TO_WORK = """
-    SHELL TERM
+_REACHING_THE_NETWORK = """
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy
     SSL_CERT_FILE SSL_CERT_DIR NIX_SSL_CERT_FILE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
     AWS_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT
 """
 
 _CHOOSING_A_TOOLCHAIN = """
-    PATH CLAUDE_PROJECT_DIR
+    PATH CLAUDE_PROJECT_DIR TZ
     JAVA_HOME DOTNET_ROOT GOPATH GOROOT CARGO_HOME RUSTUP_HOME PYENV_ROOT NVM_DIR VOLTA_HOME ASDF_DATA_DIR
 """
 
@@ -30,7 +29,7 @@ _CHOOSING_AN_ACCOUNT = """
     CLOUDSDK_CONFIG CLOUDSDK_ACTIVE_CONFIG_NAME CLOUDSDK_CORE_PROJECT GOOGLE_CLOUD_PROJECT
     GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG
     DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG DOCKER_CERT_PATH DOCKER_TLS_VERIFY CONTAINER_HOST
-    GH_HOST GH_CONFIG_DIR GIT_CONFIG_GLOBAL GNUPGHOME
+    GH_HOST GH_CONFIG_DIR GIT_CONFIG_GLOBAL GNUPGHOME PGHOST PGPORT PGUSER PGDATABASE PGSERVICE
 """
 
 # These differ from one terminal, or one run of an agent, to the next, and say nothing about a server's work.
@@ -63,8 +62,8 @@ def session_environment(environment: Mapping[str, str]) -> dict[str, str]:
 
 def common_environment(host: Mapping[str, str], caller: Mapping[str, str] = {}) -> dict[str, str]:
     """What every server gets. It gets other variables only by naming them."""
-    chosen = (_CHOOSING_A_TOOLCHAIN + _CHOOSING_AN_ACCOUNT).split()
-    return matching(host, *(_OF_THE_SESSION + _NEEDED_TO_WORK).split(), *chosen) | matching(caller, *chosen)
+    chosen = (_CHOOSING_A_TOOLCHAIN + _CHOOSING_AN_ACCOUNT + _REACHING_THE_NETWORK).split()
+    return matching(host, *_OF_THE_SESSION.split(), "SHELL", "TERM", *chosen) | matching(caller, *chosen)
 
 
 def inherited_environment(

@@ -21,6 +21,8 @@ from narya.wire.codec import Fields, decode
 
 _COALESCE = 0.1
 _WAIT_FOR_SUBSCRIPTION = 2
+# Stands for a list that the agent has not had, while its servers start. Their arrival is no news to it.
+_NOT_YET = object()
 
 Notify = Callable[[str, Mapping[str, Any]], None]
 
@@ -45,7 +47,7 @@ class Subscriber:
         for kind in kinds:
             given = self._view.history.given.get((kind, self._is_modern))
             if given is None and not out_of_date:
-                self._known[kind] = self._state_of(kind)
+                self._known[kind] = _NOT_YET if self._view.connecting() else self._state_of(kind)
             else:
                 self._known[kind] = given
                 self._changes.check_soon()
@@ -62,7 +64,9 @@ class Subscriber:
                 self._followed[uri] = followed._replace(server=server)
                 server.subscriptions.add(followed.uri, followed.on_updated)
         for kind, known in self._known.items():
-            if (state := self._state_of(kind)) != known:
+            if known is _NOT_YET:
+                self.watch([kind])
+            elif (state := self._state_of(kind)) != known:
                 self._known[kind] = state
                 self._notify(protocol.list_changed(kind), {})
 

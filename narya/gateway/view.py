@@ -83,7 +83,7 @@ class View(ABC):
 
     async def settle(self) -> None:
         """The first time, wait a while for the servers that are still connecting."""
-        await self._wait_while_connecting(self.history.deadline(self._connecting()))
+        await self._wait_while_connecting(self.history.deadline(self.connecting()))
 
     def state_of(self, kind: str, is_modern: bool) -> object:
         """Something that differs whenever this list may."""
@@ -122,12 +122,12 @@ class View(ABC):
         names = pools if self._only is None else sorted(name for name in self._only if name in pools)
         return {name: pools[name] for name in names if self._caller.may_use(pools[name].config)}
 
-    def _connecting(self) -> set[tuple[str, datetime]]:
+    def connecting(self) -> set[tuple[str, datetime]]:
         snapshots = [server.snapshot for server in self.servers()]
         return {(each.name, each.since) for each in snapshots if each.status is Status.CONNECTING}
 
     async def _wait_while_connecting(self, deadline: float) -> None:
         if trio.current_time() < deadline:
             with trio.move_on_at(deadline):
-                while self._connecting():
+                while self.connecting():
                     await self._tool_servers.changed()

@@ -4,6 +4,7 @@ A caller gets the instance that it would have run itself, and shares it with tho
 same. There is always one instance, so that health is live. An unused one runs only if there is no other.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from math import inf
 from pathlib import Path
@@ -27,6 +28,8 @@ from narya.toolservers.supervision.snapshot import NO_TOOLS, Snapshot
 KEEP_AFTER_CALL = 300
 _KEEP_AFTER_LISTING = 30
 _MOST_KEPT_FOR_SCRIPTS = 4
+FRESH_SECONDS = 5
+_CONFLICT = re.compile(r"in ?use|lock|busy|already|temporarily unavailable|another", re.IGNORECASE)
 _PAUSE_BEFORE_REPLACING = 1
 
 
@@ -36,6 +39,8 @@ class _Instance:
     context: CallerContext
     users: set[Caller] = field(factory=set)
     kept_until: float = -inf
+    # When its first attempt ended.
+    settled_at: float = inf
 
     @property
     def has_state(self) -> bool:
@@ -58,6 +63,7 @@ class Pool:
         self._sign_ins: list[SignIn] = []
         self._expiry: trio.CancelScope | None = None
         self._last_tools: Mapping[str, Tool] = NO_TOOLS
+        self._asks_questions = False
         self._last_that_worked: CallerContext | None = None
         self._remembered = None if config.scope == "host" else last_used.recall(host.home, self.name)
         self._plain_launch = launch_for(config, CallerContext(), host.environment)
@@ -94,7 +100,7 @@ class Pool:
     def release(self, user: Caller) -> None:
         if instance := self._assigned.pop(user, None):
             instance.users.remove(user)
-            if user.is_transient:
+            if user.is_transient and (instance.server.snapshot.listed or instance.has_state):
                 kept_for = KEEP_AFTER_CALL if instance.has_state else _KEEP_AFTER_LISTING
                 instance.kept_until = trio.current_time() + kept_for
             self._tidy()
@@ -102,12 +108,14 @@ class Pool:
     def follow_roots(self, user: Caller) -> bool:
         """The user has named its roots. Returns whether a running server was told that they changed."""
         instance, launch = self._assigned.get(user), self._launch_for(user.context)
-        if instance is None or launch == (server := instance.server).launch:
+        if instance is None or self._can_share(instance.server, launch):
             return False
         # A server may ask for roots only once, so one with nothing to lose is started again instead.
-        if instance.has_state and instance.users == {user} and launch.roots and server.launch.roots:
+        is_alone = all(other is user or other.will_name_roots for other in instance.users)
+        only_roots_differ = evolve(launch, roots=instance.server.launch.roots) == instance.server.launch
+        if instance.has_state and is_alone and only_roots_differ and instance.server.launch.roots is not None:
             instance.context = user.context
-            server.change_roots(launch.roots)
+            instance.server.change_roots(launch.roots or ())
             return True
         self._reassign([user])
         return False
@@ -154,14 +162,21 @@ class Pool:
                 if not each.has_state:
                     each.kept_until = -inf
             instance = self._start(user.context, launch)
+        elif instance is not earlier and not user.is_transient and self._is_stale(instance):
+            instance.server.restart_after_calls()
         self._instances.append(self._instances.pop(self._instances.index(instance)))
         instance.users.add(user)
         self._assigned[user] = instance
         self._note_if_working(instance)
         return instance
 
+    def _is_stale(self, instance: _Instance) -> bool:
+        """An agent would have started its server now, with the code and the files as they now are."""
+        is_unused = self.config.scope != "host" and not (instance.users or instance.has_state)
+        return is_unused and trio.current_time() - instance.settled_at > FRESH_SECONDS
+
     def _suits(self, instance: _Instance, user: Caller, launch: Launch, earlier: _Instance | None) -> bool:
-        if self.config.scope == "client":
+        if self.config.scope == "client" or self._asks_questions:
             # Scripts count as one client, so that one call can go on from the last.
             if user.is_transient:
                 is_free = all(other.is_transient for other in instance.users)
@@ -170,7 +185,23 @@ class Pool:
             if not is_free:
                 return False
         own = instance.server.launch
-        return own is launch or own == (evolve(launch, roots=own.roots) if user.will_name_roots else launch)
+        if user.will_name_roots:
+            launch = evolve(launch, roots=own.roots, roots_are_assumed=own.roots_are_assumed)
+        return own is launch or self._can_share(instance.server, launch)
+
+    @staticmethod
+    def _can_share(server: ToolServer, launch: Launch) -> bool:
+        """Named and assumed roots are the same to a server that has started without asking for any."""
+        ignores_roots = server.session is not None and not server.session.roots_asked.is_set()
+        return server.launch == launch and (
+            ignores_roots or server.launch.roots_are_assumed == launch.roots_are_assumed
+        )
+
+    def _separate_users(self, instance: _Instance) -> None:
+        """A server that does not say whom its question is for can only ask if each agent has its own."""
+        if self.config.scope == "directory" and len(instance.users) > 1:
+            self._asks_questions = True
+            self._reassign([user for user, each in self._assigned.items() if each is instance])
 
     def _reassign(self, users: list[Caller]) -> None:
         earlier = {user: self._assigned.pop(user) for user in users}
@@ -239,6 +270,7 @@ class Pool:
         server = ToolServer(self.config, launch, self._host, on_change, sign_in, self._outwait_stopped)
         server.last_tools = self._last_tools
         instance = _Instance(server, context)
+        server.on_question_refused = lambda: self._separate_users(instance)
         self._instances.append(instance)
         self._tasks.start_soon(self._run, instance)
         return instance
@@ -263,6 +295,8 @@ class Pool:
             await server.ended.wait()
 
     def _on_change(self, instance: _Instance, before: Snapshot, after: Snapshot) -> None:
+        if Status.CONNECTING in (before.status, after.status):
+            instance.settled_at = inf if after.status is Status.CONNECTING else trio.current_time()
         if after.listed:
             self._last_tools = instance.server.last_tools = after.tools
             instance.server.has_been_listed = True
@@ -270,12 +304,19 @@ class Pool:
         elif after.attempts > before.attempts and not instance.users:
             # Its directory may have been deleted.
             self._tidy_at(-inf)
-        elif after.attempts > before.attempts and any(not each.users for each in self._instances):
-            # An instance that is only kept for a script may hold the port or the lock that this one needs.
+        elif after.attempts > before.attempts and self._may_be_blocked(instance, after):
             for each in self._instances:
                 each.kept_until = -inf
             self._tidy()
             instance.server.restart()
+
+    def _may_be_blocked(self, instance: _Instance, failed: Snapshot) -> bool:
+        """Whether an instance that is kept for a script may hold a port or a lock that this one needs."""
+        is_agents_first_failure = failed.attempts == 1 and not all(
+            user.is_transient for user in instance.users
+        )
+        is_likely = is_agents_first_failure or _CONFLICT.search(failed.last_error or "")
+        return bool(is_likely) and any(not each.users for each in self._instances)
 
     def _note_if_working(self, instance: _Instance) -> None:
         if self.config.scope == "host" or not instance.server.snapshot.listed:

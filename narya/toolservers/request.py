@@ -126,6 +126,8 @@ class ServerRequest(ABC):
     def _prepare(self, session: McpSession) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         if self._call:
             self._call.check_before_sending(session.tools)
+        if self.asker:
+            session.withholds_roots = False
         features, meta = self._features, self._meta
         self.is_modern = session.connection.is_modern
         if not self.is_modern:

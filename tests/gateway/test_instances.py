@@ -93,7 +93,10 @@ async def test_variables_come_from_the_env_file_then_the_caller_then_the_host(ho
 async def test_a_variable_that_only_callers_have_is_no_mistake_and_lifts_no_rule(folders):
     async with ready_host({"s": scoped() | {"env": {"URL": "${ONLY_HERE}"}, "deny": ["echo"]}}) as host:
         assert (await host.client.config()).diagnostics == []
-        assert "${ONLY_HERE} is not set" in (await host.client.tool_server("s")).last_error
+        assert (
+            "${ONLY_HERE} is not set here. Each caller gives its own"
+            in (await host.client.tool_server("s")).last_error
+        )
         async with bridged(host, cwd=folders[0], env=in_shell(ONLY_HERE="yes")) as agent:
             assert (await agent.about("s"))["env"]["URL"] == "yes"
             assert "deny" in text_of(await agent.call("s__echo", {"text": "x"}))
@@ -138,7 +141,8 @@ async def test_a_caller_replaces_the_unused_instance_so_a_lock_is_free(folders, 
                 assert len(samples_running()) == 1
 
 
-async def test_the_unused_instance_is_taken_over_and_stays_where_it_was_last_used(home, folders):
+async def test_the_unused_instance_is_taken_over_and_stays_where_it_was_last_used(home, folders, monkeypatch):
+    monkeypatch.setattr(pool, "FRESH_SECONDS", 600)
     servers = {"s": after("[ -e project ] || exit 1", scoped())}
     (folders[0] / "project").touch()
     async with ready_host(servers, home=home) as host:
@@ -223,7 +227,7 @@ async def test_an_instance_has_all_of_its_agents_roots_and_follows_them(folders,
         bridged(host, "s", cwd=folders[0], can=["roots"]) as agent,
     ):
         pids = set()
-        for named in (folders, folders[1:]):
+        for named in (folders, folders[1:], ()):
             call = await agent.begin("roots")
             roots = await give_roots(agent, *named)
             assert (await agent.reply_to(call))["result"]["structuredContent"] == roots
@@ -354,3 +358,77 @@ async def test_a_first_listing_of_resources_announces_no_change(folders):
         await agent.call("s__add_tool", {"name": "marker"})
         await agent.notice("notifications/tools/list_changed")
         assert await agent.heard("notifications/resources/list_changed") == []
+
+
+async def test_an_agent_does_not_get_an_instance_that_started_long_before_it(home, folders, monkeypatch):
+    monkeypatch.setattr(pool, "FRESH_SECONDS", 0)
+    last_used.remember(Home(home), "s", folders[0])
+    async with ready_host({"s": scoped()}, home=home) as host:
+        unused = (await host.client.tool_server("s")).pid
+        async with bridged(host, cwd=folders[0]) as agent:
+            assert (await agent.about("s"))["pid"] != unused
+            assert not is_running(unused)
+
+
+async def test_a_directory_that_is_made_again_gets_a_new_instance(folders):
+    async with ready_host({"s": scoped()}) as host:
+        pid = (await about(host, folders[0]))["pid"]
+        folders[0].rmdir()
+        folders[0].mkdir()
+        again = await about(host, folders[0])
+        assert (again["pid"] != pid, again["cwd"]) == (True, str(folders[0]))
+
+
+async def test_a_scripts_failure_elsewhere_harms_neither_state_nor_health(folders):
+    (folders[0] / "project").touch()
+    async with ready_host({"s": after("[ -e project ] || exit 1", scoped())}) as host:
+        pid = (await about(host, folders[0]))["pid"]
+        assert (await host.client.tools(directory=str(folders[1]))).items == []
+        assert (await host.client.tool_server("s")).status == "connected"
+        assert (await about(host, folders[0]))["pid"] == pid
+
+
+async def test_agents_whose_question_was_refused_for_being_ambiguous_each_get_an_instance(folders):
+    async with (
+        ready_host({"s": scoped()}) as host,
+        bridged(host, cwd=folders[0]) as busy,
+        bridged(host, cwd=folders[0], can=["elicitation"]) as asker,
+    ):
+        await busy.begin("s__sleep", {"seconds": 600})
+        await asker.sees_running("s", 1)
+        assert (await asker.call("s__ask", {"message": "?"}))["isError"]
+        _, result = await asker.call_and_answer("s__ask", {"message": "?"}, {"action": "decline"})
+        assert result["structuredContent"] == {"action": "decline"}
+        await busy.sees_running("s", 1)
+
+
+ASKS_FOR_ROOTS_AT_ITS_START = """
+import json, sys
+def write(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+for message in map(json.loads, sys.stdin):
+    method = message.get("method")
+    if method == "initialize":
+        write(id=message["id"], result={"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}})
+    elif method == "notifications/initialized":
+        write(id="roots", method="roots/list")
+    elif message.get("id") == "roots":
+        roots = message["result"]
+    elif method == "tools/call":
+        write(id=message["id"], result={"content": [], "structuredContent": roots})
+    elif "id" in message:
+        write(id=message["id"], result={"tools": [{"name": "served"}]})
+"""
+
+
+async def test_a_server_that_takes_its_folders_from_roots_gets_only_those_that_an_agent_names(folders):
+    entry = {"command": sys.executable, "args": ["-c", ASKS_FOR_ROOTS_AT_ITS_START], "scope": "directory"}
+    async with (
+        ready_host({"s": entry}) as host,
+        bridged(host, "s", cwd=folders[0]) as plain,
+        bridged(host, "s", cwd=folders[0], can=["roots"]) as rooted,
+    ):
+        call = await rooted.begin("served")
+        roots = await give_roots(rooted, folders[0])
+        assert (await rooted.reply_to(call))["result"]["structuredContent"] == roots
+        assert (await plain.call("served"))["structuredContent"] == {"roots": []}

@@ -33,13 +33,16 @@ class McpSession:
         self,
         connection: Connection,
         info: ServerInfo,
-        roots: Roots,
+        roots: Roots | None,
         log: Callable[[str], None],
         nursery: trio.Nursery,
         avoided: Container[str] = (),
     ) -> None:
         self.connection, self.info = connection, info
-        self.roots = {"roots": roots} if roots else None
+        self.roots = None if roots is None else {"roots": roots}
+        # A server that asks for roots before any call puts them in the place of the folders that it was
+        # configured with. So it gets none then, unless its caller named them.
+        self.withholds_roots = False
         self.tools: Mapping[str, Tool] = {}
         # How many times the server has said that each list changed.
         self.changes = Counter[str]()
@@ -48,7 +51,7 @@ class McpSession:
         self.listening = Listening(connection, nursery)
         self._log, self._nursery = log, nursery
         self._tools_changed = trio.Event()
-        self._roots_given = trio.Event()
+        self.roots_asked = trio.Event()
         # Requests that the server did not say that it knows, in the order that they were sent.
         self._optional: dict[str, Answer] = {}
         self._avoided = avoided
@@ -98,12 +101,12 @@ class McpSession:
         if self.roots and not self.connection.is_modern:
             # Nothing says when a server has taken its roots in. A call before that acts on the wrong folder.
             with trio.move_on_after(_WAIT_TO_BE_ASKED_FOR_ROOTS):
-                await self._roots_given.wait()
-            if self._roots_given.is_set():
+                await self.roots_asked.wait()
+            if self.roots_asked.is_set():
                 await trio.sleep(_TIME_TO_APPLY_ROOTS)
 
     def change_roots(self, roots: Roots) -> None:
-        self.roots = {"roots": roots}
+        self.roots, self.withholds_roots = {"roots": roots}, False
         if not self.connection.is_modern:
             self.connection.post(protocol.notification("notifications/roots/list_changed", {}))
 
@@ -138,8 +141,10 @@ class McpSession:
         if message.method in _CHANGE_NOTICES:
             self.on_lists_changed(_CHANGE_NOTICES[message.method])
         elif message.method == "roots/list" and self.roots:
-            connection.post(protocol.result_reply(message.id, self.roots))
-            self._roots_given.set()
+            connection.post(
+                protocol.result_reply(message.id, {"roots": []} if self.withholds_roots else self.roots)
+            )
+            self.roots_asked.set()
         elif not (message.id is None and connection.is_modern and self.listening.take(message)):
             connection.pass_on(message, related)
 

@@ -39,7 +39,7 @@ class Connector:
     ) -> None:
         target = launch.target
         assert isinstance(target, StdioTarget | HttpTarget)
-        self._sign_in, self._common, self.roots = sign_in, launch.common_environment, launch.roots
+        self._sign_in, self.launch = sign_in, launch
         self._target, self.timeout, self._host, self._log = target, timeout, host, log
         transport = "stdio" if isinstance(target, StdioTarget) else target.transport or "http"
         self._first_route = self.route = Route(transport, older_first=transport == "sse")
@@ -93,9 +93,11 @@ class Connector:
         self.route = self._first_route
         step = "the handshake"
         with trio.move_on_at(deadline):
-            capabilities = {**_RELAYED, "roots": {"listChanged": True}} if self.roots else _RELAYED
+            roots, are_assumed = self.launch.roots, self.launch.roots_are_assumed
+            capabilities = _RELAYED if roots is None else {**_RELAYED, "roots": {"listChanged": True}}
             info = await handshake(connection, capabilities, route.older_first, route.offer)
-            session = McpSession(connection, info, self.roots, self._note, nursery, self._avoided)
+            session = McpSession(connection, info, roots, self._note, nursery, self._avoided)
+            session.withholds_roots = are_assumed
             step = "tools/list"
             try:
                 await session.start()
@@ -135,7 +137,7 @@ class Connector:
     async def _transport(self, route: Route) -> Transport:
         if isinstance(self._target, StdioTarget):
             return StdioTransport(
-                self._target, self._common, self._host.secrets, self._host.reaper, self._log
+                self._target, self.launch.common_environment, self._host.secrets, self._host.reaper, self._log
             )
         http = await load("narya.toolservers.transports.http.transport")
         authorizer = await self._sign_in.authorizer() if self._sign_in else None

@@ -52,6 +52,7 @@ class Supervisor:
     ) -> None:
         self.name, self.config, self.launch = config.name, config, launch
         self.ended = trio.Event()
+        self.on_question_refused: Callable[[], None] = lambda: None
         self.log = LogFile(server_log_path(host.home, config.name), host.secrets)
         self.secrets, self.host_log = host.secrets, host.tasks.log
         self.calls = CallQueue(self, host.secrets.mask)
@@ -168,9 +169,9 @@ class Supervisor:
         self.changed()
 
     def change_roots(self, roots: Roots) -> None:
-        self.launch = evolve(self.launch, roots=roots)
+        self.launch = evolve(self.launch, roots=roots, roots_are_assumed=False)
         if self.connector:
-            self.connector.roots = roots
+            self.connector.launch = self.launch
         if self.session:
             self.session.change_roots(roots)
 
@@ -231,6 +232,8 @@ class Supervisor:
             self.subscriptions.on_updated(message.params or {})
         elif not self.calls.pass_on(message, related, self.session.connection):
             self.log.write(f"[{message.method}] {encode(message.params).decode()}\n")
+            if message.id is not None:
+                self.on_question_refused()
 
     def on_error_without_id(self, reply: Message) -> None:
         self.log.write(f"[error] {encode(reply.error).decode()}\n")
