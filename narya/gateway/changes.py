@@ -21,7 +21,7 @@ from narya.wire.codec import Fields, decode
 
 _COALESCE = 0.1
 _WAIT_FOR_SUBSCRIPTION = 2
-# Stands for a list that the agent has not had, while its servers start. Their arrival is no news to it.
+# Stands for prompts or resources that the agent has not listed, while its servers start: those are no news.
 _NOT_YET = object()
 
 Notify = Callable[[str, Mapping[str, Any]], None]
@@ -47,7 +47,8 @@ class Subscriber:
         for kind in kinds:
             given = self._view.history.given.get((kind, self._is_modern))
             if given is None and not out_of_date:
-                self._known[kind] = _NOT_YET if self._view.connecting() else self._state_of(kind)
+                is_early = kind != "tools" and self._view.connecting()
+                self._known[kind] = _NOT_YET if is_early else self._state_of(kind)
             else:
                 self._known[kind] = given
                 self._changes.check_soon()

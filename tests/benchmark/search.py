@@ -2,7 +2,7 @@
 
     python -m tests.benchmark.search [--requests FILE]... [--misses] [LIVEMCPBENCH_FOLDER]
 
-docs/search.md says what to install first.
+docs/development/search-evaluation.md says what to install first.
 """
 
 import argparse

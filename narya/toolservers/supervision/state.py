@@ -6,7 +6,7 @@ is due and when, does that, and reports again. Five inner phases give the publis
     OPENING      an attempt is running                 connecting if it is a first attempt, else down
     UP           the server answers                    connected
     SILENT       it missed a probe, but is left open   down
-    RESTING      it waits for the next attempt         down
+    BACKING_OFF  it waits for the next attempt         down
     SIGNING_IN   it needs a person                     waiting-for-sign-in, once there is a page to open
 
 Silent is not dead: a late reply leads back to UP. Busy is not dead either: many servers handle one message
