@@ -1,6 +1,6 @@
 """The Quart app: a route for each operation, and one envelope for every error."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from typing import Any, get_args
 
 from attrs import evolve
@@ -10,13 +10,13 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, Reque
 
 from narya._util import limits
 from narya._util.pacing import map_in_turns
-from narya.api import calls, events, host, permissions, signin, tools, upkeep  # noqa: F401  (importing them registers their handlers)
-from narya.api.parameters import read_body, read_parameters
+from narya.api import calls, events, host, permissions, records, sign_in, tools  # noqa: F401  (importing them registers their handlers)
+from narya.api.parameters import Given, read_body, read_parameters
 from narya.api.services import HANDLERS, Services
 from narya.errors import NaryaError, Problem, invalid_request
 from narya.model import Error, Page
 from narya.model.conversion import converter
-from narya.operations import LAST_EVENT_HEADER, OPERATIONS, VERSION_HEADER, Operation, StreamEvents
+from narya.operations import LAST_EVENT_HEADER, VERSION_HEADER, Operation, StreamEvents
 from narya.version import VERSION
 from narya.wire.codec import Raw, encode
 
@@ -25,7 +25,7 @@ def create_app(services: Services) -> QuartTrio:
     app = QuartTrio("narya", static_folder=None)
     app.config.update(MAX_CONTENT_LENGTH=limits.MESSAGE_BYTES, RESPONSE_TIMEOUT=None)
     app.url_map.merge_slashes = False
-    for operation in OPERATIONS:
+    for operation in HANDLERS:
         app.add_url_rule(
             operation.path.replace("{", "<").replace("}", ">"),
             operation.__name__,
@@ -53,9 +53,7 @@ def _view(services: Services, operation: type[Operation[Any]]) -> Callable[..., 
     handler = HANDLERS[operation]
 
     async def view(**in_path: str) -> Response:
-        given: Mapping[str, str | Raw] = (
-            read_body(await request.body) if operation.http_method == "POST" else _query(operation)
-        )
+        given = read_body(await request.body) if operation.has_body else _query(operation)
         result = await handler(services, read_parameters(operation, in_path, given))
         if isinstance(result, Response):
             return result
@@ -75,12 +73,10 @@ async def _unstructure(result: Any, kind: Any) -> Any:
     return converter.unstructure(result, kind)
 
 
-def _query(operation: type[Operation[Any]]) -> dict[str, str]:
-    if repeated := [name for name, values in request.args.lists() if values[1:] and name != "type"]:
-        raise invalid_request({repeated[0][:100]: "given more than once"})
-    query = {name: ",".join(values) for name, values in request.args.lists()}
+def _query(operation: type[Operation[Any]]) -> dict[str, Given]:
+    query: dict[str, Given] = dict(request.args.lists())
     if operation is StreamEvents and request.headers.get(LAST_EVENT_HEADER):
-        query["lastEventId"] = request.headers[LAST_EVENT_HEADER]
+        query["lastEventId"] = [request.headers[LAST_EVENT_HEADER]]
     return query
 
 

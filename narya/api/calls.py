@@ -9,7 +9,7 @@ from narya.operations import CancelToolCall, GetToolCall, SubmitToolCall
 from narya.wire.codec import Raw
 
 
-@handles(SubmitToolCall)
+@handles
 async def submit_tool_call(services: Services, request: SubmitToolCall) -> Accepted:
     arguments = cast(Raw | None, request.arguments) or Raw(b"{}")
     context = caller_context(request.directory, request.environment)
@@ -19,12 +19,12 @@ async def submit_tool_call(services: Services, request: SubmitToolCall) -> Accep
     return Accepted(id=call_id)
 
 
-@handles(GetToolCall)
+@handles
 async def get_tool_call(services: Services, request: GetToolCall) -> ToolCall:
     return await services.submissions.get(request.id, request.wait)
 
 
-@handles(CancelToolCall)
+@handles
 async def cancel_tool_call(services: Services, request: CancelToolCall) -> Accepted:
     await services.submissions.cancel(request.id)
     return Accepted(id=request.id)

@@ -1,20 +1,26 @@
-"""The handshake, and the health of the tool servers."""
+"""The handshake, the config, and the health and upkeep of the tool servers."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import dropwhile
+from pathlib import Path
 from typing import Any
 
 import trio
 
+from narya import operations
 from narya._util.pacing import map_in_turns
 from narya._util.text import one_line, printable
 from narya.api.openapi import describe_api
+from narya.api.paging import page_of, read_cursor
 from narya.api.services import Services, handles
-from narya.model import HostInfo, JsonObject, Status, ToolServerDetail, ToolServerHealth
-from narya.operations import GetHost, GetOpenApi, GetToolServer, ListToolServers
+from narya.model.common import Accepted, JsonObject, Page
+from narya.model.host import ConfigState, HostInfo, LogLine, Status, ToolServerDetail, ToolServerHealth
 from narya.processes.children import resident_bytes
 from narya.tools.catalogue import Catalogue
+from narya.tools.diagnostics import pins_left_out, unmatched_globs
 from narya.toolservers.pool import Pool
 from narya.toolservers.supervision.sweep import ProbeResult, sweep
 from narya.version import VERSION
@@ -23,8 +29,8 @@ _MOST_DIAGNOSTICS = 64
 _DIAGNOSTIC_LENGTH = 512
 
 
-@handles(GetHost)
-async def get_host(services: Services, _: GetHost) -> HostInfo:
+@handles
+async def get_host(services: Services, _: operations.GetHost) -> HostInfo:
     return HostInfo(
         version=VERSION,
         uptime_seconds=int(trio.current_time() - services.started_at),
@@ -34,19 +40,19 @@ async def get_host(services: Services, _: GetHost) -> HostInfo:
         sign_ins=list(
             dict.fromkeys(filter(None, (each.snapshot.sign_in for each in services.tool_servers.instances)))
         ),
-        diagnostics=bounded(services.diagnostics),
+        diagnostics=_bounded(services.diagnostics),
     )
 
 
-@handles(ListToolServers)
-async def list_tool_servers(services: Services, _: ListToolServers) -> list[ToolServerHealth]:
+@handles
+async def list_tool_servers(services: Services, _: operations.ListToolServers) -> list[ToolServerHealth]:
     readings = await _sweep(list(services.tool_servers.pools.values()))
     catalogue = services.catalogue()
     return await map_in_turns(lambda each: ToolServerHealth(**_health(services, catalogue, each)), readings)
 
 
-@handles(GetToolServer)
-async def get_tool_server(services: Services, request: GetToolServer) -> ToolServerDetail:
+@handles
+async def get_tool_server(services: Services, request: operations.GetToolServer) -> ToolServerDetail:
     (reading,) = await _sweep([services.tool_servers.find(request.name)])
     snapshot, next_retry_at = reading.snapshot, None
     if snapshot.retry_at is not None:
@@ -62,12 +68,49 @@ async def get_tool_server(services: Services, request: GetToolServer) -> ToolSer
     )
 
 
-@handles(GetOpenApi)
-async def get_openapi(services: Services, _: GetOpenApi) -> JsonObject:
+@handles
+async def get_config(services: Services, _: operations.GetConfig) -> ConfigState:
+    return ConfigState(
+        path=str(services.host.home.config),
+        diagnostics=_bounded([*services.reloader.diagnostics, *_tool_diagnostics(services)]),
+        error=services.reloader.error,
+        store_error=services.events.refusal,
+    )
+
+
+@handles
+async def reload_config(services: Services, request: operations.ReloadConfig) -> Accepted:
+    if request.settle:
+        await services.reloader.reload_when_saved()
+    else:
+        await services.reloader.reload()
+    return Accepted(id="config")
+
+
+@handles
+async def restart_tool_server(services: Services, request: operations.RestartToolServer) -> Accepted:
+    services.tool_servers.find(request.name).restart()
+    return Accepted(id=request.name)
+
+
+@handles
+async def list_log_lines(services: Services, request: operations.ListLogLines) -> Page[LogLine]:
+    lines = _newest_first(services.tool_servers.find(request.name).representative.log.path)
+    if after := read_cursor(request.cursor, tuple[int, int]):
+        lines = dropwhile(lambda keyed: keyed[0] != after, lines)
+
+    def take_page() -> Page[LogLine]:
+        return page_of(((key, LogLine(text=text)) for key, text in lines if key != after), request.limit)
+
+    return await trio.to_thread.run_sync(take_page)
+
+
+@handles
+async def get_openapi(services: Services, _: operations.GetOpenApi) -> JsonObject:
     return JsonObject(describe_api())
 
 
-def bounded(diagnostics: Sequence[str]) -> list[str]:
+def _bounded(diagnostics: Sequence[str]) -> list[str]:
     shown = list(diagnostics)
     if len(shown) > _MOST_DIAGNOSTICS:
         kept = _MOST_DIAGNOSTICS - 1
@@ -75,8 +118,28 @@ def bounded(diagnostics: Sequence[str]) -> list[str]:
     return [one_line(line, _DIAGNOSTIC_LENGTH) for line in shown]
 
 
+def _tool_diagnostics(services: Services) -> Iterator[str]:
+    pools = services.tool_servers.pools.values()
+    for pool in pools:
+        if pool.config.pin or pool.config.rules_for(with_imported=False):
+            yield from unmatched_globs(
+                pool.config, {tool for each in pool.servers for tool in each.snapshot.tools}
+            )
+    if any(pool.config.pin for pool in pools):
+        yield from pins_left_out(services.catalogue())
+
+
+def _newest_first(path: Path) -> Iterator[tuple[tuple[int, int], str]]:
+    """A line's key is its file's inode and its number, which stay the same when the log is rotated."""
+    for file in (path, Path(f"{path}.1")):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            inode, lines = file.stat().st_ino, file.read_bytes().splitlines()
+            for number in reversed(range(len(lines))):
+                yield (inode, number), lines[number].decode(errors="replace")
+
+
 async def _sweep(pools: Sequence[Pool]) -> list[ProbeResult]:
-    """Every instance is probed, and each server is described by one."""
+    """Probe every instance, and return the result of each server's representative instance."""
     began = [pool.representative for pool in pools]
     instances = [each for pool in pools for each in pool.servers]
     readings = dict(zip(instances, await sweep(instances), strict=True))

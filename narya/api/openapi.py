@@ -4,17 +4,18 @@ import inspect
 from datetime import datetime
 from enum import Enum
 from functools import cache
+from importlib import import_module
 from itertools import groupby
-from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from types import NoneType
+from typing import Annotated, Any, get_args, get_origin
 
 import attrs
 import msgspec
 
 from narya._util.text import camel_case
 from narya.errors import Problem
-from narya.model import Error, Page
-from narya.operations import LAST_EVENT_HEADER, OPERATIONS, Operation, StreamEvents
+from narya.model import TAGS, Error, Page, alternatives
+from narya.operations import LAST_EVENT_HEADER, Operation, StreamEvents
 from narya.version import VERSION
 
 _ALWAYS_POSSIBLE = (Problem.INVALID_REQUEST, Problem.INTERNAL)
@@ -28,11 +29,17 @@ _ABOUT = (
 )
 
 
+def all_operations() -> list[type[Operation[Any]]]:
+    members = (each for tag in TAGS for each in vars(import_module(f"narya.operations.{tag}")).values())
+    return list(dict.fromkeys(each for each in members if hasattr(each, "http_method")))
+
+
 @cache
-def describe_api() -> dict[str, Any]:
+def describe_api(*operations: type[Operation[Any]]) -> dict[str, Any]:
+    """The document of these operations, or by default of all."""
     schemas = _Schemas()
     paths: dict[str, dict[str, Any]] = {}
-    for operation in OPERATIONS:
+    for operation in operations or all_operations():
         paths.setdefault(operation.path, {})[operation.http_method.lower()] = _describe(operation, schemas)
     return {
         "openapi": "3.1.0",
@@ -47,11 +54,17 @@ class _Schemas:
     def __init__(self) -> None:
         self.named: dict[str, Any] = {}
 
-    def of(self, annotation: Any) -> dict[str, Any]:
+    def of(self, annotation: Any, *, nullable: bool = False) -> dict[str, Any]:
+        members = [each for each in alternatives(annotation) if nullable or each is not NoneType]
+        if len(members) > 1:
+            return {"anyOf": [self.of(each, nullable=nullable) for each in members]}
+        (annotation,) = members
         origin, arguments = get_origin(annotation), get_args(annotation)
-        if origin in (Union, UnionType):
-            (present,) = (argument for argument in arguments if argument is not NoneType)
-            return self.of(present)
+        if origin is Annotated and (container := get_origin(arguments[0])) in (list, dict):
+            constrained: Any = Annotated[container, *arguments[1:]]
+            return msgspec.json.schema(constrained) | self.of(arguments[0])
+        if origin is dict and arguments[1] is not Any:
+            return {"type": "object", "additionalProperties": self.of(arguments[1])}
         if origin is list:
             return {"type": "array", "items": self.of(arguments[0])}
         if origin is Page:
@@ -77,15 +90,17 @@ class _Schemas:
         }
 
     def field(self, field: Any) -> dict[str, Any]:
-        schema = {**self.of(field.type), "description": field.metadata["description"]}
-        return schema if field.default in (attrs.NOTHING, None) else {**schema, "default": field.default}
+        # Null is a value only in a PATCH. Elsewhere None stands for an absent field.
+        schema = self.of(field.type, nullable=field.default is msgspec.UNSET)
+        default = {"default": field.default} if isinstance(field.default, str | int | float) else {}
+        return {**schema, "description": field.metadata["description"], **default}
 
 
 def _describe(operation: type[Operation[Any]], schemas: _Schemas) -> dict[str, Any]:
     parameters, in_body = [], []
     for field in attrs.fields(operation):
         place = "path" if f"{{{field.name}}}" in operation.path else "query"
-        if place == "query" and operation.http_method == "POST":
+        if place == "query" and operation.has_body:
             in_body.append(field)
         else:
             required = field.default is attrs.NOTHING
@@ -97,7 +112,7 @@ def _describe(operation: type[Operation[Any]], schemas: _Schemas) -> dict[str, A
         parameters.append({**parameters[-1], "name": LAST_EVENT_HEADER, "in": "header"})
     success = "Accepted." if operation.http_status == 202 else "Done."
     responses = {str(operation.http_status): _json(schemas.of(operation.returns), success)}
-    with_a_body = [Problem.TOO_LARGE] if operation.http_method == "POST" else []
+    with_a_body = [Problem.TOO_LARGE] if operation.has_body else []
     if operation is StreamEvents:
         stream = {"schema": {"type": "string"}, "x-data-schema": schemas.of(operation.returns)}
         responses["200"]["content"] = {"text/event-stream": stream}
@@ -109,7 +124,7 @@ def _describe(operation: type[Operation[Any]], schemas: _Schemas) -> dict[str, A
         responses[str(status)] = _json(schemas.of(Error), text)
     description: dict[str, Any] = {
         "operationId": operation.__name__[0].lower() + operation.__name__[1:],
-        "tags": [operation.tag],
+        "tags": [operation.__module__.rpartition(".")[2].replace("_", "-")],
         "description": inspect.getdoc(operation),
         "parameters": parameters,
         "responses": responses,

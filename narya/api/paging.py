@@ -1,4 +1,4 @@
-"""Opaque cursors. One holds the key of the last entry given, so that a page is right if the list changes."""
+"""Paging. A cursor holds the key of a page's last entry, so the next page is right if the list changes."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterable

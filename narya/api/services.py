@@ -18,7 +18,7 @@ from narya.toolservers.supervision.context import HostContext
 
 
 class Reloader(Protocol):
-    """What follows the config as it changes."""
+    """Applies changes to the config, and knows what is wrong with it."""
 
     error: str | None
 
@@ -32,7 +32,7 @@ class Reloader(Protocol):
 
 @frozen(kw_only=True)
 class Services:
-    # On trio's clock.
+    # When the host started, on trio's clock.
     started_at: float
     diagnostics: Sequence[str]
     host: HostContext
@@ -46,7 +46,7 @@ class Services:
     submissions: Submissions
 
     def catalogue(self) -> Catalogue:
-        """That of the instances that health describes."""
+        """The catalogue of each server's representative instance, which is the one that health reports."""
         return self.registry.catalogue(self.registry.entries(self.tool_servers.representatives))
 
 
@@ -56,9 +56,8 @@ H = TypeVar("H", bound=Handler)
 HANDLERS: dict[type[Operation[Any]], Handler] = {}
 
 
-def handles(operation: type[Operation[Any]]) -> Callable[[H], H]:
-    def register(handler: H) -> H:
-        HANDLERS[operation] = handler
-        return handler
-
-    return register
+def handles(handler: H) -> H:
+    """Register a handler for the operation that is the type of its second parameter."""
+    _, operation, _ = handler.__annotations__.values()
+    HANDLERS[operation] = handler
+    return handler

@@ -22,7 +22,7 @@ _WAIT_FOR_OWN_INSTANCES = 30
 
 
 def caller_context(directory: str | None, environment: Mapping[str, str] | None) -> CallerContext:
-    # `os.path`, which takes a name that is too long or cannot be encoded for no folder.
+    # `Path.is_dir` raises for a name that is too long, where `os.path.isdir` returns False.
     if directory is not None and not os.path.isdir(directory):  # noqa: PTH112
         raise invalid_request({"directory": "expected a folder that exists"})
     if any("\0" in name + value or "=" in name or not name for name, value in (environment or {}).items()):
@@ -30,14 +30,14 @@ def caller_context(directory: str | None, environment: Mapping[str, str] | None)
     return CallerContext(directory=directory and os.path.realpath(directory), environment=environment or {})
 
 
-@handles(ListTools)
+@handles
 async def list_tools(services: Services, request: ListTools) -> Page[Tool]:
     return await query_tools(services, QueryTools(**asdict(request)))
 
 
-@handles(QueryTools)
+@handles
 async def query_tools(services: Services, request: QueryTools) -> Page[Tool]:
-    entries = await _shelves(services, request)
+    entries = await _registry_entries(services, request)
     keyed: Iterator[tuple[object, Item]]
     if request.query and request.query.strip():
         # Scores move when any tool changes, so a search's cursor is a position.
@@ -50,21 +50,21 @@ async def query_tools(services: Services, request: QueryTools) -> Page[Tool]:
     return page_of(wanted, request.limit)
 
 
-@handles(GetCatalogue)
+@handles
 async def get_catalogue(services: Services, _: GetCatalogue) -> CatalogueCost:
     return services.catalogue().cost(services.counts.__getitem__)
 
 
-async def _shelves(services: Services, request: QueryTools) -> Sequence[RegistryEntry]:
+async def _registry_entries(services: Services, request: QueryTools) -> Sequence[RegistryEntry]:
     tool_servers = services.tool_servers
     pools = (
         list(tool_servers.pools.values()) if request.server is None else [tool_servers.find(request.server)]
     )
     if request.directory is None and request.environment is None and not request.required:
         return services.registry.entries(pool.representative for pool in pools)
-    script = Caller("api", is_transient=True, context=caller_context(request.directory, request.environment))
+    caller = Caller("api", is_transient=True, context=caller_context(request.directory, request.environment))
     try:
-        servers = [pool.acquire(script) for pool in pools]
+        servers = [pool.acquire(caller) for pool in pools]
         if request.required and request.server:
             await _wait_as_a_call_would(tool_servers, servers[0])
         with trio.move_on_after(_WAIT_FOR_OWN_INSTANCES):
@@ -73,7 +73,7 @@ async def _shelves(services: Services, request: QueryTools) -> Sequence[Registry
                 await tool_servers.changed()
         return services.registry.entries(servers)
     finally:
-        tool_servers.release(script)
+        tool_servers.release(caller)
 
 
 async def _wait_as_a_call_would(tool_servers: ToolServers, server: ToolServer) -> None:

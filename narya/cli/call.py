@@ -19,10 +19,12 @@ from narya.cli.names import server_argument
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, waiting
 from narya.cli.saving import Output, base64_in
-from narya.client.methods import as_exception
+from narya.client.base import as_exception
 from narya.errors import NaryaError, Problem
 from narya.home import working_directory
-from narya.operations import LONGEST_WAIT, GetToolCall, ListPermissions, QueryTools, SubmitToolCall
+from narya.operations.calls import LONGEST_WAIT, GetToolCall, SubmitToolCall
+from narya.operations.permissions import ListPermissions
+from narya.operations.tools import QueryTools
 from narya.wire.codec import MalformedError, Raw, decode, decode_fields, encode
 from narya.wire.protocol import as_object
 
@@ -66,24 +68,24 @@ def call(
     given, arguments = split_pairs(pairs), _read_json(given_json)
     if output := Output(path, tool, force) if path else None:
         output.check()
-    link = CommandClient(start=True)
+    client = CommandClient(start=True)
     directory, environment = working_directory(), dict(os.environ)
     with waiting(f"Waiting for {server}"):
         query = QueryTools(
             server=server, name=tool, directory=directory, environment=environment, required=True
         )
-        found = link.get(query)["items"]
+        found = client.get(query)["items"]
     if given:
         arguments = typed_arguments(given, as_object(found[0]["definition"]["inputSchema"]) if found else {})
-    call_id = link.get(SubmitToolCall(server, tool, arguments, directory, environment, attached=True))["id"]
+    call_id = client.get(SubmitToolCall(server, tool, arguments, directory, environment, attached=True))["id"]
     # From a thread, since the host cancels the call if the request that waits for it is not kept open.
-    look_for_ask = Timer(_WAIT_BEFORE_LOOKING_FOR_AN_ASK, _mention_ask, [link, call_id])
+    look_for_ask = Timer(_WAIT_BEFORE_LOOKING_FOR_AN_ASK, _mention_ask, [client, call_id])
     look_for_ask.daemon = True
     look_for_ask.start()
-    with link.client.cancelling(call_id), waiting(f"Calling {tool}"):
+    with client.cancelling(call_id), waiting(f"Calling {tool}"):
         outcome = {"status": "pending"}
         while outcome["status"] == "pending":
-            outcome = decode(body := link.client.fetch(GetToolCall(call_id, LONGEST_WAIT)))
+            outcome = decode(body := client.fetch(GetToolCall(call_id, LONGEST_WAIT)))
     look_for_ask.cancel()
     _report(body if as_json else None, outcome, output)
 
@@ -101,9 +103,9 @@ def _read_json(text: str | None) -> dict[str, Any] | None:
         raise click.BadParameter(str(error), param_hint="--args") from None
 
 
-def _mention_ask(link: CommandClient, call_id: str) -> None:
+def _mention_ask(client: CommandClient, call_id: str) -> None:
     with suppress(NaryaError):
-        for ask in link.get(ListPermissions())["items"]:
+        for ask in client.get(ListPermissions())["items"]:
             if ask.get("callId") == call_id:
                 # Only to a person: an agent's shell must not be handed the way to approve its own call.
                 how = f" In another terminal, run: narya approve {ask['id']}" if sys.stderr.isatty() else ""

@@ -6,7 +6,7 @@ from narya.cli.client import CommandClient
 from narya.cli.names import server_argument
 from narya.cli.options import command, json_option
 from narya.cli.output import Cell, Styled, print_body, print_table, say
-from narya.operations import GetCatalogue, ListTools
+from narya.operations.tools import GetCatalogue, ListTools
 from narya.wire.codec import decode
 
 _COSTLY_SHARE = 0.05
@@ -18,12 +18,10 @@ _FORMS = {"full": "definitions", "names": "names", "line": "one line", "counted"
 @json_option
 def catalogue(name: str | None, as_json: bool) -> None:
     """Show what each server, or each tool of one, costs in context."""
-    link = CommandClient()
+    client = CommandClient()
     if name is not None:
-        link.client.fetch(
-            ListTools(server=name, limit=1)
-        )  # For the host's own error, if there is no such server.
-    body = link.client.fetch(GetCatalogue())
+        client.fetch(ListTools(server=name, limit=1))  # For the host's own error, if there is no such server.
+    body = client.fetch(GetCatalogue())
     if as_json:
         print_body(body)
         return

@@ -10,7 +10,7 @@ from narya.cli.health import format_health
 from narya.cli.options import command
 from narya.cli.output import say, waiting
 from narya.client.blocking import Client
-from narya.operations import ListToolServers
+from narya.operations.host import ListToolServers
 from narya.wire.codec import decode
 
 

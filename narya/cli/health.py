@@ -14,7 +14,8 @@ from narya._util.text import count
 from narya.cli.client import CommandClient
 from narya.cli.output import Cell, Styled, duration, format_rows, print_fields, say, seconds_since, waiting
 from narya.home import Home
-from narya.operations import GetToolServer, ListToolServers, QueryTools
+from narya.operations.host import GetToolServer, ListToolServers
+from narya.operations.tools import QueryTools
 from narya.wire.codec import decode
 
 Health = Mapping[str, Any]
@@ -26,7 +27,7 @@ _MOST_FIRST_RESULTS = 10
 
 
 def read_health(
-    link: CommandClient,
+    client: CommandClient,
     name: str | None,
     *,
     settle: bool,
@@ -37,7 +38,7 @@ def read_health(
     with waiting("Waiting for servers"):
         pause, deadline = _POLL, time.monotonic() + within
         while True:
-            body = link.client.fetch(ListToolServers() if name is None else GetToolServer(name))
+            body = client.fetch(ListToolServers() if name is None else GetToolServer(name))
             servers = decode(body) if name is None else [decode(body)]
             servers = [server for server in servers if only is None or server["name"] in only]
             if (
@@ -51,17 +52,19 @@ def read_health(
             pause = min(pause * 1.3, 2)
 
 
-def show_first_results(link: CommandClient, names: Collection[str]) -> bool:
+def show_first_results(client: CommandClient, names: Collection[str]) -> bool:
     """Wait for these servers' first attempts, and show how they went. False if any is down."""
     from narya.home import last_used
 
-    _, servers = read_health(link, None, settle=True, only=names)
+    _, servers = read_health(client, None, settle=True, only=names)
     if down := [server["name"] for server in servers if server["status"] == "down"]:
         # The host lacks the variables of this shell, which an agent that starts from it would give.
         for name in down:
-            if directory := last_used.recall(link.home, name):
-                link.get(QueryTools(server=name, directory=directory, environment=dict(os.environ), limit=1))
-        _, servers = read_health(link, None, settle=True, only=names)
+            if directory := last_used.recall(client.home, name):
+                client.get(
+                    QueryTools(server=name, directory=directory, environment=dict(os.environ), limit=1)
+                )
+        _, servers = read_health(client, None, settle=True, only=names)
     if len(servers) <= _MOST_FIRST_RESULTS:
         click.echo(format_health(servers))
     elif troubled := [server for server in servers if server["status"] != "connected"]:

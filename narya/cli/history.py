@@ -9,7 +9,7 @@ from narya.cli.client import CommandClient
 from narya.cli.health import COLOURS
 from narya.cli.output import Styled, print_table, say
 from narya.errors import Problem
-from narya.operations import ListRecords
+from narya.operations.records import ListRecords
 
 _RECENT_CHANGES = 8
 _RECENT_CALLS = 100
@@ -25,15 +25,17 @@ def record_row(record: Mapping[str, Any]) -> tuple[Styled, str, Styled]:
     return Styled(time, "dim"), data.get("server", "-"), Styled(text + _because(record), colour)
 
 
-def print_history(link: CommandClient, server: str) -> None:
-    changes = link.get(ListRecords(server=server, type="tool-server,sign-in", limit=_RECENT_CHANGES))["items"]
+def print_history(client: CommandClient, server: str) -> None:
+    changes = client.get(ListRecords(server=server, type="tool-server,sign-in", limit=_RECENT_CHANGES))[
+        "items"
+    ]
     if changes:
         say("")
         print_table(["RECENTLY", ""], [record_row(record)[::2] for record in changes])
 
 
-def error_rate(link: CommandClient, server: str) -> str | None:
-    calls = link.get(ListRecords(server=server, type="tool-call", limit=_RECENT_CALLS))["items"]
+def error_rate(client: CommandClient, server: str) -> str | None:
+    calls = client.get(ListRecords(server=server, type="tool-call", limit=_RECENT_CALLS))["items"]
     errors = sum(call["data"]["outcome"] not in _NOT_ERRORS for call in calls)
     return f"{errors / len(calls):.0%} ({errors} of the last {count(len(calls), 'call')})" if calls else None
 

@@ -14,7 +14,7 @@ from narya.daemon.lifecycle import stop_host
 from narya.daemon.service import refusal_file
 from narya.errors import NaryaError
 from narya.home import replace_private
-from narya.operations import RestartToolServer
+from narya.operations.host import RestartToolServer
 
 
 @command("serve", "serve --login-shell")
@@ -46,10 +46,10 @@ def serve(login_shell: bool, refusal_status: int | None) -> None:
 @json_option
 def start(as_json: bool) -> None:
     """Run the host in the background, or start its service."""
-    link = CommandClient(start=True)
-    if not link.started:
+    client = CommandClient(start=True)
+    if not client.started:
         note("The host was already running.", "dim")
-    _print_handshake(link, as_json)
+    _print_handshake(client, as_json)
 
 
 @command("stop")
@@ -70,9 +70,9 @@ def restart(name: str | None, as_json: bool) -> None:
             stop_host(current_home())
         _print_handshake(CommandClient(start=True), as_json)
         return
-    link = CommandClient(reload=True)
-    link.client.fetch(RestartToolServer(name))
-    body, servers = read_health(link, name, settle=True)
+    client = CommandClient(reload=True)
+    client.fetch(RestartToolServer(name))
+    body, servers = read_health(client, name, settle=True)
     if as_json:
         print_body(body)
     else:
@@ -88,17 +88,17 @@ def host(as_json: bool) -> None:
     _print_handshake(CommandClient(), as_json)
 
 
-def _print_handshake(link: CommandClient, as_json: bool) -> None:
+def _print_handshake(client: CommandClient, as_json: bool) -> None:
     if as_json:
-        print_body(link.handshake)
+        print_body(client.handshake)
         return
     print_fields(
         {
-            "version": link.host["version"],
-            "pid": str(link.host["pid"]),
-            "uptime": duration(link.host["uptimeSeconds"]),
-            "mode": link.host["mode"],
-            "socket": str(link.home.socket),
-            "store": link.host["storePath"],
+            "version": client.host["version"],
+            "pid": str(client.host["pid"]),
+            "uptime": duration(client.host["uptimeSeconds"]),
+            "mode": client.host["mode"],
+            "socket": str(client.home.socket),
+            "store": client.host["storePath"],
         }
     )

@@ -10,7 +10,7 @@ from narya._util.text import printable, with_nothing_invisible
 from narya.cli.client import CommandClient
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, say, seconds_since
-from narya.operations import DecidePermission, ListPermissions
+from narya.operations.permissions import DecidePermission, ListPermissions
 
 
 @command("permissions")
@@ -45,7 +45,7 @@ def describe_ask(ask: Mapping[str, Any]) -> str:
 @click.argument("ask_id", metavar="ID")
 def approve(ask_id: str) -> None:
     """Let a waiting call run."""
-    CommandClient().client.fetch(DecidePermission(ask_id, "allow"))
+    CommandClient().fetch(DecidePermission(ask_id, "allow"))
     say("Approved.")
 
 
@@ -53,5 +53,5 @@ def approve(ask_id: str) -> None:
 @click.argument("ask_id", metavar="ID")
 def deny(ask_id: str) -> None:
     """Refuse a waiting call."""
-    CommandClient().client.fetch(DecidePermission(ask_id, "deny"))
+    CommandClient().fetch(DecidePermission(ask_id, "deny"))
     say("Denied.")

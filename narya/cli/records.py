@@ -11,7 +11,8 @@ from narya.cli.history import record_row
 from narya.cli.names import complete_server
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, print_table
-from narya.operations import ListRecords, StreamEvents
+from narya.operations.events import StreamEvents
+from narya.operations.records import ListRecords
 from narya.wire.codec import decode
 
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
@@ -51,11 +52,11 @@ def records(
     server: str | None, types: tuple[str, ...], since: datetime | None, limit: int, as_json: bool
 ) -> None:
     """Show what has happened, newest first."""
-    link, rows, has_more = CommandClient(), [], False
+    client, rows, has_more = CommandClient(), [], False
     query = ListRecords(
         type=",".join(types) or None, server=server, since=since, limit=min(limit, _LARGEST_PAGE)
     )
-    for body, items in link.pages(query):
+    for body, items in client.pages(query):
         rows += items
         if as_json:
             print_body(body)
@@ -79,7 +80,7 @@ def records(
 def events(types: tuple[str, ...], after: str | None, as_json: bool) -> None:
     """Follow what happens, across restarts of the host."""
     operation = StreamEvents(type=",".join(types) or None, last_event_id=after)
-    bodies = CommandClient().client.follow(
+    bodies = CommandClient().follow(
         operation, on_lost=lambda: note("The host is gone. Waiting for it…", "dim")
     )
     # Ctrl-C is how this command is meant to end.

@@ -16,7 +16,7 @@ from narya.cli.names import server_argument
 from narya.cli.options import command
 from narya.cli.output import duration, note, say, seconds_since, waiting
 from narya.errors import NaryaError, Problem
-from narya.operations import FinishSignIn, GetSignIn, SignOut, StartSignIn
+from narya.operations.sign_in import FinishSignIn, GetSignIn, SignOut, StartSignIn
 
 _POLL = 0.1
 _REPLACED = "another login or logout took this one's place"
@@ -27,10 +27,10 @@ _REPLACED = "another login or logout took this one's place"
 @click.option("--no-browser", is_flag=True, help="Only print the address of the page.")
 def login(name: str, no_browser: bool) -> None:
     """Sign in to a server, in a browser."""
-    link = CommandClient(start=True, quiet_about=name)
-    link.client.fetch(StartSignIn(name))
+    client = CommandClient(start=True, quiet_about=name)
+    client.fetch(StartSignIn(name))
     with waiting("Asking the provider"):
-        while (sign_in := link.get(GetSignIn(name)))["status"] == "starting":
+        while (sign_in := client.get(GetSignIn(name)))["status"] == "starting":
             time.sleep(_POLL / 4)
     if sign_in["status"] == "waiting":
         time_left = duration(1 - seconds_since(sign_in["expiresAt"]))
@@ -39,11 +39,11 @@ def login(name: str, no_browser: bool) -> None:
         say("Paste that page's address here, and press Enter.")
         if not no_browser:
             _open_browser(sign_in["url"])
-        sign_in = _wait(link, name, sign_in["url"])
+        sign_in = _wait(client, name, sign_in["url"])
     if sign_in["status"] != "succeeded":
         reason = sign_in.get("reason", _REPLACED)
         raise NaryaError(Problem.SIGN_IN_NEEDED, f'Not signed in to "{name}": {reason}')
-    _, (health,) = read_health(link, name, settle=True)
+    _, (health,) = read_health(client, name, settle=True)
     if health["status"] != "connected":
         reason = health.get("lastError", "it does not accept the token")
         raise NaryaError(Problem.SERVER_DOWN, f'Signed in, but "{name}" is {health["status"]}: {reason}')
@@ -54,7 +54,7 @@ def login(name: str, no_browser: bool) -> None:
 @server_argument()
 def logout(name: str) -> None:
     """Forget a server's tokens."""
-    CommandClient(start=True, quiet_about=name).client.fetch(SignOut(name))
+    CommandClient(start=True, quiet_about=name).fetch(SignOut(name))
     say(f"Signed out of {name}.")
 
 
@@ -65,13 +65,13 @@ def _open_browser(url: str) -> None:
         Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
 
-def _wait(link: CommandClient, name: str, url: str) -> dict[str, str]:
+def _wait(client: CommandClient, name: str, url: str) -> dict[str, str]:
     pasted = SimpleQueue[str]()
     if sys.stdin:
         Thread(target=_read_lines, args=[pasted], daemon=True).start()
-    while (sign_in := link.get(GetSignIn(name))).get("url") == url:
+    while (sign_in := client.get(GetSignIn(name))).get("url") == url:
         try:
-            link.client.fetch(FinishSignIn(name, pasted.get(timeout=_POLL)))
+            client.fetch(FinishSignIn(name, pasted.get(timeout=_POLL)))
         except Empty:
             pass
         except NaryaError as error:

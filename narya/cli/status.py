@@ -13,7 +13,7 @@ from narya.cli.names import server_argument
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, say
 from narya.cli.permissions import describe_ask
-from narya.operations import ListPermissions
+from narya.operations.permissions import ListPermissions
 
 _CHECK_WAIT = 3
 _MOST_ASKS = 10
@@ -31,26 +31,26 @@ def status(name: str | None, check: bool, wait: bool, watch: bool, as_json: bool
         raise click.UsageError(
             "--watch takes no NAME, --check or --json. To script it, use: narya events --json"
         )
-    link = CommandClient()
+    client = CommandClient()
     if watch:
         from narya.cli.watch import watch_health
 
-        watch_health(link)
+        watch_health(client)
         return
     # An instance is replaced when its last user leaves, which must not fail a check that comes just then.
-    body, servers = read_health(link, name, settle=wait or check, within=inf if wait else _CHECK_WAIT)
+    body, servers = read_health(client, name, settle=wait or check, within=inf if wait else _CHECK_WAIT)
     if as_json:
         print_body(body)
     elif name is not None:
-        print_detail(servers[0], error_rate(link, name))
-        print_history(link, name)
+        print_detail(servers[0], error_rate(client, name))
+        print_history(client, name)
     elif not servers:
-        explain_how_to_declare(link.home)
+        explain_how_to_declare(client.home)
     else:
         click.echo(format_health(servers))
         if sys.stdout.isatty():
             say("\n" + summary(servers), "dim")
-    if asks := link.get(ListPermissions())["items"]:
+    if asks := client.get(ListPermissions())["items"]:
         note(f"{count(len(asks), 'call')} waiting for your decision. Run: narya permissions")
         for ask in asks[:_MOST_ASKS]:
             note(f"  {describe_ask(ask)}", "magenta")

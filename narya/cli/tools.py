@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Any
 
 import click
-from attrs import evolve
 
 from narya._util.text import one_line
 from narya.cli.client import CommandClient
@@ -16,7 +15,7 @@ from narya.cli.options import command, json_option
 from narya.cli.output import Cell, note, print_body, print_table, say, waiting
 from narya.errors import NaryaError, Problem
 from narya.home import working_directory
-from narya.operations import QueryTools
+from narya.operations.tools import QueryTools
 from narya.tools.search.signatures import Detail, parameter_lines
 
 _PAGE = 10_000
@@ -42,9 +41,9 @@ def tools(words: tuple[str, ...], server: str | None, limit: int | None, as_json
     """
     query = " ".join(words).strip() or None
     limit = limit or (_BEST if query else None)
-    link = CommandClient(start=True)
-    if link.started:
-        read_health(link, server, settle=True)
+    client = CommandClient(start=True)
+    if client.started:
+        read_health(client, server, settle=True)
     rows: list[list[Cell]] = []
     request = QueryTools(
         server=server,
@@ -54,8 +53,8 @@ def tools(words: tuple[str, ...], server: str | None, limit: int | None, as_json
         environment=dict(os.environ),
     )
     with waiting("Waiting for servers"):
-        exact = _exact(link, request, *words) if len(words) == 2 and server is None else None
-        pages = [exact] if exact else list(islice(link.pages(request), 1 if limit else None))
+        exact = _exact(client, request, *words) if len(words) == 2 and server is None else None
+        pages = [exact] if exact else list(islice(client.pages(request), 1 if limit else None))
     if exact and not as_json:
         _print_tool(exact[1][0])
         return
@@ -79,11 +78,11 @@ def tools(words: tuple[str, ...], server: str | None, limit: int | None, as_json
 
 
 def _exact(
-    link: CommandClient, request: QueryTools, server: str, tool: str
+    client: CommandClient, request: QueryTools, server: str, tool: str
 ) -> tuple[bytes, list[Any]] | None:
     """The page that has that tool, if there is such a tool."""
     try:
-        body, items = next(link.pages(evolve(request, server=server, name=tool, query=None)))
+        body, items = next(client.pages(request.replace(server=server, name=tool, query=None)))
     except NaryaError as error:
         if error.problem is not Problem.UNKNOWN_SERVER:
             raise

@@ -17,14 +17,10 @@ from narya.cli.client import CommandClient
 from narya.cli.health import health_rows, summary
 from narya.cli.output import paint, screen_rows
 from narya.errors import NaryaError, NoHostError
-from narya.operations import (
-    GetCatalogue,
-    GetConfig,
-    GetToolServer,
-    ListRecords,
-    ListToolServers,
-    StreamEvents,
-)
+from narya.operations.events import StreamEvents
+from narya.operations.host import GetConfig, GetToolServer, ListToolServers
+from narya.operations.records import ListRecords
+from narya.operations.tools import GetCatalogue
 from narya.wire.codec import decode
 
 _TYPES = "host.started,config.reloaded,config.rejected,tool-server,tool-call"
@@ -35,8 +31,8 @@ _OWN_SCREEN, _USUAL_SCREEN = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
 
 
 class _Board:
-    def __init__(self, link: CommandClient) -> None:
-        self._link = link
+    def __init__(self, client: CommandClient) -> None:
+        self._client = client
         self.has_host = True
         self.config_error: str | None = None
         self.servers: dict[str, dict[str, Any]] = {}
@@ -58,16 +54,16 @@ class _Board:
             # One instance's status is not the server's.
             for name in scoped & self.servers.keys():
                 with suppress(NaryaError):
-                    self.servers[name] = self._link.get(GetToolServer(name))
-            for cost in self._link.get(GetCatalogue())["servers"]:
+                    self.servers[name] = self._client.get(GetToolServer(name))
+            for cost in self._client.get(GetCatalogue())["servers"]:
                 server = self.servers.get(cost["name"], {})
                 server["calls"] = cost["calls"]
                 if server.get("status") == "connected":
                     server |= {"tools": len(cost["tools"]), "catalogueBytes": cost["characters"]}
 
     def _sweep(self) -> None:
-        self.servers = {server["name"]: server for server in self._link.get(ListToolServers())}
-        self.config_error = self._link.get(GetConfig()).get("error")
+        self.servers = {server["name"]: server for server in self._client.get(ListToolServers())}
+        self.config_error = self._client.get(GetConfig()).get("error")
 
     def _change_status(self, moment: str, change: Mapping[str, Any]) -> None:
         if server := self.servers.get(change["server"]):
@@ -81,16 +77,16 @@ class _Board:
             server["lastError"] = change.get("reason", "")
 
 
-def watch_health(link: CommandClient) -> None:
-    newest = link.get(ListRecords(limit=1))["items"]
+def watch_health(client: CommandClient) -> None:
+    newest = client.get(ListRecords(limit=1))["items"]
     stream = StreamEvents(type=_TYPES, last_event_id=newest[0]["id"] if newest else None)
     events = SimpleQueue[Mapping[str, Any]]()
 
     def follow() -> None:
-        for body in link.client.follow(stream, on_lost=lambda: events.put(_GONE)):
+        for body in client.follow(stream, on_lost=lambda: events.put(_GONE)):
             events.put(decode(body))
 
-    board = _Board(link)
+    board = _Board(client)
     Thread(target=follow, daemon=True).start()
     with _screen(), suppress(KeyboardInterrupt):
         while True:

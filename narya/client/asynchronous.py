@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import anyio
 import httpx2
 
-from narya.client.methods import (
+from narya.client.base import (
     RECONNECT_PAUSE,
     BaseClient,
     EventReader,
@@ -17,6 +17,7 @@ from narya.client.methods import (
     result_of,
     structured,
 )
+from narya.client.methods import Methods
 from narya.errors import NaryaError, NoHostError
 from narya.model import JsonObject, Page, Record
 from narya.operations import LAST_EVENT_HEADER, LONGEST_WAIT, VERSION_HEADER, Operation, StreamEvents
@@ -26,7 +27,7 @@ R = TypeVar("R")
 _CANCEL_WAIT = 1
 
 
-class AsyncClient(BaseClient):
+class AsyncClient(Methods, BaseClient):
     """The twin of `Client`, with each method a coroutine."""
 
     async def send(self, operation: Operation[R]) -> R:
@@ -67,7 +68,7 @@ class AsyncClient(BaseClient):
     async def events(
         self, *, type: str | None = None, last_event_id: str | None = None
     ) -> AsyncGenerator[Record, None]:
-        """Follow the log from the first step. It outwaits a host that goes away, with no gap or repeat."""
+        """Follow the log from the first step. It waits for a host that goes away, with no gap or repeat."""
         reader = EventReader(StreamEvents(type=type, last_event_id=last_event_id))
         while True:
             try:

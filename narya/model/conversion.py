@@ -7,9 +7,11 @@ from typing import Any, get_origin
 import attrs
 from cattrs import Converter, override
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn
+from cattrs.strategies import configure_union_passthrough
+from msgspec import UNSET
 
 from narya._util.text import camel_case
-from narya.model import JsonObject
+from narya.model.common import OPAQUE
 
 
 def format_time(moment: datetime) -> str:
@@ -18,7 +20,7 @@ def format_time(moment: datetime) -> str:
 
 def _wire_names(cls: Any) -> dict[str, Any]:
     return {
-        field.name: override(rename=camel_case(field.name), omit_if_default=field.default is None)
+        field.name: override(rename=camel_case(field.name), omit_if_default=field.default in (None, UNSET))
         for field in attrs.fields(get_origin(cls) or cls)
     }
 
@@ -28,11 +30,11 @@ def _is_model(cls: Any) -> bool:
 
 
 converter = Converter(detailed_validation=False)
+configure_union_passthrough(str | int | float | bool | None, converter)
 converter.register_unstructure_hook(datetime, format_time)
 converter.register_structure_hook(datetime, lambda text, _: datetime.fromisoformat(text))
-# What a server wrote is never walked: it may be megabytes, and in the host it is still undecoded.
-converter.register_unstructure_hook_func(lambda cls: cls is JsonObject, lambda value: value)
-converter.register_structure_hook_func(lambda cls: cls is JsonObject, lambda value, _: value)
+converter.register_unstructure_hook_func(lambda cls: cls in OPAQUE, lambda value: value)
+converter.register_structure_hook_func(lambda cls: cls in OPAQUE, lambda value, _: value)
 
 
 @converter.register_unstructure_hook_factory(_is_model)

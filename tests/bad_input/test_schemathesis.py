@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from narya.api.openapi import describe_api
-from narya.operations import OPERATIONS, StreamEvents
+from narya.api.openapi import all_operations, describe_api
+from narya.operations import StreamEvents
 from narya.testing import http_sample_server, sample_server
 from tests.support import PATIENCE, background_host
 
@@ -68,7 +68,7 @@ def client():
         assert "Traceback" not in client.home.host_log.read_text()
 
 
-@pytest.mark.parametrize("operation", OPERATIONS, ids=lambda each: each.__name__)
+@pytest.mark.parametrize("operation", all_operations(), ids=lambda each: each.__name__)
 def test_no_request_gets_a_500_or_an_answer_outside_the_schema(client, operation):
     session = requests.Session()
     session.trust_env = False

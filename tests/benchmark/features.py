@@ -10,7 +10,7 @@ from statistics import median
 from time import perf_counter
 
 from narya import Client, operations
-from narya.client.methods import as_http
+from narya.client.base import as_http
 from tests.benchmark import records as record_pages
 from tests.benchmark.client import check, text
 from tests.benchmark.contenders import Narya, sample

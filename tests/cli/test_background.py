@@ -14,7 +14,7 @@ from tests.support import PATIENCE, is_running
 
 def test_stopping_a_host_of_another_version_warns_of_nothing(home, monkeypatch):
     start_host(Home(home))
-    monkeypatch.setattr("narya.client.methods.VERSION", "999")
+    monkeypatch.setattr("narya.client.base.VERSION", "999")
     with warnings.catch_warnings(action="error"):
         assert not is_running(stop_host(Home(home)))
 

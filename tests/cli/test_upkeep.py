@@ -183,7 +183,7 @@ def test_a_client_that_meets_another_version_says_so(home, monkeypatch):
             )
             assert newer.stderr.count("this client is 9.9") == 1
         with monkeypatch.context() as patch:
-            patch.setattr("narya.client.methods.VERSION", "9.9")
+            patch.setattr("narya.client.base.VERSION", "9.9")
             with pytest.warns(UserWarning, match="this client is 9.9"):
                 client.host()
 

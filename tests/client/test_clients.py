@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import subprocess
 import sys
 
@@ -7,8 +8,9 @@ import trio
 
 import narya
 from narya._util import limits
-from narya.client.methods import BaseClient, Method
-from narya.operations import OPERATIONS, GetToolCall, StreamEvents
+from narya.api.openapi import all_operations
+from narya.client.methods.common import Method
+from narya.operations import GetToolCall, StreamEvents
 from narya.testing import sample_server
 from tests.support import eventually, ready_host, received, text_of
 
@@ -75,9 +77,11 @@ async def test_cancelling_the_task_cancels_the_call(scratch):
 
 
 def test_every_operation_has_a_method():
-    described = [method.__doc__ for method in vars(BaseClient).values() if isinstance(method, Method)]
+    described = [
+        method.__doc__ for _, method in inspect.getmembers(narya.Client) if isinstance(method, Method)
+    ]
     # The stream is `events`, an iterator.
-    assert sorted(described) == sorted(each.__doc__ for each in OPERATIONS if each is not StreamEvents)
+    assert sorted(described) == sorted(each.__doc__ for each in all_operations() if each is not StreamEvents)
 
 
 def test_the_package_and_the_blocking_client_load_neither_trio_nor_mcp():

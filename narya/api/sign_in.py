@@ -10,13 +10,13 @@ from narya.toolservers.signin import window
 _ERROR_LENGTH = 500
 
 
-@handles(StartSignIn)
+@handles
 async def start_sign_in(services: Services, request: StartSignIn) -> Accepted:
     _sign_in(services, request.name, needs_a_person=True).ask_afresh()
     return Accepted(id=request.name)
 
 
-@handles(GetSignIn)
+@handles
 async def get_sign_in(services: Services, request: GetSignIn) -> SignIn:
     sign_in = _sign_in(services, request.name)
     if sign_in.status is SignInStatus.WAITING and sign_in.waiting:
@@ -27,7 +27,7 @@ async def get_sign_in(services: Services, request: GetSignIn) -> SignIn:
     return SignIn(status=sign_in.status)
 
 
-@handles(FinishSignIn)
+@handles
 async def finish_sign_in(services: Services, request: FinishSignIn) -> Accepted:
     _sign_in(services, request.name)
     arrival = services.host.sign_ins.redirects.deliver(request.url.strip())
@@ -37,11 +37,11 @@ async def finish_sign_in(services: Services, request: FinishSignIn) -> Accepted:
     return Accepted(id=arrival.server)
 
 
-@handles(SignOut)
+@handles
 async def sign_out(services: Services, request: SignOut) -> Accepted:
     name, credentials = request.name, services.host.sign_ins.credentials
     pool = services.tool_servers.pools.get(name)
-    # What is stored outlives an entry that is removed, disabled or given a header.
+    # Stored tokens outlive a config entry that is removed, disabled or given its own credentials.
     is_left_over = not (pool and pool.representative.sign_in) and credentials.holds_any(name)
     sign_in = None if is_left_over else _sign_in(services, name)
     try:

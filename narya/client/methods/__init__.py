@@ -1,0 +1,12 @@
+"""The methods of both clients, in a module for each tag."""
+
+from narya.client.methods.calls import CallsMethods
+from narya.client.methods.host import HostMethods
+from narya.client.methods.permissions import PermissionsMethods
+from narya.client.methods.records import RecordsMethods
+from narya.client.methods.sign_in import SignInMethods
+from narya.client.methods.tools import ToolsMethods
+
+
+class Methods(HostMethods, SignInMethods, ToolsMethods, CallsMethods, RecordsMethods, PermissionsMethods):
+    pass

@@ -1,0 +1,77 @@
+"""How an operation is declared."""
+
+from collections.abc import Callable
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Generic,
+    Self,
+    TypeVar,
+    cast,
+    dataclass_transform,
+    get_args,
+    get_origin,
+)
+
+from attrs import evolve, frozen
+from msgspec import Meta
+
+from narya.errors import Problem
+from narya.model.common import Page, described, optional
+
+R = TypeVar("R")
+C = TypeVar("C", bound="type[Operation[Any]]")
+
+VERSION_HEADER = "Narya-Version"
+LAST_EVENT_HEADER = "Last-Event-ID"
+
+Directory = Annotated[str, Meta(pattern="^/[^\\x00]*$", max_length=4096)]
+DIRECTORY = "Where the caller works, as an absolute path. It chooses among the instances of a server."
+ENVIRONMENT = "The caller's environment variables, for such an instance. They are not stored."
+
+
+class Operation(Generic[R]):
+    """A request that is answered with an `R`."""
+
+    http_method: ClassVar[str]
+    path: ClassVar[str]
+    has_body: ClassVar[bool]
+    http_status: ClassVar[int]
+    problems: ClassVar[tuple[Problem, ...]]
+    returns: ClassVar[Any]
+    __attrs_attrs__: ClassVar[Any]
+
+    def replace(self, **changes: Any) -> Self:
+        changed: Self = evolve(cast(Any, self), **changes)
+        return changed
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def _with_parameters(operation: C, *, kw_only: bool = True) -> C:
+    # Slots and equality would add to the time that a command takes to import an operation.
+    return frozen(operation, kw_only=kw_only, slots=False, eq=False)
+
+
+@_with_parameters
+class Paged(Operation[Page[R]]):
+    """A request for one page of a list of `R`."""
+
+    limit: Annotated[int, Meta(ge=1, le=10_000)] = described("The size of a page.", default=100)
+    cursor: str | None = optional("The `nextCursor` of the page before.")
+
+
+@dataclass_transform(frozen_default=True)
+def route(line: str, *problems: Problem, status: int = 200, kw_only: bool = False) -> Callable[[C], C]:
+    """Declare an operation by its method and path, and the errors that are its own."""
+
+    def declare(operation: C) -> C:
+        operation.http_method, operation.path = line.split()
+        operation.has_body = operation.http_method in ("POST", "PUT", "PATCH")
+        operation.http_status, operation.problems = status, problems
+        base = cast(Any, operation).__orig_bases__[0]
+        (answer,) = get_args(base)
+        operation.returns = cast(Any, Page)[answer] if get_origin(base) is Paged else answer
+        return _with_parameters(operation, kw_only=kw_only)
+
+    return declare
