@@ -19,11 +19,12 @@ from narya.cli.output import note, say
 from narya.config.defaults import choose_scope, command_for_the_host
 from narya.config.editing import editing, is_unwritable
 from narya.config.servers import mistake_in
+from narya.config.variables import literal
 from narya.errors import NaryaError, NoHostError, Problem, unknown_server
 from narya.home import Home, last_used
 from narya.host.login_shell import login_environment
-from narya.importing.record import read_record
-from narya.importing.wrappers import code_paths
+from narya.importing.entry_command import code_paths
+from narya.importing.handover_record import read_record
 from narya.operations import GetConfig, ReloadConfig
 from narya.wire.codec import decode
 
@@ -115,7 +116,7 @@ def disable(name: str) -> None:
 
 
 def _switch(home: Home, name: str, on: bool) -> bool:
-    """Returns whether that changed anything."""
+    """Switch a server on or off. False if it was so already."""
     with editing(home) as config:
         if not isinstance(entry := config.servers.get(name), dict):
             raise unknown_server(name, config.servers)
@@ -146,19 +147,19 @@ def _command_entry(words: Sequence[str], remarks: list[str]) -> dict[str, Any]:
     if args:
         entry["args"] = args
     if relative := [path for path in code_paths(words) if _is_relative_path(path)]:
-        entry["cwd"] = str(Path.cwd()).replace("${", "$${")
+        entry["cwd"] = literal(Path.cwd())
         remarks.append(f"It runs in {Path.cwd()}, because of {relative[0]}.")
     return entry
 
 
 def _is_relative_path(word: str) -> bool:
-    # `os.path`, since an argument may be far too long to be a path.
+    # Unlike `pathlib`, `os.path` takes an argument that is far too long to be a path.
     return not word.startswith("/") and ("." in word or "/" in word) and os.path.exists(word)  # noqa: PTH110
 
 
 def _table(option: str, pairs: Sequence[str], separator: str) -> Mapping[str, str]:
     if any(separator not in pair for pair in pairs):
-        # Not quoted, since it may be a secret.
+        # The error does not quote the pair, which may be a secret.
         raise click.UsageError(f'Each {option} is NAME{separator}VALUE, but one has no "{separator}".')
     split = [pair.split(separator, 1) for pair in pairs]
     return {name.strip(): value.strip() if separator == ":" else value for name, value in split}

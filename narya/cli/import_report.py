@@ -9,16 +9,17 @@ from pathlib import Path
 
 from narya._util.text import count, printable
 from narya.cli.output import Styled, note, print_table, say
+from narya.config.defaults import choose_scope
 from narya.home import Home
-from narya.importing.declarations import Declared
+from narya.importing.convert_variables import needed_variables
+from narya.importing.entry_command import offers_every_server
 from narya.importing.entry_parts import command_line
-from narya.importing.handover import Handover, Step
-from narya.importing.plan import Plan, Server
-from narya.importing.references import needed_variables
-from narya.importing.wrappers import offers_every_server
+from narya.importing.plan_config import Plan, Server
+from narya.importing.plan_handover import Handover, Step
+from narya.importing.read_servers import Declared
 
 
-def report_servers(plan: Plan, home: Home, dry_run: bool) -> None:
+def show_servers(plan: Plan, home: Home, dry_run: bool) -> None:
     new = [server for server in plan.servers if server.before is None]
     changed = [server for server in plan.servers if server.before is not None and server.changes]
     same = len(plan.servers) - len(new) - len(changed)
@@ -28,7 +29,7 @@ def report_servers(plan: Plan, home: Home, dry_run: bool) -> None:
             tell(f"{verb.format(count(len(servers), 'server'))} {_short(home.config)}:\n")
             print_table(["SERVER", "SCOPE", "FROM"], [_row(server) for server in servers])
             say("")
-    if scopes := sorted({(server.entry["scope"], server.scope_reason) for server in new}):
+    if scopes := sorted({choose_scope(server.entry) for server in new}):
         reasons = {scope: [why for each, why in scopes if each == scope] for scope, _ in scopes}
         print_table(["SCOPE", "WHY"], [[scope, ", or ".join(whys)] for scope, whys in reasons.items()])
     if not new and not changed:
@@ -41,12 +42,12 @@ def report_servers(plan: Plan, home: Home, dry_run: bool) -> None:
     _list("Not imported:", [(each.name, f"{why} ({_origin(each)})") for each, why in skipped])
 
 
-def report_variables(plan: Plan, home: Home, known: Collection[str]) -> None:
+def show_variables(plan: Plan, home: Home, known: Collection[str]) -> None:
     missing: dict[str, list[str]] = defaultdict(list)
     for server in (server for server in plan.servers if server.is_enabled):
-        stand_ins = server.origins[0].stand_ins
+        placeholders = server.origins[0].in_transport.placeholders
         for name in sorted(set(needed_variables(server.entry)).difference(known)):
-            meaning = f"{stand_ins[name]}, " if name in stand_ins else ""
+            meaning = f"{placeholders[name]}, " if name in placeholders else ""
             missing[name].append(f"{meaning}for {server.name}")
     heading = (
         f"These have no value here. For a caller that lacks one, put NAME=value in {_short(home.variables)}:"
@@ -65,7 +66,7 @@ def report_variables(plan: Plan, home: Home, known: Collection[str]) -> None:
         )
 
 
-def report_steps(path: Path, steps: Sequence[Step], done: bool) -> None:
+def show_steps(path: Path, steps: Sequence[Step], done: bool) -> None:
     dialect, rows = steps[0].origin.declared.source.dialect, []
     for step in steps:
         declared = step.origin.declared
@@ -84,19 +85,19 @@ def report_steps(path: Path, steps: Sequence[Step], done: bool) -> None:
         )
 
 
-def report_left_alone(handover: Handover, plan: Plan) -> None:
+def show_left_alone(handover: Handover, plan: Plan) -> None:
     rows = [(each.declared.name, f"{why} ({_origin(each.declared)})") for each, why in handover.left_alone]
     _list("Left alone in the agent:", rows)
     for each in plan.own_entries:
-        if each.source.is_live and offers_every_server(each.entry):
+        if each.source.is_in_use and offers_every_server(each.entry):
             tell(f'\n"{each.name}" in {_origin(each)} offers every server. Remove it, or give it --only.')
 
 
-def report_undone(path: Path, outcomes: Sequence[tuple[str, str]], dry_run: bool) -> None:
+def show_undone(path: Path, outcomes: Sequence[tuple[str, str]], dry_run: bool) -> None:
     _list(f"{'Would undo' if dry_run else 'Undid'} the handover in {_short(path)}:", outcomes)
 
 
-def complain(text: str) -> None:
+def show_error(text: str) -> None:
     note(_wrap(text) + "\n", "red")
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import click
 
-from narya._util import limits
 from narya.cli import import_report as report
 from narya.cli.client import CommandClient
 from narya.cli.health import read_health, show_first_results
@@ -17,15 +16,15 @@ from narya.cli.output import note, say
 from narya.config.defaults import command_for_the_host
 from narya.config.editing import ConfigFile, editing
 from narya.config.loading import parse_variables, read_text, unreadable
+from narya.config.variables import literal
 from narya.errors import NaryaError
 from narya.home import Home, last_used
 from narya.host.login_shell import login_environment
-from narya.importing import applying, sources
-from narya.importing.declarations import Declared, declared_in
-from narya.importing.handover import Handover
-from narya.importing.plan import Plan
-from narya.importing.record import Record, read_record
-from narya.importing.references import literal
+from narya.importing import find_files, write_handover
+from narya.importing.handover_record import Record, read_record
+from narya.importing.plan_config import Plan
+from narya.importing.plan_handover import Handover
+from narya.importing.read_servers import Declared, declared_in
 
 
 @command("import", "import --apply", "import --apply .mcp.json", "import - < snippet.json", name="import")
@@ -61,8 +60,8 @@ def import_servers(files: tuple[str, ...], apply: bool, merge: bool, undo: bool,
         for server in plan.servers:
             if server.before is None and server.entry["scope"] != "host" and not dry_run:
                 last_used.remember(home, server.name, server.origins[0].declared.project or Path.cwd())
-    report.report_servers(plan, home, dry_run)
-    report.report_variables(plan, home, {*host_environment, *saved, *os.environ})
+    report.show_servers(plan, home, dry_run)
+    report.show_variables(plan, home, {*host_environment, *saved, *os.environ})
 
     all_up = dry_run or _start(plan, handover)
     all_edited = _hand_over(home, handover, plan, apply and not dry_run)
@@ -87,18 +86,18 @@ def _start(plan: Plan, handover: Handover) -> bool:
 
 
 def _hand_over(home: Home, handover: Handover, plan: Plan, apply: bool) -> bool:
-    """False if a file could not be edited."""
+    """Make or show the edits to the agents' files. False if one could not be edited."""
     edited = 0
     for path, steps in (files := handover.by_file()).items():
         try:
             if apply:
-                applying.apply(home, path, steps)
+                write_handover.apply(home, path, steps)
         except NaryaError as error:
-            report.complain(f"\n{error.message}")
+            report.show_error(f"\n{error.message}")
         else:
-            report.report_steps(path, steps, apply)
+            report.show_steps(path, steps, apply)
             edited += 1
-    report.report_left_alone(handover, plan)
+    report.show_left_alone(handover, plan)
     if apply and edited:
         report.tell("\nRestart each of these agents. To take the edits back, run: narya import --undo")
     return edited == len(files)
@@ -110,10 +109,10 @@ def _undo(home: Home, record: Record, files: Sequence[str], dry_run: bool) -> bo
     undone = 0
     for path in paths:
         try:
-            report.report_undone(path, applying.undo(home, path, dry_run), dry_run)
+            report.show_undone(path, write_handover.undo(home, path, dry_run), dry_run)
             undone += 1
         except NaryaError as error:
-            report.complain(error.message)
+            report.show_error(error.message)
     if not paths:
         say("Nothing to undo.")
     elif undone and not dry_run:
@@ -125,15 +124,11 @@ def _undo(home: Home, record: Record, files: Sequence[str], dry_run: bool) -> bo
 
 def _read_named(files: Sequence[str], record: Record) -> list[Declared]:
     declared = []
-    # Once each, however it is spelt.
+    # A file that is named twice, by any path, is read once.
     for file in {file if file == "-" else os.path.realpath(file): file for file in files}.values():
         if file == "-" and sys.stdin.isatty():
             note("Paste the snippet, then press Ctrl-D.", None)
-        source = (
-            sources.pasted(sys.stdin.buffer.read(limits.MESSAGE_BYTES + 1))
-            if file == "-"
-            else sources.named(file)
-        )
+        source = find_files.pasted(sys.stdin.buffer) if file == "-" else find_files.named(file)
         if not (servers := declared_in(source, record)):
             raise unreadable(
                 source.path, 'it declares no servers; expected "mcpServers" or the like, or an entry'
@@ -144,11 +139,11 @@ def _read_named(files: Sequence[str], record: Record) -> list[Declared]:
 
 def _read_discovered(record: Record) -> tuple[list[Declared], bool]:
     declared, all_read = [], True
-    for dialect, path in sources.discover():
+    for dialect, path in find_files.discover():
         try:
-            declared += declared_in(sources.found(dialect, path), record)
+            declared += declared_in(find_files.Source.read(dialect, path), record)
         except NaryaError as error:
-            report.complain(f"{dialect.agent} is left out. Mend this, and import again: {error.message}")
+            report.show_error(f"{dialect.agent} is left out. Mend this, and import again: {error.message}")
             all_read = False
     return declared, all_read
 
@@ -159,7 +154,7 @@ def _write(plan: Plan, config: ConfigFile, host_path: str | None) -> None:
             config.update(server.name, server.changes)
             continue
         # An agent's server runs with that agent's PATH, which may find another program than this terminal's.
-        is_an_agents = any(each.declared.source.is_live for each in server.origins)
+        is_an_agents = any(each.declared.source.is_in_use for each in server.origins)
         if (program := server.entry.get("command")) and (server.entry["scope"] == "host" or not is_an_agents):
             full = command_for_the_host(program, os.environ.get("PATH"), host_path)
             if full != program:

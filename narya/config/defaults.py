@@ -13,7 +13,7 @@ _BROWSERS = """
     puppeteer-mcp-server chrome-devtools-mcp @browsermcp/mcp @browserbasehq/mcp @angiejones/mcp-selenium
     playwright-mcp mcp-server-playwright mcp/playwright mcp/puppeteer mcr.microsoft.com/playwright/mcp
 """
-# Not git, the filesystem server or a container: those go by the caller's directory, roots or Docker context.
+# Servers that all callers can share. The git and filesystem servers depend on a caller's directory or roots.
 _SELF_CONTAINED = """
     mcp-server-time mcp-server-fetch mcp-server-memory @modelcontextprotocol/server-memory
     @modelcontextprotocol/server-github @modelcontextprotocol/server-gitlab @modelcontextprotocol/server-slack
@@ -21,7 +21,7 @@ _SELF_CONTAINED = """
     @brave/brave-search-mcp-server @upstash/context7-mcp @notionhq/notion-mcp-server
     github-mcp-server exa-mcp-server tavily-mcp firecrawl-mcp
 """
-# Launchers that take nothing from the folder where they run, as `uv run` and `docker` do.
+# Launchers that ignore the folder where they run, unlike `uv run` and `docker`.
 _PLAIN_LAUNCHER = re.compile(r"[bp]?npx|bunx|uvx|pipx|python[\d.]*")
 _VARIABLE = re.compile(r"(?<!\$)\$\{")
 _RELATIVE_PATH = re.compile(r"\.|(?![/~@]|\w+://)\S*(/|\.[A-Za-z]\w{0,5}$)")

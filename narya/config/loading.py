@@ -40,7 +40,7 @@ _ENDLESS_KEY = re.compile(
     re.MULTILINE,
 )
 
-# Room for one about each server. All of them are logged, and sent to every agent's bridge.
+# Diagnostics are logged and sent to every bridge, so they are capped, with room for one about each server.
 _MOST_DIAGNOSTICS = 2 * limits.SERVERS
 
 _SECTIONS = {
@@ -122,7 +122,7 @@ def _read_file(path: Path, most_bytes: int) -> bytes:
 
 
 def _read_pipe(path: Path, most_bytes: int) -> bytes:
-    """A password manager may serve .env so. A plain read would wait for ever once it has quit."""
+    """A password manager may serve .env as a pipe. Once it has quit, a plain read would wait for ever."""
     content, deadline = bytearray(), time.monotonic() + _PIPE_SECONDS
     with io.FileIO(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as pipe, PollSelector() as selector:
         selector.register(pipe, EVENT_READ)

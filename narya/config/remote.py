@@ -10,7 +10,7 @@ from attrs import evolve
 
 from narya._util.masking import is_secret_name
 from narya.config.oauth import OAuth
-from narya.config.table import Reader, choice, flag, list_of, read_table, subtable, table_of, text
+from narya.config.table import Reader, choice, flag, list_of, read_whole, table_of, text
 from narya.config.types import HttpTarget
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -55,10 +55,7 @@ def _oauth(table: Any, expanded: Callable[[Any], str]) -> OAuth:
         "scopes": lambda value: tuple(" ".join(list_of(text)(value)).split()),
         "send_resource": flag,
     }
-    values, mistakes = read_table(subtable(table), readers)
-    if mistakes:
-        raise ValueError("; ".join(mistakes))
-    oauth = OAuth(**values)
+    oauth = OAuth(**read_whole(table, readers))
     if oauth.client_secret and not oauth.client_id:
         raise ValueError("client_secret needs client_id")
     if oauth.grant and not oauth.client_secret:

@@ -9,7 +9,7 @@ from attrs import field, fields_dict, frozen
 
 from narya._util.masking import Secrets
 from narya.config.remote import remote_readers, with_sign_in
-from narya.config.table import Reader, choice, flag, list_of, read_table, seconds, subtable, table_of, text
+from narya.config.table import Reader, choice, flag, list_of, read_whole, seconds, table_of, text
 from narya.config.types import (
     NO_RULES,
     REMOTE_PING_INTERVAL,
@@ -21,19 +21,19 @@ from narya.config.types import (
     Timing,
     Unusable,
 )
-from narya.config.variables import Variables
+from narya.config.variables import Variables, literal
 
 TIMING_READERS: dict[str, Reader] = dict.fromkeys(fields_dict(Timing), seconds)
 
 _TARGET_KEYS = {*fields_dict(StdioTarget), *fields_dict(HttpTarget)}
 _NAME_LENGTH = 128
-_MOST_MISTAKES = 20
 
 
 def read_server(name: str, entry: Any, host: Mapping[str, float], variables: Variables) -> ServerConfig:
     """`host` is what `[host]` sets. An entry with any mistake gets an `Unusable` target."""
     try:
-        check_name(name)
+        if not (name.strip(". ") and len(name) <= _NAME_LENGTH and name.isprintable() and "/" not in name):
+            raise ValueError(f'a server\'s name is 1 to {_NAME_LENGTH} printable characters, with no "/"')
         if not isinstance(entry, Mapping):
             raise ValueError("expected a table with a command or a url")
         written = {key: value for key, value in entry.items() if key in _TARGET_KEYS}
@@ -55,17 +55,15 @@ def read_server(name: str, entry: Any, host: Mapping[str, float], variables: Var
 @frozen
 class _Template:
     written: Mapping[str, Any]
-    # The values in .env that it refers to, so that it differs from one that was read before they changed.
+    # The values in .env that `written` refers to. A change to one makes two templates unequal.
     saved: Mapping[str, str]
     variables: Variables = field(eq=False)
 
     def fill_in(self, environment: Mapping[str, str], entry_environment: Mapping[str, str | None]) -> Target:
         written, env = self.written, self.written.get("env", {})
         if entry_environment and "command" in written and isinstance(env, Mapping):
-            literal = {
-                name: value and value.replace("${", "$${") for name, value in entry_environment.items()
-            }
-            env = {name: value for name, value in {**env, **literal}.items() if value is not None}
+            given = {name: value and literal(value) for name, value in entry_environment.items()}
+            env = {name: value for name, value in {**env, **given}.items() if value is not None}
             written = {**written, "env": env}
         try:
             return _target(_read(written, self.variables.with_caller(environment)))
@@ -86,11 +84,6 @@ class _AnyVariables(Variables):
         return "/"
 
 
-def check_name(name: str) -> None:
-    if not (name.strip(". ") and len(name) <= _NAME_LENGTH and name.isprintable() and "/" not in name):
-        raise ValueError(f'a server\'s name is 1 to {_NAME_LENGTH} printable characters, with no "/"')
-
-
 def _read(table: Mapping[str, Any], variables: Variables) -> dict[str, Any]:
     def expanded(value: Any) -> str:
         return text(variables.expand(text(value)))
@@ -109,18 +102,11 @@ def _read(table: Mapping[str, Any], variables: Variables) -> dict[str, Any]:
         "scope": choice("host", "directory", "client"),
         "pin": list_of(text),
         **rules,
-        "imported": lambda value: Rules(**_read_all(subtable(value), rules)),
+        "imported": lambda value: Rules(**read_whole(value, rules)),
         "enabled": flag,
         **TIMING_READERS,
     }
-    return _read_all(table, readers)
-
-
-def _read_all(table: Mapping[str, Any], readers: Mapping[str, Reader]) -> dict[str, Any]:
-    values, mistakes = read_table(table, readers)
-    if mistakes:
-        raise ValueError("; ".join(mistakes[:_MOST_MISTAKES]))
-    return values
+    return read_whole(table, readers)
 
 
 def _part(values: Mapping[str, Any], cls: type) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from narya._util.text import suggestion
 Reader: TypeAlias = Callable[[Any], Any]
 """Checks and converts one value. Raises `ValueError` with what was expected."""
 
+_MOST_MISTAKES = 20
 _LONGEST_TIME = 365 * 24 * 3600
 _NUMBER = re.compile(r"[0-9]{1,18}(\.[0-9]{1,18})?")
 
@@ -29,6 +30,14 @@ def read_table(
         except ValueError as error:
             mistakes.append(f"{prefix}{key}: {error}")
     return values, mistakes
+
+
+def read_whole(table: Any, readers: Mapping[str, Reader]) -> dict[str, Any]:
+    """The values of a table that must have no mistake. Raises `ValueError` with those that it has."""
+    values, mistakes = read_table(subtable(table), readers)
+    if mistakes:
+        raise ValueError("; ".join(mistakes[:_MOST_MISTAKES]))
+    return values
 
 
 def strings_in(value: Any, skipped: object = None) -> Iterator[str]:

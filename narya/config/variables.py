@@ -9,6 +9,11 @@ _REFERENCE = re.compile(r"\$(?:(?P<escaped>\$)(?=\{)|\{(?P<body>[^}]*)\})")
 _BODY = re.compile(r"(?P<name>[A-Za-z_]\w*)(?::-(?P<default>.*))?", re.DOTALL)
 
 
+def literal(value: object) -> str:
+    """A value as config.toml must have it, for none of it to be taken for a variable."""
+    return str(value).replace("${", "$${")
+
+
 class Variables:
     """Values from .env, then from a caller's environment, then from the host's."""
 

@@ -10,11 +10,9 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from narya.importing import settings
-from narya.importing.settings import RuleReader
+from narya.importing import read_rules
+from narya.importing.read_rules import RuleReader
 
-_MS = 1000
-_CONNECT, _CALL = "connect_timeout", "call_timeout"
 _EDITOR = ("${env:X}", "${userHome}", "${input:id}")
 _CLAUDE_EXTRAS = ("agents/**/*.md", "commands/**/*.md", "skills/*/SKILL.md")
 _OPENCODE_EXTRAS = ("agent*/**/*.md", "mode*/*.md", "plugin*/*.[jt]s", "opencode.json*", "config.json")
@@ -25,16 +23,18 @@ _CLINE = "User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.
 class Dialect:
     agent: str
     files: tuple[str, ...] = ()
-    """The user's own. `locate` turns one into a path."""
+    """The agent's user-level files of servers. `locate` turns one into a path."""
     reads_first_file_only: bool = False
     """Whether the later of `files` are old places, which it ignores once an earlier one exists."""
     project_files: tuple[str, ...] = ()
     root: str = "mcpServers"
     variables: tuple[str, ...] = ()
-    """Keys of `references.FORMS`."""
-    timeouts: tuple[tuple[str, str, int], ...] = ()
-    """Each is its dotted key, ours, and how many of its units make a second. A leading dot means that the
-    key is in its settings, and not in the entry."""
+    """Keys of `convert_variables.FORMS`."""
+    call_timeouts: tuple[str, ...] = ()
+    connect_timeouts: tuple[str, ...] = ()
+    """Both are dotted keys, in a server's entry, in the settings or under their `root`."""
+    times_in_seconds: bool = False
+    """Otherwise its timeouts are in milliseconds, as is any whose key ends in `_ms`."""
     rules: RuleReader | None = None
     """Reads the rules in a file that declares servers."""
     rule_files: Mapping[str, RuleReader] = field(factory=dict)
@@ -47,6 +47,7 @@ class Dialect:
     has_projects: bool = False
     """Whether its own file has a `projects` table, with servers and rules for each folder."""
     passes_environment: bool = True
+    """Whether it gives a server all of its own variables."""
     forwards_by: Literal["env", "env_vars"] | None = "env"
     """The key that passes one of its variables to a command. None if a command always gets them all."""
     hides_switches: bool = False
@@ -68,23 +69,20 @@ DIALECTS = (
         files=("$CLAUDE_STATE/.claude.json",),
         project_files=(".mcp.json",),
         variables=("${X}",),
-        timeouts=(
-            ("timeout", _CALL, _MS),
-            (".env.MCP_TOOL_TIMEOUT", _CALL, _MS),
-            (".env.MCP_TIMEOUT", _CONNECT, _MS),
-        ),
-        rules=settings.claude_code,
+        call_timeouts=("timeout", "env.MCP_TOOL_TIMEOUT"),
+        connect_timeouts=("env.MCP_TIMEOUT",),
+        rules=read_rules.claude_code,
         rule_files={
-            "$CLAUDE/settings.json": settings.claude_code,
-            "$CLAUDE_MANAGED/managed-settings.json": settings.claude_code,
-            "$CLAUDE_MANAGED/managed-settings.d/*.json": settings.claude_code,
-            "$CLAUDE_MANAGED/managed-mcp.json": settings.claude_code_exclusive,
+            "$CLAUDE/settings.json": read_rules.claude_code,
+            "$CLAUDE_MANAGED/managed-settings.json": read_rules.claude_code,
+            "$CLAUDE_MANAGED/managed-settings.d/*.json": read_rules.claude_code,
+            "$CLAUDE_MANAGED/managed-mcp.json": read_rules.claude_code_exclusive,
         },
         other_files=tuple(f"$CLAUDE/{file}" for file in _CLAUDE_EXTRAS),
         other_project_files=tuple(f".claude/{file}" for file in _CLAUDE_EXTRAS),
         forwards_by=None,
         project_rule_files=dict.fromkeys(
-            (".claude/settings.json", ".claude/settings.local.json"), settings.claude_code
+            (".claude/settings.json", ".claude/settings.local.json"), read_rules.claude_code
         ),
         has_projects=True,
         entry_type="stdio",
@@ -95,9 +93,9 @@ DIALECTS = (
         project_files=(".cursor/mcp.json",),
         variables=_EDITOR,
         rule_files=dict.fromkeys(
-            ("~/.cursor/cli-config.json", "$CONFIG/cursor/cli-config.json"), settings.cursor
+            ("~/.cursor/cli-config.json", "$CONFIG/cursor/cli-config.json"), read_rules.cursor
         ),
-        project_rule_files={".cursor/cli.json": settings.cursor},
+        project_rule_files={".cursor/cli.json": read_rules.cursor},
         other_files=("~/.cursor/hooks.json", "~/.cursor/permissions.json"),
         other_project_files=(".cursor/hooks.json",),
         hides_switches=True,
@@ -126,31 +124,30 @@ DIALECTS = (
         files=("~/.gemini/settings.json",),
         project_files=(".gemini/settings.json",),
         variables=("${X}", "$X"),
-        timeouts=(("timeout", _CALL, _MS), ("timeout", _CONNECT, _MS)),
-        rules=settings.gemini,
+        call_timeouts=("timeout",),
+        connect_timeouts=("timeout",),
+        rules=read_rules.gemini,
         rule_files={
-            "~/.gemini/mcp-server-enablement.json": settings.gemini_switches,
-            "~/.gemini/policies/*.toml": settings.gemini_policy,
-            "$GEMINI_SYSTEM": settings.gemini,
-            "$GEMINI_DEFAULTS": settings.gemini,
-            "$GEMINI_MANAGED/policies/*.toml": settings.gemini_policy,
+            "~/.gemini/mcp-server-enablement.json": read_rules.gemini_switches,
+            "~/.gemini/policies/*.toml": read_rules.gemini_policy,
+            "$GEMINI_SYSTEM": read_rules.gemini,
+            "$GEMINI_DEFAULTS": read_rules.gemini,
+            "$GEMINI_MANAGED/policies/*.toml": read_rules.gemini_policy,
         },
         other_files=("~/.gemini/agents/*.md", "~/.gemini/extensions/*/hooks/hooks.json"),
         other_project_files=(".gemini/agents/*.md",),
-        project_rule_files={".gemini/policies/*.toml": settings.gemini_policy},
+        project_rule_files={".gemini/policies/*.toml": read_rules.gemini_policy},
     ),
     Dialect(
         "Codex",
         files=("$CODEX_HOME/config.toml",),
         project_files=(".codex/config.toml",),
         root="mcp_servers",
-        timeouts=(
-            ("startup_timeout_sec", _CONNECT, 1),
-            ("startup_timeout_ms", _CONNECT, _MS),
-            ("tool_timeout_sec", _CALL, 1),
-        ),
-        rules=settings.codex,
-        rule_files={"$CODEX_MANAGED/requirements.toml": settings.codex_requirements},
+        call_timeouts=("tool_timeout_sec",),
+        connect_timeouts=("startup_timeout_sec", "startup_timeout_ms"),
+        times_in_seconds=True,
+        rules=read_rules.codex,
+        rule_files={"$CODEX_MANAGED/requirements.toml": read_rules.codex_requirements},
         other_files=(
             "$CODEX_HOME/*.toml",
             "$CODEX_HOME/hooks.json",
@@ -168,22 +165,13 @@ DIALECTS = (
         project_files=("opencode.json", "opencode.jsonc"),
         root="mcp",
         variables=("{env:X}", "{file:path}"),
-        timeouts=(
-            ("timeout", _CONNECT, _MS),
-            ("timeout", _CALL, _MS),
-            (".experimental.mcp_timeout", _CALL, _MS),
-            *(
-                (f"{at}timeout.{key}", _CONNECT, _MS)
-                for at in ("", ".mcp.")
-                for key in ("startup", "catalog")
-            ),
-            *((f"{at}timeout.{key}", _CALL, _MS) for at in ("", ".mcp.") for key in ("request", "execution")),
-        ),
+        call_timeouts=("timeout", "timeout.request", "timeout.execution", "experimental.mcp_timeout"),
+        connect_timeouts=("timeout", "timeout.startup", "timeout.catalog"),
         other_files=tuple(f"$CONFIG/opencode/{file}" for file in _OPENCODE_EXTRAS),
         other_project_files=tuple(f".opencode/{file}" for file in _OPENCODE_EXTRAS),
         merges_entries=True,
         forwards_by=None,
-        rules=settings.opencode,
+        rules=read_rules.opencode,
         entry_type="local",
         command_is_list=True,
     ),
@@ -192,20 +180,22 @@ DIALECTS = (
         files=("$CONFIG/zed/settings.json",),
         project_files=(".zed/settings.json",),
         root="context_servers",
-        timeouts=(("timeout", _CALL, 1), (".context_server_timeout", _CALL, 1)),
-        rules=settings.zed,
+        call_timeouts=("timeout", "context_server_timeout"),
+        times_in_seconds=True,
+        rules=read_rules.zed,
     ),
     Dialect(
         "Cline",
         files=("$CLINE_DIR/data/settings/cline_mcp_settings.json", f"$APP/Code/{_CLINE}"),
         reads_first_file_only=True,
         variables=("${env:X}",),
-        timeouts=(("timeout", _CALL, 1),),
+        call_timeouts=("timeout",),
+        times_in_seconds=True,
         passes_environment=False,
     ),
 )
 
-# It has no timeouts, because `timeout: 60` is a minute to some agents and 60 ms to others.
+# A snippet's timeouts are not read, because `timeout: 60` is a minute to some agents and 60 ms to others.
 SNIPPET = Dialect("snippet", variables=("${X}", *_EDITOR, "${file:path}"), passes_environment=False)
 
 
@@ -233,7 +223,7 @@ def locate(file: str) -> Path:
 
 def files_matching(pattern: Path) -> list[Path]:
     """The files that exist. A folder that exists as written is no pattern, whatever is in its name."""
-    # `os.path`, which does not raise for a path that is too long or out of reach.
+    # Unlike `pathlib`, `os.path` does not raise for a path that is too long or out of reach.
     root = next((folder for folder in pattern.parents if os.path.isdir(folder)), None)  # noqa: PTH112
     if root is None or not pattern.is_absolute() or "\0" in str(pattern):
         return []

@@ -12,7 +12,7 @@ from typing import Any
 
 from narya.home import Home
 from narya.importing.entry_parts import env_of, runs_through_narya, table_at, transport_of, variable_names
-from narya.importing.record import Change, read_record
+from narya.importing.handover_record import Change, read_record
 
 _Match = tuple[tuple[int, ...], dict[str, str | None]]
 
@@ -37,9 +37,9 @@ def _matches(change: Change, document: Any, environment: Mapping[str, str]) -> I
     if change["copied"] is None:
         return
     project = change["project"]
-    # These were added to fill in `${NAME}` in config.toml, and were never the server's.
+    # The handover added these keys to fill in `${NAME}` in config.toml. They are not for the server.
     forwarded = env_of(change["after"]).keys() - env_of(change["before"]).keys()
-    # Every entry of the table, since the user may have renamed or copied this one.
+    # Every entry of the table is tried, since the user may have renamed or copied the recorded one.
     for entry in table_at(document, *change["table"]).values():
         env = env_of(entry)
         if not runs_through_narya(entry, change["server"]) or not env.keys() <= environment.keys():
@@ -53,6 +53,7 @@ def _matches(change: Change, document: Any, environment: Mapping[str, str]) -> I
         names = [*(env.keys() - forwarded), *(environment.keys() & variable_names(entry))]
         literals = {name: each for name, each in env.items() if isinstance(each, str) and _is_literal(each)}
         agreeing = sum(environment[name] == value for name, value in literals.items())
+        # Of several agents' entries, the caller's is likeliest to be the one that agrees with its values.
         rank = (agreeing - len(literals), agreeing, len(names), len(project or ""))
         yield rank, dict.fromkeys(change["copied"]) | {name: environment[name] for name in names}
 

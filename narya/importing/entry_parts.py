@@ -4,6 +4,8 @@ from typing import Any
 
 Document = dict[str, Any]
 
+ADDRESS_KEYS = ("url", "serverUrl", "httpUrl")
+
 
 def table_at(value: Any, *keys: str) -> Document:
     """The table that the keys lead to, or an empty one."""

@@ -1,7 +1,8 @@
-"""What an agent forbids of one server, in Narya's terms."""
+"""An agent's rules for one server, as sets that can be combined and compared with another agent's."""
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from functools import reduce
 from typing import Any, Self
 
 from attrs import frozen
@@ -19,9 +20,9 @@ class Rules:
 
     @classmethod
     def of(cls, entry: Mapping[str, Any]) -> Self:
-        """Those of an entry in config.toml, or of its `imported` table."""
-        lists = {key: names(entry.get(key)) for key in ("deny", "ask", "not_in")}
-        return cls(only(entry.get("allow")), lists["deny"], lists["ask"], lists["not_in"])
+        """The rules of an entry in config.toml, or of its `imported` table."""
+        deny, ask, not_in = (names(entry.get(key)) for key in ("deny", "ask", "not_in"))
+        return cls(only(entry.get("allow")), deny, ask, not_in)
 
     def __and__(self, other: "Rules") -> "Rules":
         """Rules that permit only what both do."""
@@ -51,14 +52,11 @@ class Rules:
 
 
 def strictest(rules: Iterable[Rules]) -> Rules:
-    result = Rules()
-    for each in rules:
-        result &= each
-    return result
+    return reduce(Rules.__and__, rules, Rules())
 
 
 def names(value: Any) -> frozenset[str]:
-    """Raises `ValueError` for anything else, since to pass over it would lift a restriction."""
+    """One name or a list. Raises `ValueError` for any other value, lest a restriction be lifted."""
     listed = [] if value is None else [value] if isinstance(value, str) else value
     if not isinstance(listed, list) or not all(isinstance(name, str | int) for name in listed):
         raise ValueError("one of its rules is not a list of names")

@@ -7,8 +7,8 @@ from click.testing import CliRunner
 
 from narya.cli import importing, narya
 from narya.home import Home
-from narya.importing.documents import read_document
-from narya.importing.transports import bridge_command
+from narya.importing.entry_transport import bridge_command
+from narya.importing.parse_files import read_document
 
 
 def save(path, content):

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from narya.config.text_edits import rewritten
 from narya.home import Home
-from narya.importing.agent_files import AgentFile
 from narya.importing.entry_environment import entry_environment
 from narya.importing.entry_parts import runs_through_narya
+from narya.importing.write_file import AgentFile
 from tests.importing.conftest import load, save, servers_in, through_narya
 
 CURSOR, CODEX, GEMINI = ".cursor/mcp.json", ".codex/config.toml", ".gemini/settings.json"
@@ -199,7 +199,7 @@ def test_a_crash_around_the_edit_loses_nothing(has_saved, run_import, monkeypatc
 
 def test_a_save_by_the_agent_in_the_meantime_is_not_overwritten(run_import, monkeypatch):
     path = save(CURSOR, {"mcpServers": {"db": DB}})
-    monkeypatch.setattr("narya.importing.applying.write_record", lambda *_: path.write_text("{}"))
+    monkeypatch.setattr("narya.importing.write_handover.write_record", lambda *_: path.write_text("{}"))
     assert "has just saved it" in run_import("--apply", exit_code=1)
     assert path.read_text() == "{}"
 

@@ -133,6 +133,7 @@ def test_entries_that_were_handed_over_can_be_merged_later(run_import, home):
         (CURSOR, DB | {"envFile": ".env"}, "its envFile"),
         (CURSOR, DB | {"args": ["${input:key}"]}, 'fill in the input "key"'),
         (CURSOR, DB | {"args": ["${workspaceFolder}"]}, "only the agent knows"),
+        (CURSOR, {"url": URL, "headers": {"X-Root": "${workspaceFolder}"}}, "only the agent knows"),
         (CURSOR, DB | {"env": {"PYTHONHOME": "/opt"}}, "PYTHONHOME in its env"),
         (CLAUDE, DB | {"args": ["${DB}"], "env": {"DB": "other"}}, "also sets it"),
     ],

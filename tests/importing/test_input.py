@@ -9,8 +9,8 @@ from narya._util import limits
 from narya._util.masking import Secrets
 from narya.config.servers import mistake_in
 from narya.config.variables import Variables
+from narya.importing.convert_variables import Translator
 from narya.importing.dialects import DIALECTS, SNIPPET, locate
-from narya.importing.references import Translator
 from tests.importing.conftest import save, servers_in
 
 ENTRY = '{"command": "uvx", "args": ["mcp-server-time"]}'
@@ -92,6 +92,11 @@ def test_the_report_names_what_is_left_to_do_and_no_secret(run_import, monkeypat
 def test_text_around_a_variable_stays_as_it_was(before, after):
     translated = Translator(["{env:X}"], "server", None)(before + "{env:X}" + after)
     assert Variables({"X": "value"}, {}, Secrets()).expand(translated) == before + "value" + after
+
+
+def test_a_snippets_user_home_is_the_folder_and_not_a_variable(run_import, home):
+    run_import("-", paste='"a": {"command": "notes", "args": ["${userHome}", "${OTHER}"]}')
+    assert servers_in(home)["a"]["args"] == [os.environ["HOME"], "${OTHER}"]
 
 
 KEYS = """command args env cwd url headers oauth type transport timeout disabled enabled tools path env_vars

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from attrs import frozen
 
@@ -11,11 +11,9 @@ from narya._util import limits
 from narya.config.loading import read_text, unreadable
 from narya.errors import NaryaError
 from narya.importing.dialects import DIALECTS, SNIPPET, Dialect, locate
-from narya.importing.documents import STANDARD_INPUT, parse_document, read_document, read_snippet
-from narya.importing.entry_parts import Document, table_at
-from narya.importing.wrappers import name_for
-
-_TARGETS = ("command", "url", "serverUrl", "httpUrl", "transport")
+from narya.importing.entry_command import name_for
+from narya.importing.entry_parts import ADDRESS_KEYS, Document, table_at
+from narya.importing.parse_files import STANDARD_INPUT, parse_document, read_document, read_snippet
 
 
 @frozen(eq=False)
@@ -24,24 +22,23 @@ class Source:
     path: Path
     document: Document
     project: Path | None = None
-    is_live: bool = True
-    """Whether an agent reads it, as none does a snippet or a copy."""
+    is_in_use: bool = True
+    """Whether an agent reads this file. False for a snippet, or for a copy of an agent's file."""
     is_editable: bool = True
     """Whether `document` is all that a file holds."""
+
+    @classmethod
+    def read(cls, dialect: Dialect, path: Path, project: Path | None = None) -> "Source":
+        return cls(dialect, path, read_document(path), project)
 
 
 def discover() -> list[tuple[Dialect, Path]]:
     """The agents' own files that exist. None is inside a project."""
-    existing = {each: list(filter(exists, map(locate, each.files))) for each in DIALECTS}
-    return [
-        (dialect, path)
-        for dialect, paths in existing.items()
-        for path in (paths[:1] if dialect.reads_first_file_only else paths)
-    ]
-
-
-def found(dialect: Dialect, path: Path) -> Source:
-    return Source(dialect, path, read_document(path))
+    found = []
+    for dialect in DIALECTS:
+        paths = list(filter(exists, map(locate, dialect.files)))
+        found += [(dialect, path) for path in (paths[:1] if dialect.reads_first_file_only else paths)]
+    return found
 
 
 def named(file: str) -> Source:
@@ -49,22 +46,23 @@ def named(file: str) -> Source:
     path = Path(os.path.abspath(os.path.expanduser(file)))  # noqa: PTH100, PTH111
     if not exists(path):
         raise unreadable(path, "there is no such file")
-    for dialect, own in _user_files():
+    user_files = [(dialect, locate(each)) for dialect in DIALECTS for each in dialect.files]
+    for dialect, own in user_files:
         if exists(own) and own.samefile(path):
-            return found(dialect, own)
+            return Source.read(dialect, own)
     for dialect in DIALECTS:
         for parts in (Path(each).parts for each in dialect.project_files):
             if path.parts[-len(parts) :] == parts:
-                return Source(dialect, path, read_document(path), path.parents[len(parts) - 1].resolve())
-    alike = [dialect for dialect, own in _user_files() if own.name == path.name]
-    return _loose(read_text(path, limits.MESSAGE_BYTES), path, alike[0] if len(set(alike)) == 1 else None)
+                return Source.read(dialect, path, path.parents[len(parts) - 1].resolve())
+    alike = [dialect for dialect, own in user_files if own.name == path.name]
+    return _snippet(read_text(path, limits.MESSAGE_BYTES), path, alike[0] if len(set(alike)) == 1 else None)
 
 
-def pasted(content: bytes) -> Source:
-    if len(content) > limits.MESSAGE_BYTES:
+def pasted(stream: BinaryIO) -> Source:
+    if len(content := stream.read(limits.MESSAGE_BYTES + 1)) > limits.MESSAGE_BYTES:
         raise unreadable(STANDARD_INPUT, f"it is over the limit of {limits.MESSAGE_BYTES >> 20} MiB")
     try:
-        return _loose(content.decode("utf-8-sig"), STANDARD_INPUT, None)
+        return _snippet(content.decode("utf-8-sig"), STANDARD_INPUT, None)
     except UnicodeDecodeError:
         raise unreadable(STANDARD_INPUT, "it is not UTF-8") from None
 
@@ -72,29 +70,28 @@ def pasted(content: bytes) -> Source:
 def is_entry(value: Any) -> bool:
     table = table_at(value)
     nested = table_at(table, "transport").get("type") or table_at(table, "command").get("path")
-    return any(isinstance(each, str | list) for each in [nested, *map(table.get, _TARGETS)])
+    return any(
+        isinstance(each, str | list)
+        for each in [nested, *map(table.get, ["command", "transport", *ADDRESS_KEYS])]
+    )
 
 
-def _loose(text: str, path: Path, dialect: Dialect | None) -> Source:
+def _snippet(text: str, path: Path, dialect: Dialect | None) -> Source:
     document = read_snippet(text, path)
     is_whole = False
     with suppress(NaryaError):
         is_whole = path.is_absolute() and path.is_file() and parse_document(text, path) == document
     if is_entry(document):
         document, is_whole = {SNIPPET.root: {name_for(document): document}}, False
-    # VS Code's settings have "mcp.servers" too, where a command is not a list.
+    # Both opencode and VS Code's settings have "mcp.servers". Only opencode's types are "local" and "remote".
     nested = table_at(document, "mcp", "servers").values()
     if nested and not any(table_at(entry).get("type") in ("local", "remote") for entry in nested):
         document, is_whole = document["mcp"], False
     candidates = [*([dialect] if dialect else []), SNIPPET, *DIALECTS]
     dialect = next((each for each in candidates if each.root in document), SNIPPET)
-    return Source(dialect, path, document, is_live=False, is_editable=is_whole)
-
-
-def _user_files() -> list[tuple[Dialect, Path]]:
-    return [(dialect, locate(file)) for dialect in DIALECTS for file in dialect.files]
+    return Source(dialect, path, document, is_in_use=False, is_editable=is_whole)
 
 
 def exists(path: Path) -> bool:
-    # `os.path`, which does not raise for a path that is too long or out of reach.
+    # Unlike `pathlib`, `os.path` does not raise for a path that is too long or out of reach.
     return path.is_absolute() and os.path.exists(path)  # noqa: PTH110

@@ -53,7 +53,7 @@ def claude_code_exclusive(*_: object) -> Rules:
     return Rules(enabled=False)
 
 
-def _is_url_under(pattern: Any, url: Any) -> bool:
+def _url_matches(pattern: Any, url: Any) -> bool:
     """A pattern with no path matches every path, and the case of a host's name does not count."""
     wanted, given = (_URL.fullmatch(str(each)) for each in (pattern, url))
     assert wanted and given  # noqa: PT018
@@ -68,7 +68,7 @@ def _is_url_under(pattern: Any, url: Any) -> bool:
 _CLAUDE_MATCHERS: dict[str, Callable[[Any, str, Document], bool]] = {
     "serverName": lambda value, name, _: value == name,
     "serverCommand": lambda value, _, entry: _expanded(value) == _expanded(command_line(entry)),
-    "serverUrl": lambda value, _, entry: _is_url_under(_expanded(value), _expanded(entry.get("url", ""))),
+    "serverUrl": lambda value, _, entry: _url_matches(_expanded(value), _expanded(entry.get("url", ""))),
 }
 
 
@@ -113,16 +113,16 @@ def gemini_policy(policy: Document, name: str, _: Document) -> Rules:
             tools = tools or _EVERY_TOOL
         else:
             return Rules()
-        return _decided(rule.get("decision"), tools)
+        return _rules_for(rule.get("decision"), tools)
 
     return strictest(read(table_at(rule)) for rule in list_at(policy, "rule"))
 
 
 def codex(_: Document, __: str, entry: Document) -> Rules:
-    rules = [_decided(entry.get("default_tools_approval_mode"), _EVERY_TOOL)]
+    rules = [_rules_for(entry.get("default_tools_approval_mode"), _EVERY_TOOL)]
     for tool, settings in table_at(entry, "tools").items():
         enabled = is_true(table_at(settings).get("enabled"), True)
-        rules.append(_decided(table_at(settings).get("approval_mode") if enabled else "deny", names(tool)))
+        rules.append(_rules_for(table_at(settings).get("approval_mode") if enabled else "deny", names(tool)))
     return strictest(rules)
 
 
@@ -157,7 +157,7 @@ def opencode(settings: Document, name: str, _: Document) -> Rules:
             rules = Rules(allow=tools)
         elif "deny" not in actions and rules.allow is not None:
             rules = evolve(rules, allow=rules.allow | tools)
-        rules &= strictest(_decided(each, tools) for each in actions)
+        rules &= strictest(_rules_for(each, tools) for each in actions)
     return rules
 
 
@@ -170,12 +170,12 @@ def zed(settings: Document, name: str, _: Document) -> Rules:
     rules = Rules(allow=only(None if takes_all else on), deny=frozenset(switches).difference(on))
     for key, value in table_at(agent, "tool_permissions", "tools").items():
         rule, tools = table_at(value), tools_under(f"mcp:{name}:", [key])
-        rules &= _decided("deny" if rule.get("always_deny") else rule.get("default"), tools)
-        rules &= _decided("ask" if rule.get("always_confirm") else None, tools)
+        rules &= _rules_for("deny" if rule.get("always_deny") else rule.get("default"), tools)
+        rules &= _rules_for("ask" if rule.get("always_confirm") else None, tools)
     return rules
 
 
-def _decided(decision: Any, tools: frozenset[str]) -> Rules:
+def _rules_for(decision: Any, tools: frozenset[str]) -> Rules:
     if decision == "deny":
         return Rules(deny=tools)
     return Rules(ask=tools) if decision in ("ask", "ask_user", "confirm", "prompt", "writes") else Rules()

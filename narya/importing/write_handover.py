@@ -8,12 +8,12 @@ from narya.config.editing import edit_lock
 from narya.config.loading import unreadable
 from narya.config.text_edits import patch_between
 from narya.home import Home
-from narya.importing.agent_files import AgentFile
+from narya.importing.entry_command import is_narya
 from narya.importing.entry_parts import Document, command_line, env_of, runs_through_narya, table_at
-from narya.importing.handover import Step
-from narya.importing.record import Change, FileRecord, read_record, write_record
-from narya.importing.transports import bridge_command, merged_entry, restored
-from narya.importing.wrappers import is_narya
+from narya.importing.entry_transport import bridge_command, restored, with_command
+from narya.importing.handover_record import Change, FileRecord, read_record, write_record
+from narya.importing.plan_handover import Step
+from narya.importing.write_file import AgentFile
 
 
 def apply(home: Home, path: Path, steps: Sequence[Step]) -> None:
@@ -25,8 +25,7 @@ def apply(home: Home, path: Path, steps: Sequence[Step]) -> None:
         for step in steps:
             declared = step.origin.declared
             table = table_at(intended, *declared.table)
-            planned = table_at(declared.source.document, *declared.table, declared.name)
-            if repr(table.get(declared.name)) != repr(planned):
+            if repr(table.get(declared.name)) != repr(declared.written):
                 raise unreadable(path, f'"{declared.name}" has just been edited; run this again')
             if step.after is None:
                 _merge(home, table, step)
@@ -37,7 +36,7 @@ def apply(home: Home, path: Path, steps: Sequence[Step]) -> None:
             kept["changes"] = [*others, _change(step)]
         text = file.text_for(intended)
         kept["patches"].append(patch_between(file.text, text))
-        # First, so that no crash leaves an edit that cannot be taken back.
+        # The record is written first, so that no crash leaves an edit that cannot be undone.
         write_record(home, record)
         file.save(text)
 
@@ -52,7 +51,7 @@ def undo(home: Home, path: Path, dry_run: bool) -> list[tuple[str, str]]:
         if path.exists():
             file = AgentFile(path)
             intended = deepcopy(file.document)
-            outcomes = [(each["name"], _take_back(intended, each, kept)) for each in kept["changes"]]
+            outcomes = [(each["name"], _undo_change(intended, each, kept)) for each in kept["changes"]]
             text = file.text_for(intended, kept["patches"])
             if text != file.text and not dry_run:
                 file.save(text)
@@ -76,25 +75,31 @@ def _change(step: Step) -> Change:
 
 
 def _merge(home: Home, table: Document, step: Step) -> None:
-    declared, bridge = step.origin.declared, bridge_command(home)
+    declared, dialect, bridge = (
+        step.origin.declared,
+        step.origin.declared.source.dialect,
+        bridge_command(home),
+    )
     del table[declared.name]
     for entry in filter(is_narya, map(table_at, table.values())):
         if entry.get("disabled") or entry.get("enabled") is False:
             continue
         words = command_line(entry)[1:]
         if words == bridge[1:]:
-            # It offers every server already.
+            # This entry has no --only, so it offers every server already.
             return
         if words[:-1] == [*bridge[1:], "--only"]:
             _set_only(entry, list(dict.fromkeys([*_only(entry), step.server])))
             return
-    name = step.merged_name
+    # A project's entry would hide a user-level one of the same name.
+    name = "narya-project" if declared.project else "narya"
     while name in table:
         name += "-merged"
-    table[name] = merged_entry(declared.source.dialect, [*bridge, "--only", step.server])
+    empty = {"type": dialect.entry_type} if dialect.entry_type else {}
+    table[name] = with_command(empty, dialect, [*bridge, "--only", step.server], {})
 
 
-def _take_back(document: Document, change: Change, kept: FileRecord) -> str:
+def _undo_change(document: Document, change: Change, kept: FileRecord) -> str:
     table, name, after = table_at(document, *change["table"]), change["name"], change["after"]
     if after is None:
         return _unmerge(document, change)
@@ -124,6 +129,7 @@ def _unmerge(document: Document, change: Change) -> str:
 
 
 def _only(entry: Document) -> list[str]:
+    """The servers that a merged entry names after --only."""
     words = command_line(entry)
     return words[-1].split(",") if words[-2:-1] == ["--only"] and is_narya(entry) else []
 

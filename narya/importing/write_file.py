@@ -11,8 +11,8 @@ from pathlib import Path
 
 from narya.config.loading import unreadable
 from narya.config.text_edits import Patch, edited, reverted
-from narya.importing.documents import parse_document
 from narya.importing.entry_parts import Document
+from narya.importing.parse_files import parse_document
 
 _OTHER_VERSION_CONTROL = (".hg", ".svn", ".jj", ".sl", ".bzr", ".fslckout")
 _GIT_SECONDS = 10
@@ -24,7 +24,7 @@ class AgentFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            # Not as text, which would lose the byte order mark and the line endings.
+            # The file is read as bytes, since text mode would lose the byte order mark and the line endings.
             self.text = path.read_bytes().decode()
         except (OSError, UnicodeError) as error:
             raise unreadable(path, getattr(error, "strerror", "it is not UTF-8")) from error
@@ -32,7 +32,7 @@ class AgentFile:
         self.document = self._parse(self.text)
 
     def text_for(self, intended: Document, patches: Sequence[Patch] = ()) -> str:
-        """`patches` are earlier edits, which are taken back first so that the old layout returns too."""
+        """The text for `intended`. Earlier `patches` are reverted first, to bring back the old layout."""
         earlier = self.text
         for patch in reversed(patches):
             earlier = reverted(earlier, patch)
@@ -43,7 +43,7 @@ class AgentFile:
         raise unreadable(self.path, "this edit cannot be made safely, so the file was left as it is")
 
     def save(self, text: str) -> None:
-        # Through a link, since many people keep the real file with their dotfiles.
+        # A link is followed, since many people keep the real file with their dotfiles.
         real = self.path.resolve()
         try:
             with tempfile.TemporaryDirectory(prefix=".narya-", dir=real.parent) as folder:

@@ -5,26 +5,24 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from itertools import count, takewhile
 from pathlib import PurePath
 from typing import Any
 
 from attrs import asdict, define, field
 
-from narya._util import limits
 from narya.config.defaults import choose_scope
-from narya.config.servers import mistake_in
-from narya.config.table import seconds, text
+from narya.config.servers import TIMING_READERS, mistake_in
+from narya.config.table import read_table, seconds, text
 from narya.config.types import Timing
-from narya.errors import NaryaError, Problem
-from narya.importing.conversion import Converted, OwnEntryError, convert
-from narya.importing.declarations import Declared
+from narya.config.variables import literal
+from narya.importing.convert_entries import Converted, convert
+from narya.importing.convert_variables import filled_in
+from narya.importing.entry_command import is_narya, program_of
 from narya.importing.entry_parts import Document, table_at
-from narya.importing.record import Record
-from narya.importing.references import filled_in, literal
+from narya.importing.handover_record import Record
+from narya.importing.read_servers import Declared
 from narya.importing.rules import Rules
-from narya.importing.wrappers import program_of
 
 _CONNECTION = ("command", "args", "env", "cwd", "url", "headers", "oauth")
 
@@ -40,15 +38,13 @@ class Server:
     origins: list[Converted] = field(factory=list)
     notes: list[str] = field(factory=list)
 
-    scope_reason: str = ""
-
     @property
     def imported(self) -> Rules:
         return Rules.of(table_at(self.entry, "imported"))
 
     @property
     def rules(self) -> Rules:
-        """Its own and its imported ones together."""
+        """The entry's own rules and its imported ones together."""
         return Rules.of(self.entry) & self.imported
 
     @property
@@ -77,46 +73,44 @@ class Plan:
     ) -> None:
         """`existing` and `host` are the config's tables, and `variables` are what the host has."""
         changes = [change for file in record.values() for change in file["changes"]]
-        # Imported rules bind a merged entry, so these servers must not gain another agent's.
+        # Imported rules bind a merged entry, so a server in one must not gain another agent's rules.
         self._merged = {change["server"] for change in changes if not change["after"]} & existing.keys()
-        self._timing = asdict(Timing())
-        for key in self._timing:
-            with suppress(ValueError):
-                self._timing[key] = seconds(host.get(key))
+        self._timing = asdict(Timing()) | read_table(host, TIMING_READERS)[0]
         self.skipped: list[tuple[Declared, str]] = []
         self.edited: list[tuple[Declared, str]] = []
-        """Those that the config has with other settings, each with how they differ."""
+        """Servers that config.toml has with other settings, each with how they differ."""
         self.own_entries: list[Declared] = []
+        """Entries that run Narya itself."""
         self._variables = variables
         self._taken = set(existing)
         broken = {name for name, entry in existing.items() if mistake_in(name, table_at(entry))}
         self._existing = {
             name: Server(name, dict(entry), entry) for name, entry in existing.items() if name not in broken
         }
-        self._alike: dict[str, list[Server]] = defaultdict(list)
+        self._by_connection: dict[str, list[Server]] = defaultdict(list)
         for server in self._existing.values():
-            self._alike[self._connection(server.entry)].append(server)
+            self._by_connection[self._connection(server.entry)].append(server)
         origins, shell = [], {**variables, **os.environ}
-        self._twins: dict[str, list[Converted]] = defaultdict(list)
+        self._identical: dict[str, list[Converted]] = defaultdict(list)
         # A server for all projects has first claim on its name.
         for each in sorted(declared, key=lambda each: each.project is not None):
+            if is_narya(each.entry):
+                self.own_entries.append(each)
+                continue
             try:
                 origin = convert(each, shell)
-            except OwnEntryError:
-                self.own_entries.append(each)
+                if origin.name in broken:
+                    # A second copy under another name would run without that entry's rules.
+                    raise ValueError("its entry in config.toml has a mistake; mend that first")
             except ValueError as error:
                 self.skipped.append((each, str(error)))
             else:
-                if origin.name in broken:
-                    # A second copy under another name would run without that entry's rules.
-                    self.skipped.append((each, "its entry in config.toml has a mistake; mend that first"))
-                else:
-                    origins.append(origin)
-                    self._twins[self._connection(origin.entry)].append(origin)
+                origins.append(origin)
+                self._identical[self._connection(origin.entry)].append(origin)
         for origin in origins:
-            self._take(origin)
-        met = [server for alike in self._alike.values() for server in alike if server.origins]
-        self.servers = sorted(met, key=lambda server: server.name)
+            self._assign(origin)
+        used = [server for alike in self._by_connection.values() for server in alike if server.origins]
+        self.servers = sorted(used, key=lambda server: server.name)
         for server in self.servers:
             self._finish(server)
 
@@ -124,22 +118,25 @@ class Plan:
         return self._connection(server.entry) == self._connection(origin.entry)
 
     def _finish(self, server: Server) -> None:
-        scope, why = choose_scope(server.entry)
+        scope, _ = choose_scope(server.entry)
         if server.before is None:
-            server.entry["scope"], server.scope_reason = scope, why
+            server.entry["scope"] = scope
             if not any(origin.rules.enabled for origin in server.origins):
                 server.entry["enabled"] = False
         elif scope != server.entry.get("scope", "host") == "host":
             server.notes.append(f'is shared by all; to follow each agent, give it scope = "{scope}"')
-        server.notes += _remarks(server)
+        server.notes += _notes_on(server)
 
-    def _take(self, origin: Converted) -> None:
-        alike = self._alike[self._connection(origin.entry)]
+    def _assign(self, origin: Converted) -> None:
+        """Join an agent's server to the entry of config.toml that matches it best, or to a new one."""
+        alike = self._by_connection[self._connection(origin.entry)]
         too_lax = [
             each for each in alike if each.name in self._merged and not each.rules.covers(origin.rules)
         ]
         ranked = [
-            (_fit(each, origin), each.name == origin.name, each) for each in alike if each not in too_lax
+            (_match_rank(each, origin), each.name == origin.name, each)
+            for each in alike
+            if each not in too_lax
         ]
         fit, _, server = max(ranked, key=lambda each: each[:2], default=(0, False, None))
         change = origin.declared.change
@@ -147,10 +144,12 @@ class Plan:
             server = self._existing[change["server"]]
         elif server is None or not fit:
             # A second copy would undo the user's edits, such as a rule or a secret moved to .env.
-            if not too_lax and (reason := self._edited_namesake(origin)):
+            if not too_lax and (reason := self._how_edited(origin)):
                 self.edited.append((origin.declared, reason))
                 return
-            server = Server(self._free_name(origin), dict(origin.entry))
+            name = next(name for name in _names_for(origin) if name not in self._taken)
+            self._taken.add(name)
+            server = Server(name, dict(origin.entry))
             alike.append(server)
         self._join(server, origin)
 
@@ -160,7 +159,7 @@ class Plan:
             entry["inherit_env"] = list(
                 dict.fromkeys([*entry.get("inherit_env", []), *origin.entry["inherit_env"]])
             )
-        # The agent ends a call by its own timeout, so Narya's must only not come sooner.
+        # The agent still applies its own timeout, so Narya's only needs to be at least as long.
         for key, time in origin.declared.timeouts.items():
             if time > seconds(entry.get(key, self._timing[key])):
                 entry[key] = time
@@ -177,22 +176,15 @@ class Plan:
             entry["imported"] = imported
         server.origins.append(origin)
 
-    def _free_name(self, origin: Converted) -> str:
-        if len(self._taken) >= limits.SERVERS:
-            message = f"The import would pass the limit of {limits.SERVERS:,} servers. Nothing was written."
-            raise NaryaError(Problem.BAD_CONFIG, message)
-        self._taken.add(name := next(name for name in _names_for(origin) if name not in self._taken))
-        return name
-
-    def _edited_namesake(self, origin: Converted) -> str | None:
+    def _how_edited(self, origin: Converted) -> str | None:
         """How the config's own entry for this server differs from it, if there is one."""
         theirs = self._target(origin.entry)
         found = []
         # Identical servers were merged under the name of any one of them.
-        for twin in self._twins[self._connection(origin.entry)]:
-            names = _names_for(twin)
+        for each in self._identical[self._connection(origin.entry)]:
+            names = _names_for(each)
             for name in (next(names), *takewhile(self._taken.__contains__, names)):
-                if (server := self._existing.get(name)) and _reaches(server, origin):
+                if (server := self._existing.get(name)) and _serves_project(server, origin):
                     ours = self._target(server.entry)
                     if program_of(ours) == program_of(theirs):
                         keys = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
@@ -213,7 +205,7 @@ class Plan:
                 return list(map(plain, value))
             return filled_in(text(value), self._variables)
 
-        # An earlier Narya gave a project's server that project as its cwd.
+        # Earlier versions of import set a project's server's cwd to the project, so that cwd is ignored.
         implied = ["cwd"] if [entry.get("cwd")] == entry.get("only_in") else []
         return {key: plain(entry[key]) for key in _CONNECTION if entry.get(key) and key not in implied}
 
@@ -225,7 +217,7 @@ class Plan:
 def _names_for(origin: Converted) -> Iterator[str]:
     declared = origin.declared
     owner = declared.project.name if declared.project else declared.source.dialect.agent
-    suffix = re.sub(r"\W+", "-", owner.lower())[:20].strip("-") if declared.source.is_live else ""
+    suffix = re.sub(r"\W+", "-", owner.lower())[:20].strip("-") if declared.source.is_in_use else ""
     stem = f"{origin.name}-{suffix}" if suffix else origin.name
     yield from dict.fromkeys([origin.name, stem])
     yield from (f"{stem}-{number}" for number in count(2))
@@ -235,7 +227,7 @@ def _project(origin: Converted) -> str | None:
     return literal(origin.declared.project) if origin.declared.project else None
 
 
-def _reaches(server: Server, origin: Converted) -> bool:
+def _serves_project(server: Server, origin: Converted) -> bool:
     """False for an entry that is kept out of the project that `origin` is for."""
     project = _project(origin)
     return not project or (project in (server.folders or [project]) and not _excludes(server, project))
@@ -245,8 +237,8 @@ def _excludes(server: Server, project: str) -> bool:
     return any(map(PurePath(project).is_relative_to, server.rules.not_in))
 
 
-def _fit(server: Server, origin: Converted) -> int:
-    """How well an entry with the same connection stands for `origin`. At 0 it is another server."""
+def _match_rank(server: Server, origin: Converted) -> int:
+    """How well an entry with the same connection matches `origin`, up to 3. At 0 it does not match."""
     ours, theirs = server.entry.get("command"), origin.entry.get("command")
     # A bare command may have been written with its full path, for the host to find it.
     if ours != theirs and PurePath(str(ours)).name != theirs:
@@ -262,20 +254,20 @@ def _fit(server: Server, origin: Converted) -> int:
     return 0 if _excludes(server, project) or not server.is_enabled else 2
 
 
-def _remarks(server: Server) -> list[str]:
-    remarks = []
+def _notes_on(server: Server) -> list[str]:
+    notes = []
     for origin in server.origins:
         agent, name = origin.declared.source.dialect.agent, origin.declared.name
         if server.before is None and origin is server.origins[0] and name != server.name:
             why = "that name is taken" if origin.name == name else "Narya cannot use that name"
-            remarks.append(f'was "{name}" in {agent}, but {why}')
+            notes.append(f'was "{name}" in {agent}, but {why}')
         elif server.before is None and name != server.name:
-            remarks.append(f'is also "{name}" in {agent}')
+            notes.append(f'is also "{name}" in {agent}')
         if server.changes:
-            remarks += origin.notes
+            notes += origin.notes
     if "imported" in server.changes:
         if len({origin.rules.as_imported() for origin in server.origins}) > 1:
-            remarks.append("its rules differ between agents; for other callers, the stricter ones hold")
+            notes.append("its rules differ between agents; for other callers, the stricter ones hold")
         imported = server.entry["imported"]
-        remarks += [f"imported.{key}: {', '.join(values) or 'nothing'}" for key, values in imported.items()]
-    return list(dict.fromkeys(remarks))
+        notes += [f"imported.{key}: {', '.join(values) or 'nothing'}" for key, values in imported.items()]
+    return list(dict.fromkeys(notes))

@@ -1,11 +1,14 @@
 """From an agent's way of writing variables to Narya's."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
+from attrs import define, field
+
 from narya.config.table import strings_in, text
+from narya.config.variables import literal
 
 _NAME = r"(?P<name>[A-Za-z_][A-Za-z0-9_]*)"
 FORMS = {
@@ -19,12 +22,8 @@ FORMS = {
     "{file:path}": r"\{(?P<kind>file):(?P<id>[^{}]+)\}",
 }
 _NEEDED = re.compile(rf"(?<!\$)\$\{{{_NAME}\}}")
-# Written plainly before a reference, a dollar sign would escape it.
+# A dollar sign that may stand right before a variable, where a plain one would make the escape `$${`.
 _DOLLAR = "${NARYA_DOLLAR:-$}"
-
-
-def literal(value: object) -> str:
-    return str(value).replace("${", "$${")
 
 
 def needed_variables(value: Any) -> list[str]:
@@ -33,27 +32,29 @@ def needed_variables(value: Any) -> list[str]:
 
 
 def filled_in(value: str, variables: Mapping[str, str]) -> str:
-    """With each variable that has a value replaced by it."""
+    """The text with each of these variables replaced by its value. Any other stays as it is."""
     return _NEEDED.sub(lambda each: literal(variables[each[1]]) if each[1] in variables else each[0], value)
 
 
+@define
 class Translator:
-    """Rewrites the values of one server."""
+    """Rewrites the values in one part of a server's entry, and notes what they refer to."""
 
-    def __init__(self, forms: Iterable[str], server: str, project: Path | None) -> None:
-        self._forms = [re.compile(pattern) for form, pattern in FORMS.items() if form in forms]
-        self._server = server
-        self._project = project
-        self.stand_ins: dict[str, str] = {}
-        """The variables made for what only the agent can fill in, each with what it stands for."""
-        self.used: dict[str, str] = {}
-        """Each variable in the values so far, with how the agent writes it."""
-        self.follows_the_agent = False
-        """Whether a value means whichever folder the agent has open."""
+    _forms: Collection[str]
+    _server: str
+    _project: Path | None
+    placeholders: dict[str, str] = field(factory=dict)
+    """Variables made up for an input or a file that only the agent can read, each with its meaning."""
+    used: dict[str, str] = field(factory=dict)
+    """Each variable in the values so far, with how the agent writes it."""
+    uses_workspace: bool = False
+    """Whether a value means whichever folder the agent has open."""
 
     def __call__(self, value: Any) -> str:
         source = text(value)
-        matches = [match for form in self._forms for match in form.finditer(source)]
+        # The patterns keep the order of `FORMS`, so that `${userHome}` is not taken for a `${X}`.
+        patterns = [pattern for form, pattern in FORMS.items() if form in self._forms]
+        matches = [match for pattern in patterns for match in re.finditer(pattern, source)]
         result, plain, end = "", "", 0
         for match in sorted(matches, key=re.Match.start):
             if match.start() < end:
@@ -74,7 +75,7 @@ class Translator:
             return self._project.name if name.endswith("Basename") else str(self._project)
         if name.endswith("Basename"):
             raise ValueError("${workspaceFolderBasename} has no value outside a project")
-        self.follows_the_agent = True
+        self.uses_workspace = True
         return "."
 
     def _reference(self, match: re.Match[str]) -> str:
@@ -83,11 +84,11 @@ class Translator:
             self.used[parts["name"]] = match[0]
             return f"${{{parts['name']}{parts.get('default') or ''}}}"
         kind, what = parts["kind"], parts["id"]
-        # With the server's name, since many call theirs "token" and mean different ones.
+        # A placeholder has the server's name in it, since many servers have an input called "token".
         words = f"{self._server}_{kind}_{PurePath(what).name if kind == 'file' else what}"
         name = re.sub(r"^(?=\d)|[^A-Z0-9]+", "_", words.upper())
         meaning = f"the content of {what}" if kind == "file" else f'the {kind} "{what}"'
-        while self.stand_ins.setdefault(name, meaning) != meaning:
+        while self.placeholders.setdefault(name, meaning) != meaning:
             name += "_"
         self.used[name] = match[0]
         return f"${{{name}}}"

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,16 @@ from narya._util import limits
 from narya.config.loading import unreadable
 from narya.config.table import seconds, text
 from narya.config.text_spans import Keys
+from narya.config.variables import literal
 from narya.errors import NaryaError
 from narya.importing.dialects import Dialect, files_matching, locate
-from narya.importing.documents import read_document
 from narya.importing.entry_parts import Document, runs_through_narya, table_at
-from narya.importing.record import Change, Record
-from narya.importing.references import literal
+from narya.importing.entry_transport import restored
+from narya.importing.find_files import Source, exists, is_entry
+from narya.importing.handover_record import Change, Record
+from narya.importing.parse_files import read_document
+from narya.importing.read_rules import RuleReader, gemini_policy, gemini_policy_files
 from narya.importing.rules import Rules, strictest
-from narya.importing.settings import RuleReader, gemini_policy, gemini_policy_files
-from narya.importing.sources import Source, exists, is_entry
-from narya.importing.transports import restored
 
 _Settings = list[tuple[RuleReader, Document]]
 
@@ -39,9 +40,15 @@ class Declared:
     project: Path | None
     rules: Rules = field(factory=Rules)
     problem: str | None = None
+    """Why its rules cannot be read, which keeps it from being imported."""
     timeouts: dict[str, float] = field(factory=dict)
     change: Change | None = None
-    """Set if it runs through Narya already. `entry` then has the transport that it had before."""
+    """Its handover, if it runs through Narya already. `entry` then has the transport that it had before."""
+
+    @property
+    def written(self) -> Document:
+        """The entry as its file has it now."""
+        return table_at(self.source.document, *self.table, self.name)
 
 
 def declared_in(source: Source, record: Record) -> list[Declared]:
@@ -55,18 +62,18 @@ def declared_in(source: Source, record: Record) -> list[Declared]:
     if not own and not any(local.values()):
         return []
     documents = [source.document]
-    if source.is_live and dialect.rules:
+    if source.is_in_use and dialect.rules:
         # An agent merges its files, so a server's rules may be in another than its entry.
         paths = [locate(file) for file in dialect.files]
         paths += [source.project / file for file in dialect.project_files] if source.project else []
         documents += [read_document(path) for path in paths if path != source.path]
     project_tables = _project_tables(documents if dialect.has_projects else [])
     common = _inline(dialect, documents)
-    if source.is_live:
+    if source.is_in_use:
         common += _read({locate(file): read for file, read in dialect.rule_files.items()})
         common += _read({path: gemini_policy for _, each in common for path in gemini_policy_files(each)})
-    if source.is_live and dialect.merges_entries:
-        own = _with_namesakes(source, own)
+    if source.is_in_use and dialect.merges_entries:
+        own = _keep_if_split(source, own)
 
     def settings_of(project: Path) -> _Settings:
         files = {project / file: read for file, read in dialect.project_rule_files.items()}
@@ -74,16 +81,16 @@ def declared_in(source: Source, record: Record) -> list[Declared]:
 
     if source.project:
         settings = settings_of(source.project)
-        return [_under(settings, each) for each in own]
+        return [_with_settings(settings, each) for each in own]
     by_project = {project: settings_of(project) for project in local if exists(project)}
-    servers = [_by_project(_under(common, each), by_project, local) for each in own]
+    servers = [_with_projects(_with_settings(common, each), by_project, local) for each in own]
     for project, entries in local.items():
-        servers += [_under(by_project.get(project, common), each) for each in entries]
+        servers += [_with_settings(by_project.get(project, common), each) for each in entries]
     return servers
 
 
 def _project_tables(documents: list[Document]) -> defaultdict[Path, list[Document]]:
-    """By real path, since a project may be named through a link."""
+    """Each project's settings by its real path, since a project may be named through a link."""
     tables = defaultdict(list)
     for document in documents:
         for folder, table in table_at(document, "projects").items():
@@ -92,7 +99,7 @@ def _project_tables(documents: list[Document]) -> defaultdict[Path, list[Documen
     return tables
 
 
-def _by_project(
+def _with_projects(
     server: Declared, settings: dict[Path, _Settings], local: dict[Path, list[Declared]]
 ) -> Declared:
     """Keep a server out of each project that replaces it, switches it off or has more rules for it."""
@@ -100,7 +107,7 @@ def _by_project(
         return server
     common = server.rules
     for project, each in settings.items():
-        there = _under(each, evolve(server, rules=Rules()))
+        there = _with_settings(each, evolve(server, rules=Rules()))
         if there.problem:
             return there
         if there.rules != common or any(other.name == server.name for other in local[project]):
@@ -110,46 +117,37 @@ def _by_project(
     return server
 
 
-def _with_namesakes(source: Source, entries: list[Declared]) -> list[Declared]:
-    """Narya's command must not be joined to the arguments or the url that another file gives."""
-    dialect = source.dialect
-    paths = [
-        *map(locate, dialect.files),
-        *((source.project or Path.cwd()) / each for each in dialect.project_files),
-    ]
-    for path in set(paths) - {source.path}:
+def _keep_if_split(source: Source, entries: list[Declared]) -> list[Declared]:
+    """Keep the transport of an entry if the agent would add another file's args or url to `narya mcp`."""
+    dialect, project = source.dialect, source.project or Path.cwd()
+    # An entry of the same name does no harm if it has none of the transport, or replaces all of it.
+    harmless: tuple[set[str], ...] = (set(), {"command"} if dialect.command_is_list else {"command", "args"})
+    kept = {}
+    for path in {*map(locate, dialect.files), *map(project.joinpath, dialect.project_files)} - {source.path}:
         with suppress(NaryaError):
-            other = Source(dialect, path, read_document(path))
-            shapes = {each.name: _shape(each.entry) for each in _entries(other, {}, (), None)}
-            rules = Rules(keeps_transport=f"the agent joins it with its namesake in {path}")
-            entries = [
-                evolve(each, rules=rules) if shapes.get(each.name) not in _whole_shapes(dialect) else each
-                for each in entries
-            ]
-    return entries
+            for _, name, entry in _servers(Source.read(dialect, path), ()):
+                if table_at(entry).keys() & {"command", "args", "url"} not in harmless:
+                    kept[name] = Rules(keeps_transport=f"the agent joins it with its namesake in {path}")
+    return [evolve(each, rules=kept.get(each.name, each.rules)) for each in entries]
 
 
-def _shape(entry: Any) -> frozenset[str]:
-    return frozenset(table_at(entry).keys() & {"command", "args", "url"})
-
-
-def _whole_shapes(dialect: Dialect) -> tuple[frozenset[str] | None, ...]:
-    """The shapes of a namesake that either leaves a command alone or replaces all of it."""
-    return None, frozenset(), frozenset(["command"] if dialect.command_is_list else ["command", "args"])
-
-
-def _under(settings: _Settings, server: Declared) -> Declared:
-    entry = table_at(server.entry)
+def _with_settings(settings: _Settings, server: Declared) -> Declared:
+    """The server, with the rules and timeouts that these settings give it."""
+    entry, dialect = table_at(server.entry), server.source.dialect
     try:
         rules = strictest(read(document, server.name, entry) for read, document in settings)
     except ValueError as error:
         return evolve(server, problem=str(error))
-    timeouts = dict(server.timeouts)
+    timeouts, documents = dict(server.timeouts), [document for _, document in settings]
     # Claude Code takes its `env` settings from the shell too.
-    documents = [*(document for _, document in settings), {"env": dict(os.environ)}]
-    for key, ours, per_second in server.source.dialect.timeouts:
-        *parents, last = key.lstrip(".").split(".")
-        for table in documents if key.startswith(".") else [entry]:
+    tables = [entry, *documents, *(each.get(dialect.root) for each in documents), {"env": dict(os.environ)}]
+    for ours, keys in (
+        ("call_timeout", dialect.call_timeouts),
+        ("connect_timeout", dialect.connect_timeouts),
+    ):
+        for key, table in product(keys, tables):
+            *parents, last = key.split(".")
+            per_second = 1 if dialect.times_in_seconds and not key.endswith("_ms") else 1000
             with suppress(ValueError):
                 time = seconds(float(text(table_at(table, *parents).get(last))) / per_second)
                 timeouts[ours] = max(timeouts.get(ours, 0), int(time) if time.is_integer() else time)
@@ -161,12 +159,12 @@ def _entries(source: Source, record: Record, within: Keys, project: Path | None)
     changes = {(tuple(change["table"]), change["name"]): change for change in recorded}
     entries = []
     for keys, name, entry in _servers(source, within):
-        declared, change = Declared(source, keys, name, entry, project), changes.get((keys, name))
+        change = changes.get((keys, name))
         if change and change["after"] and runs_through_narya(entry, change["server"]):
-            declared = evolve(
-                declared, entry=restored(entry, change["before"], change["after"]), change=change
-            )
-        entries.append(declared)
+            entry = restored(entry, change["before"], change["after"])
+        else:
+            change = None
+        entries.append(Declared(source, keys, name, entry, project, change=change))
     if len(entries) > limits.SERVERS:
         raise unreadable(source.path, f"it is over the limit of {limits.SERVERS:,} servers")
     return entries
@@ -176,7 +174,7 @@ def _servers(source: Source, within: Keys) -> Iterator[tuple[Keys, str, Any]]:
     root, table = source.dialect.root, table_at(source.document, *within)
     if not isinstance(table.get(root) or {}, dict):
         raise unreadable(source.path, f'"{root}" is not a table of servers by name')
-    if root not in table and not within and (source.path.name.endswith("mcp.json") or not source.is_live):
+    if root not in table and not within and (source.path.name.endswith("mcp.json") or not source.is_in_use):
         yield from (((), name, entry) for name, entry in table.items() if is_entry(entry))
     for name, entry in table_at(table, root).items():
         # In opencode's newer form, "mcp" holds "servers" and "timeout".

@@ -22,7 +22,7 @@ class Change(TypedDict):
     """The keys of its `env` that config.toml got. None for a url, which has no environment."""
     before: Document
     after: Document | None
-    """None if it gave way to a merged entry."""
+    """None if a merged entry replaced it."""
 
 
 class FileRecord(TypedDict):
@@ -32,7 +32,7 @@ class FileRecord(TypedDict):
 
 
 Record = dict[str, FileRecord]
-"""By the file's path."""
+"""The record of each edited file, by its path."""
 
 
 def read_record(home: Home) -> Record:

@@ -7,17 +7,18 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from narya.config.editing import is_unwritable
 from narya.config.environment import common_environment
 from narya.config.servers import mistake_in
 from narya.config.table import list_of, subtable, table_of, text
-from narya.importing.declarations import Declared
+from narya.config.variables import literal
+from narya.importing.convert_variables import Translator, needed_variables
+from narya.importing.entry_command import program_of, unwrap
 from narya.importing.entry_parts import Document, list_at, table_at
-from narya.importing.references import Translator, literal, needed_variables
-from narya.importing.rules import Rules, is_true, names, only
-from narya.importing.wrappers import is_narya, program_of, unwrap
+from narya.importing.read_servers import Declared
+from narya.importing.rules import Rules, is_true, names, only, strictest
 
 _SYNONYMS = {
     "environment": "env",
@@ -26,23 +27,24 @@ _SYNONYMS = {
     "http_headers": "headers",
     "auth": "oauth",
 }
-_ALLOW = ("includeTools", "enabled_tools")
-_DENY = ("excludeTools", "disabled_tools", "disabledTools")
-# Labels, and what a dialect's own reader of rules has dealt with.
-_PASSED_OVER = ("type", "name", "description", "source", "gallery", "version", "default_tools_approval_mode")
-# Keys that change how the agent reaches or confines a server. Narya has read those that it knows by now.
-_SHAPES_THE_CONNECTION = re.compile(
+ALLOW_KEYS = ("includeTools", "enabled_tools")
+DENY_KEYS = ("excludeTools", "disabled_tools", "disabledTools")
+# Keys that need no conversion: labels, and a key of Codex's that `read_rules` has read.
+_IGNORED = ("type", "name", "description", "source", "gallery", "version", "default_tools_approval_mode")
+# Keys that change how the agent reaches or confines a server. An entry with one left over is not imported.
+_CONNECTION_KEY = re.compile(
     r"auth(?!or$)|header|token|helper|credential|cert|tls|ssl|proxy|audience|serviceaccount|sandbox"
     r"|env_?file|^(url|tcp|dev|remote|environment_id|experimental_environment)$",
     re.IGNORECASE,
 )
-_NOT_A_SERVERS_WORD = {"", "MCP", "SERVER", "NARYA", "MODELCONTEXTPROTOCOL", "PYTHON", "NODE", "NPM", "UV"}
+_GENERIC_WORDS = {"", "MCP", "SERVER", "NARYA", "MODELCONTEXTPROTOCOL", "PYTHON", "NODE", "NPM", "UV"}
 _OTHER_PREFIXES = {"GITHUB": "GH_", "POSTGRES": "PG", "POSTGRESQL": "PG"}
+_NO_TRANSPORT = "it has no command or url, as with a server that an extension runs"
+_ONLY_RULES = (
+    "it only restricts a server that is declared elsewhere, and its rules were not carried over; "
+    "write them in that server's entry in config.toml"
+)
 _OAUTH = {"clientid": "client_id", "clientsecret": "client_secret", "redirecturi": "redirect_uri"}
-
-
-class OwnEntryError(ValueError):
-    """The entry is the one that runs Narya."""
 
 
 @frozen
@@ -50,25 +52,21 @@ class Converted:
     declared: Declared
     name: str
     entry: Document
-    """All but the rules, the scope and the timeouts."""
+    """Its entry for config.toml, without the rules, the scope and the timeouts."""
     rules: Rules
     notes: list[str]
-    stand_ins: Mapping[str, str]
-    references: Mapping[str, str]
-    """The variables in its command line, url and headers, each as the agent writes it."""
-    env_has_variables: bool
-    needs_the_workspace: bool
-    """Whether its command line or url names whichever folder the agent has open."""
+    in_transport: Translator
+    """What its command line, url and headers refer to."""
+    in_env: Translator
+    """What its env and cwd refer to. The two share their placeholders."""
 
 
 def convert(declared: Declared, shell: Mapping[str, str]) -> Converted:
     """Raises `ValueError` with the reason, which quotes no value, if the server cannot be imported."""
-    project, notes = declared.project, list[str]()
+    source, project, notes = declared.source, declared.project, list[str]()
     name = "".join(each if each.isprintable() and each != "/" else "-" for each in declared.name)[:100]
     name = name if name.strip(". ") else "server"
     fields = _flatten(declared.entry)
-    if is_narya(fields):
-        raise OwnEntryError("it is Narya itself")
     if declared.problem:
         raise ValueError(declared.problem)
     if fields.get("sandboxEnabled"):
@@ -76,54 +74,34 @@ def convert(declared: Declared, shell: Mapping[str, str]) -> Converted:
     if project and not os.path.isdir(project):  # noqa: PTH112
         raise ValueError("its project's folder does not exist")
 
-    translate = Translator(declared.source.dialect.variables, name, project)
+    in_transport = Translator(source.dialect.variables, name, project)
+    in_env = evolve(in_transport, used={})
     rules = declared.rules & _take_rules(fields)
-    references: dict[str, str] = {}
-    needs_the_workspace = env_has_variables = False
-    if "url" in fields and "command" not in fields:
-        entry = _take_remote(fields, translate, references)
-        references |= translate.used
-    elif "command" in fields:
-        entry = _take_command(fields, translate)
-        references, needs_the_workspace = dict(translate.used), translate.follows_the_agent
-        translate.used.clear()
-        entry = unwrap(entry | _take_surroundings(fields, entry, translate), notes)
-        env_has_variables = bool(translate.used) or translate.follows_the_agent
-    elif project and rules != Rules():
-        raise ValueError(
-            "it only restricts a server that is declared elsewhere, and its rules were not carried over; "
-            "write them in that server's entry in config.toml"
-        )
+    if "command" in fields:
+        entry = _take_command(fields, in_transport)
+        entry = unwrap(entry | _take_environment(fields, entry, in_env), notes)
+    elif "url" in fields:
+        entry = _take_remote(fields, in_transport)
     else:
-        raise ValueError("it has no command or url, as with a server that an extension runs")
-    _place(entry, declared)
-    if translate.follows_the_agent:
+        raise ValueError(_ONLY_RULES if project and rules != Rules() else _NO_TRANSPORT)
+    _set_cwd(entry, declared)
+    if in_transport.uses_workspace or in_env.uses_workspace:
         notes.append('${workspaceFolder} became ".", the folder where the agent works')
-    if "command" in entry and declared.source.is_live and declared.source.dialect.passes_environment:
+    if "command" in entry and source.is_in_use and source.dialect.passes_environment:
         _inherit_its_own_variables(name, entry, shell, notes)
 
-    known = {*_PASSED_OVER, *(key.partition(".")[0] for key, _, _ in declared.source.dialect.timeouts)}
+    known = {*_IGNORED, *source.dialect.call_timeouts, *source.dialect.connect_timeouts}
     left = [key for key, value in fields.items() if value and value != "local" and key not in known]
-    if declared.source.is_live and (keys := list(filter(_SHAPES_THE_CONNECTION.search, left))):
+    if source.is_in_use and (keys := list(filter(_CONNECTION_KEY.search, left))):
         raise ValueError(f"it would not work through Narya, which has nothing like its {', '.join(keys)}")
-    if left and not declared.source.is_live:
+    if left and not source.is_in_use:
         notes.append(f"not carried over: {', '.join(left)}")
     whole = entry | {"imported": rules.as_entry() | ({"only_in": [literal(project)]} if project else {})}
     if is_unwritable(whole):
         raise ValueError("it holds a control character or broken Unicode")
     if mistake := mistake_in(name, whole):
         raise ValueError(mistake)
-    return Converted(
-        declared,
-        name,
-        entry,
-        rules,
-        notes,
-        translate.stand_ins,
-        references,
-        env_has_variables,
-        needs_the_workspace,
-    )
+    return Converted(declared, name, entry, rules, notes, in_transport, in_env)
 
 
 def _flatten(entry: Any) -> Document:
@@ -137,12 +115,13 @@ def _flatten(entry: Any) -> Document:
     if nested := table_at(fields, "command"):
         fields |= nested
         fields["command"] = fields.pop("path", None)
-    # Synonyms last, since Gemini CLI prefers `httpUrl` to `url`.
+    # A synonym overrides the usual key, since Gemini CLI prefers `httpUrl` to `url`.
     ordered = sorted(fields.items(), key=lambda item: item[0] in _SYNONYMS)
     return {_SYNONYMS.get(key, key): value for key, value in ordered if value not in (None, "")}
 
 
 def _take(fields: Document, key: str, read: Callable[[Any], Any]) -> Any:
+    """Read a key and remove it, so that `fields` ends with the keys that Narya has nothing for."""
     return _read(key, fields.pop(key), read) if key in fields else None
 
 
@@ -156,12 +135,10 @@ def _read(key: str, value: Any, read: Callable[[Any], Any]) -> Any:
 def _take_rules(fields: Document) -> Rules:
     off = _take(fields, "disabled", lambda value: is_true(value, False))
     on = _take(fields, "enabled", lambda value: is_true(value, True))
-    rules = Rules(enabled=not off and on is not False)
-    for key in _ALLOW:
-        rules &= Rules(allow=_take(fields, key, only))
-    for key in _DENY:
-        rules &= Rules(deny=_take(fields, key, names) or frozenset())
-    return rules & (_take(fields, "tools", _tool_rules) or Rules())
+    rules = [Rules(allow=_take(fields, key, only)) for key in ALLOW_KEYS]
+    rules += [Rules(deny=_take(fields, key, names) or frozenset()) for key in DENY_KEYS]
+    rules.append(_take(fields, "tools", _tool_rules) or Rules())
+    return Rules(enabled=not off and on is not False) & strictest(rules)
 
 
 def _tool_rules(tools: Any) -> Rules:
@@ -193,7 +170,7 @@ def _take_command(fields: Document, translate: Translator) -> Document:
     return {"command": program, **({"args": args} if args else {})}
 
 
-def _take_surroundings(fields: Document, command: Document, translate: Translator) -> Document:
+def _take_environment(fields: Document, command: Document, translate: Translator) -> Document:
     program, args = command["command"], command.get("args", [])
     env = _take(fields, "env", _values(translate)) or {}
     inherited = list(_take(fields, "env_vars", list_of(_variable_name)) or ())
@@ -204,12 +181,12 @@ def _take_surroundings(fields: Document, command: Document, translate: Translato
     return {key: value for key, value in rest.items() if value}
 
 
-def _take_remote(fields: Document, translate: Translator, references: dict[str, str]) -> Document:
+def _take_remote(fields: Document, translate: Translator) -> Document:
     headers = _take(fields, "headers", _values(translate)) or {}
     for header, name in (_take(fields, "env_http_headers", table_of(text, _variable_name)) or {}).items():
-        headers[header] = references[name] = f"${{{name}}}"
+        headers[header] = translate.used[name] = f"${{{name}}}"
     if name := _take(fields, "bearer_token_env_var", _variable_name):
-        references[name] = f"${{{name}}}"
+        translate.used[name] = f"${{{name}}}"
         headers["Authorization"] = f"Bearer ${{{name}}}"
     transport = "sse" if fields.get("type") == "sse" else None
     rest = {"transport": transport, "headers": headers, "oauth": _take_oauth(fields, translate)}
@@ -217,6 +194,7 @@ def _take_remote(fields: Document, translate: Translator, references: dict[str, 
 
 
 def _take_oauth(fields: Document, translate: Translator) -> Document:
+    """A setting that Narya has no key for goes back into `fields`, to be reported."""
     if isinstance(given := fields.pop("oauth", None), str) and given != "oauth":
         fields["auth"] = given
     oauth: Document = {}
@@ -236,10 +214,10 @@ def _take_oauth(fields: Document, translate: Translator) -> Document:
     return oauth
 
 
-def _place(entry: Document, declared: Declared) -> None:
-    """Without a `cwd`, a server runs where its caller does. An agent starts `narya mcp` in the entry's."""
+def _set_cwd(entry: Document, declared: Declared) -> None:
+    """Keep only a `cwd` that is a fixed folder. The agent starts `narya mcp` in any other by itself."""
     cwd, project = entry.pop("cwd", "."), declared.project
-    if declared.source.is_live and needed_variables(cwd):
+    if declared.source.is_in_use and needed_variables(cwd):
         return
     if cwd.startswith(("/", "~", "${")):
         entry["cwd"] = cwd
@@ -250,10 +228,10 @@ def _place(entry: Document, declared: Declared) -> None:
 def _inherit_its_own_variables(
     name: str, entry: Document, shell: Mapping[str, str], notes: list[str]
 ) -> None:
-    """The agent gave it every variable, of which it may need those that are named after it."""
+    """The agent gave the server its whole environment. Keep the variables that are named after it."""
     package = program_of(entry)
     package = package if re.fullmatch(r"[\w@/.-]*mcp[\w@/.-]*|@[\w/.-]+", package) else ""
-    words = set(re.split(r"[\W_]+", f"{name} {package}".upper())) - _NOT_A_SERVERS_WORD
+    words = set(re.split(r"[\W_]+", f"{name} {package}".upper())) - _GENERIC_WORDS
     prefixes = tuple(_OTHER_PREFIXES[word] for word in words if word in _OTHER_PREFIXES)
     given = {*entry.get("env", ()), *entry.get("inherit_env", ()), *common_environment(shell)}
     own = sorted(

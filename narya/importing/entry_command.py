@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import PurePath
 
 from narya.config.defaults import package_name
-from narya.importing.entry_parts import Document, command_line
+from narya.importing.entry_parts import ADDRESS_KEYS, Document, command_line, transport_of
 
 _MCP_REMOTE = re.compile(r"(.*/)?mcp-remote(@[^/]*)?")
 _LAUNCHERS = ("npx", "bunx", "pnpx", "pnpm", "npm", "yarn", "bun", "mcp-remote")
@@ -21,31 +21,13 @@ _HARMLESS = ("--allow-http", "--debug", "--silent", "--enable-proxy")
 _NARYA = re.compile(r"(.*/)?narya(-host)?([@=][^/]*)?")
 _HEADER_VARIABLE = re.compile(r"\$?\$\{([A-Za-z_]\w*)\}")
 _FILLER = re.compile(r"^(mcp[-_])?(server[-_])?|([-_]mcp)?([-_]server)?(\.\w+)?$")
-_NOT_A_NAME = (
-    "",
-    "mcp",
-    "server",
-    "api",
-    "www",
-    "index",
-    "main",
-    "dist",
-    "build",
-    "src",
-    "run",
-    "tool",
-    "dlx",
-)
+_NOT_A_NAME = re.compile(r"\d*|mcp|server|api|www|index|main|dist|build|src|run|tool|dlx")
 
 
 def is_narya(entry: Document) -> bool:
     words = command_line(entry)
-    if words and _NARYA.fullmatch(words[0]):
-        return True
-    through_launcher = any(
-        _NARYA.fullmatch(one) and other in ("mcp", "--home") for one, other in pairwise(words)
-    )
-    return through_launcher or "/narya.sock" in str(entry.get("url"))
+    programs = [*words[:1], *(word for word, after in pairwise(words) if after in ("mcp", "--home"))]
+    return any(map(_NARYA.fullmatch, programs)) or "/narya.sock" in _url_of(entry)
 
 
 def offers_every_server(entry: Document) -> bool:
@@ -63,7 +45,7 @@ def unwrap(entry: Document, notes: list[str]) -> Document:
     env, used = entry.get("env", {}), set()
 
     def fill(reference: re.Match[str]) -> str:
-        # mcp-remote fills these in itself, whether or not the agent does.
+        # mcp-remote fills in a header's variables itself, whether or not the agent does.
         used.add(reference[1])
         return str(env.get(reference[1], f"${{{reference[1]}}}"))
 
@@ -128,17 +110,19 @@ def code_paths(words: Sequence[str]) -> list[str]:
 def name_for(entry: Document) -> str:
     """A name for an entry that came without one, from its address or its package."""
     words = command_line(entry)
-    address = next(
-        (str(entry[key]) for key in ("url", "serverUrl", "httpUrl") if key in entry), " ".join(words)
-    )
-    if host := re.search(r"https?://(?:[^/\s]*@)?([\w.-]+)", address):
+    if host := re.search(r"https?://(?:[^/\s]*@)?([\w.-]+)", _url_of(entry) or " ".join(words)):
         candidates = host[1].split(".")
     else:
-        # Any other word may be a secret.
+        # Only a word that looks like a package or a script is used, since any other may be a secret.
         packages = [
             word for word in words[1:] if "mcp" in word.lower() and re.fullmatch(r"[\w@][\w@/.:-]*", word)
         ]
         packages += [word for word in words[1:] if word.startswith("@") or word.endswith((".js", ".py"))]
         parts = [part for word in [*packages, *words[:1]] for part in reversed(word.lstrip("@").split("/"))]
         candidates = [_FILLER.sub("", re.split("[@:]", part)[0]) for part in parts]
-    return next((name for name in candidates if name not in _NOT_A_NAME and not name.isdigit()), "server")
+    return next((name for name in candidates if not _NOT_A_NAME.fullmatch(name)), "server")
+
+
+def _url_of(entry: Document) -> str:
+    transport = transport_of(entry)
+    return next((str(transport[key]) for key in ADDRESS_KEYS if key in transport), "")

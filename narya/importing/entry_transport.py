@@ -9,12 +9,20 @@ from typing import Any
 
 from narya.home import Home
 from narya.importing.dialects import Dialect
-from narya.importing.entry_parts import Document, env_of, list_at, table_at, transport_of, variable_names
+from narya.importing.entry_parts import (
+    ADDRESS_KEYS,
+    Document,
+    env_of,
+    list_at,
+    table_at,
+    transport_of,
+    variable_names,
+)
 
-# Codex refuses its whole config if a command's entry has one of these.
+# Keys that only a url's entry may have. Codex refuses its whole config if a command's entry has one.
 URL_KEYS = (
-    *("url", "serverUrl", "httpUrl", "headers", "http_headers", "env_http_headers"),
-    *("bearer_token_env_var", "oauth", "auth", "scopes"),
+    *ADDRESS_KEYS,
+    *("headers", "http_headers", "env_http_headers", "bearer_token_env_var", "oauth", "auth", "scopes"),
 )
 TYPE_KEYS = ("type", "transport", "transportType")
 
@@ -22,20 +30,16 @@ TYPE_KEYS = ("type", "transport", "transportType")
 def bridge_command(home: Home, entry: Any = None) -> list[str]:
     script = Path(sys.argv[0]).absolute()
     script = script if script.name == "narya" else Path(sysconfig.get_path("scripts"), "narya")
-    # An agent may lack this terminal's NARYA_HOME and XDG_CONFIG_HOME, or have them, or set its own.
+    # Only the default home can go unnamed: an agent's NARYA_HOME and XDG_CONFIG_HOME may differ from ours.
     is_found = home.path == Home().path == Path.home() / ".config" / "narya"
     is_found &= not env_of(entry).keys() & {"NARYA_HOME", "XDG_CONFIG_HOME"}
     return [str(script), "mcp", *([] if is_found else ["--home", str(home.path)])]
 
 
-def merged_entry(dialect: Dialect, words: Sequence[str]) -> Document:
-    return with_command({"type": dialect.entry_type} if dialect.entry_type else {}, dialect, words, {})
-
-
 def with_command(
     entry: Document, dialect: Dialect, words: Sequence[str], references: Mapping[str, str]
 ) -> Document:
-    """`references` are the variables in the old transport, each as the agent writes it."""
+    """A copy of an entry that runs `words`. `references` are the variables in its old transport."""
     entry = deepcopy(entry)
     transport = transport_of(entry) or entry
     if not (transport.get("command") or transport.get("path")):
@@ -51,7 +55,7 @@ def with_command(
     else:
         transport |= {"path" if "path" in transport else "command": words[0], "args": list(words[1:])}
 
-    # Narya now fills in those variables, so an agent that filters a command's environment must pass them.
+    # Narya now fills in the `references`, so an agent that filters a command's environment must pass them.
     given = {*env_of(entry), *variable_names(entry)}
     passed = {name: written for name, written in references.items() if name not in given}
     if passed and dialect.forwards_by == "env_vars":
