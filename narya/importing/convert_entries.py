@@ -80,6 +80,10 @@ def convert(declared: Declared, shell: Mapping[str, str]) -> Converted:
     if "command" in fields:
         entry = _take_command(fields, in_transport)
         entry = unwrap(entry | _take_environment(fields, entry, in_env), notes)
+        if "url" in entry:
+            # The env of `mcp-remote` went into the headers, so Narya now fills in its variables.
+            in_transport.used |= in_env.used
+            in_transport.uses_workspace |= in_env.uses_workspace
     elif "url" in fields:
         entry = _take_remote(fields, in_transport)
     else:

@@ -15,6 +15,7 @@ URL = "http://127.0.0.1:9/mcp"
 DB = {"command": "db"}
 CLAUDE, CURSOR, GEMINI = ".claude.json", ".cursor/mcp.json", ".gemini/settings.json"
 CODEX, OPENCODE = ".codex/config.toml", ".config/opencode/opencode.json"
+PROXY = {"command": "npx", "args": ["mcp-remote", URL, "--header", "Authorization:${AUTH}"]}
 IN_OPENCODE = {"mcp": {"db": {"type": "local", "command": ["db"]}}}
 IN_OTHERS = {"mcpServers": {"db": DB}}
 DENYING = '[[rule]]\nmcpName = "db"\ntoolName = "drop"\ndecision = "deny"\n'
@@ -134,6 +135,8 @@ def test_entries_that_were_handed_over_can_be_merged_later(run_import, home):
         (CURSOR, DB | {"args": ["${input:key}"]}, 'fill in the input "key"'),
         (CURSOR, DB | {"args": ["${workspaceFolder}"]}, "only the agent knows"),
         (CURSOR, {"url": URL, "headers": {"X-Root": "${workspaceFolder}"}}, "only the agent knows"),
+        (CURSOR, PROXY | {"env": {"AUTH": "${input:key}"}}, 'fill in the input "key"'),
+        (CURSOR, PROXY | {"env": {"AUTH": "${workspaceFolder}"}}, "only the agent knows"),
         (CURSOR, DB | {"env": {"PYTHONHOME": "/opt"}}, "PYTHONHOME in its env"),
         (CLAUDE, DB | {"args": ["${DB}"], "env": {"DB": "other"}}, "also sets it"),
     ],
@@ -188,6 +191,15 @@ def test_a_url_entry_loses_its_url_keys_and_passes_on_its_variables(run_import, 
         "type": "stdio",
         "env": {"KEY": "$KEY"},
     }
+
+
+def test_a_variable_that_mcp_remote_put_in_a_header_is_passed_on(run_import, home):
+    save(CURSOR, {"mcpServers": {"web": PROXY | {"env": {"AUTH": "Bearer ${env:KEY}"}}}})
+    run_import("--apply")
+    assert servers_in(home)["web"]["headers"] == {"Authorization": "Bearer ${KEY}"}
+    assert load(CURSOR)["mcpServers"]["web"]["env"] == {"AUTH": "Bearer ${env:KEY}", "KEY": "${env:KEY}"}
+    run_import("--undo")
+    assert load(CURSOR)["mcpServers"]["web"] == PROXY | {"env": {"AUTH": "Bearer ${env:KEY}"}}
 
 
 def test_an_entry_that_another_file_completes_is_left_alone(run_import):
