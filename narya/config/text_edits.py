@@ -114,7 +114,9 @@ class _Editor:
     def setting(self, values: dict[Keys, Any], gone: set[Keys]) -> Iterator[_Splice]:
         members = {span.keys: span for span in self._spans if span.base is not None}
         # For each table, the last member that a new key can follow: if possible, one that is changing.
-        neighbours: dict[Keys, Span] = {}
+        # In a TOML table with no members it follows the header, except that a server gets its own table.
+        neighbours = {span.keys: span for span in self._spans if span.base is None and span.keys[1:]}
+        headers = dict(neighbours)
         changing = gone | values.keys()
         for span in sorted(members.values(), key=lambda span: (span.keys in changing, span.start)):
             neighbours |= {span.keys[:depth]: span for depth in range(len(span.base or ()), len(span.keys))}
@@ -125,9 +127,12 @@ class _Editor:
                 span = members[keys]
                 yield span.start, span.start, self._comments(span)
                 yield span.value_start, span.end, self._value(value)
+            elif keys in headers and isinstance(value, dict):
+                additions[headers[keys]] += [self._member((key,), item) for key, item in value.items()]
             elif keys[:-1] in neighbours and (len(keys) > 1 or not self._is_toml):
                 span = neighbours[keys[:-1]]
-                additions[span].append(self._member(keys[len(span.base or ()) :], value))
+                table = span.keys if span.base is None else span.base
+                additions[span].append(self._member(keys[len(table) :], value))
             elif self._is_toml:
                 tables += self._tables(keys, value)
         for span, lines in additions.items():

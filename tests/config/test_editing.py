@@ -134,3 +134,13 @@ def test_each_new_entry_is_a_table_of_its_own_after_one_blank_line(home, source)
     added = '[servers.a]\ncommand = "a"\nenv = {K = "v"}\n\n[servers.a.imported]\ndeny = ["x"]\n\n'
     added += '[servers."b.c"]\ncommand = "b"\n'
     assert (home / "config.toml").read_text() == f"{source.strip()}\n\n{added}".lstrip()
+
+
+@pytest.mark.parametrize("source", ["[servers.a]\n", "[servers.a]\n[servers.a.imported] # None yet.\n"])
+def test_an_update_fills_a_table_that_has_only_its_header(home, source):
+    path = home / "config.toml"
+    path.write_text(source)
+    changes = {"enabled": False, "imported": {"deny": ["y"]}}
+    with editing(Home(home)) as config:
+        config.update("a", changes)
+    assert tomllib.loads(path.read_text()) == {"servers": {"a": changes}}
