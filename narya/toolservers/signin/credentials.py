@@ -32,7 +32,7 @@ class Credentials:
         return value if time.time() < expires_at else None
 
     def holds_any(self, server: str) -> bool:
-        """In memory, or still in the store."""
+        """Whether the server has any value in memory, or still in the store."""
         return server in self._unerased or any(name == server for name, _ in self._values)
 
     async def set(self, server: str, key: str, value: str | None, lifetime: float | None = None) -> None:

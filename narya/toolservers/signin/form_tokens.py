@@ -1,6 +1,6 @@
 """Some providers answer a token request with a form, as early drafts of OAuth 2 did. The SDK reads JSON."""
 
-from collections.abc import AsyncIterator
+from contextlib import aclosing
 from urllib.parse import parse_qsl
 
 import httpx2
@@ -14,22 +14,14 @@ async def read_form_as_json(response: httpx2.Response) -> None:
     """A response hook. It goes by the body, since such providers also name the content type freely."""
     if response.request.headers.get("content-type") == "application/x-www-form-urlencoded":
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Converted(response.stream)
-
-
-class _Converted(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
-        self._stream = stream
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
         body = b""
-        async for chunk in self._stream:
-            body += chunk
-            if len(body) > _MOST_BYTES:
-                break
+        async with aclosing(response.stream) as stream:
+            async for chunk in stream:
+                body += chunk
+                if len(body) > _MOST_BYTES:
+                    break
         text = body.decode(errors="replace").strip()
         form = dict(parse_qsl(text)) if text[:1].isalpha() else {}
-        yield encode(form) if "access_token" in form or "error" in form else body
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
+        response.stream = httpx2.ByteStream(
+            encode(form) if "access_token" in form or "error" in form else body
+        )

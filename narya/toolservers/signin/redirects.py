@@ -34,7 +34,7 @@ class Redirects:
     def __init__(self, credentials: Credentials, tasks: Tasks) -> None:
         self._credentials, self._log, self._tasks = credentials, tasks.log, tasks
         self._expected: dict[str, ExpectedRedirect] = {}
-        self._listeners: dict[int, tuple[list[trio.SocketListener], trio.CancelScope]] = {}
+        self._listeners: dict[int, list[trio.SocketListener]] = {}
         self._users = Counter[int]()
         self._opening = trio.Lock()
 
@@ -51,9 +51,7 @@ class Redirects:
         finally:
             self._users[port] -= 1
             if not self._users[port]:
-                listeners, scope = self._listeners.pop(port)
-                scope.cancel()
-                for listener in listeners:
+                for listener in self._listeners.pop(port):
                     listener.socket.close()
 
     @contextmanager
@@ -98,19 +96,17 @@ class Redirects:
     async def _open(self, host: str, port: int) -> int:
         if port not in self._listeners:
             listeners = await trio.open_tcp_listeners(port, host=host)
-            port, scope = listeners[0].socket.getsockname()[1], trio.CancelScope()
-            self._listeners[port] = (listeners, scope)
-            self._tasks.start_soon(self._accept, listeners, scope)
+            port = listeners[0].socket.getsockname()[1]
+            self._listeners[port] = listeners
+            self._tasks.start_soon(self._accept, listeners)
         return port
 
-    async def _accept(self, listeners: list[trio.SocketListener], scope: trio.CancelScope) -> None:
-        # The page is sent after the wait has ended, so a connection outlives its listener.
-        with scope:
-            try:
-                await trio.serve_listeners(self._serve, listeners, handler_nursery=self._tasks.nursery)
-            except* (trio.ClosedResourceError, OSError):
-                if not scope.cancel_called:
-                    self._log.exception("Unexpected error in the sign-in listener")
+    async def _accept(self, listeners: list[trio.SocketListener]) -> None:
+        try:
+            # The page is sent after the wait has ended, so a connection outlives its listener.
+            await trio.serve_listeners(self._serve, listeners, handler_nursery=self._tasks.nursery)
+        except* trio.ClosedResourceError:
+            pass  # The last sign-in on this port has ended.
 
     async def _serve(self, stream: trio.SocketStream) -> None:
         with contained(self._log, "a sign-in redirect"), trio.move_on_after(_CONNECTION_SECONDS):

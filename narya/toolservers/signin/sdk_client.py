@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import aclosing, contextmanager, suppress
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -32,7 +32,7 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 _SESSION = "this machine"
 _REVOKE_WAIT = 5
-_NEW_FOR = 60
+_NEW_TOKEN_SECONDS = 60
 
 
 class SdkClient:
@@ -100,22 +100,26 @@ class SdkClient:
         # A path for each issuer keeps one provider's code from reaching another. A pinned issuer needs none.
         path = "/callback" if self._options.client_id else "/{issuer_hash}/callback"
         self._store.in_progress.clear()
-        with self._as_faults():
+        try:
             return await self._auth.start_authorization(
                 challenge, session_id=_SESSION, redirect_uri=self._options.redirect_uri or origin + path
             )
+        except oauth.OAuthError as error:
+            raise oauth_fault(error, self._options) from None
 
     async def finish(self, redirect_url: str) -> None:
         """Raises `Fault`."""
-        with self._as_faults():
+        try:
             await self._app.finish_authorization(redirect_url, user_id=self._server, session_id=_SESSION)
+        except oauth.OAuthError as error:
+            raise oauth_fault(error, self._options) from None
 
     async def forget(self) -> None:
         """Revoke the tokens if the provider answers, and forget them whether it does or not."""
         with trio.move_on_after(_REVOKE_WAIT):
             await self._auth.delete_tokens()
         # A token request that ended later would sign the user in again.
-        self._steps.cut_short()
+        self._steps.cancel_requests()
         await self._store.forget()
 
     def stop(self) -> None:
@@ -125,7 +129,7 @@ class SdkClient:
         self, error: oauth.AuthorizationRequiredError, tokens: oauth.Tokens | None
     ) -> SignInNeeded:
         cause, challenge = "HTTP 401 Unauthorized", error.challenge
-        if challenge and tokens and time.time() < tokens.issued_at + _NEW_FOR:
+        if challenge and tokens and time.time() < tokens.issued_at + _NEW_TOKEN_SECONDS:
             with suppress(oauth.OAuthError):
                 named = (await self._auth.discover()).authorization_server
                 if named.issuer != tokens.authorization_server.issuer:
@@ -170,18 +174,9 @@ class SdkClient:
         key = f"issuer of {self._options.client_id} at {self._url}"
         async with self._pinning:
             if (issuer := self._credentials.get(self._server, key)) is None:
-                discovery = (
-                    await self._new_app({self._url: self._provider_settings})
-                    .auth(self._url, user_id=self._server)
-                    .discover()
+                auth = self._new_app({self._url: self._provider_settings}).auth(
+                    self._url, user_id=self._server
                 )
-                issuer = discovery.authorization_server.issuer
+                issuer = (await auth.discover()).authorization_server.issuer
                 await self._credentials.set(self._server, key, issuer)
         return issuer
-
-    @contextmanager
-    def _as_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except oauth.OAuthError as error:
-            raise oauth_fault(error, self._options) from None

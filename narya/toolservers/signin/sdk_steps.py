@@ -13,7 +13,7 @@ _NEVER = 2.0**40
 
 
 class Steps(oauth.OAuthSteps):
-    """The SDK shields a token request from cancellation for 35 s. These can be cut short."""
+    """The SDK shields a token request from cancellation for 35 s. These steps can cancel it."""
 
     def __init__(self) -> None:
         self._requests: set[trio.CancelScope] = set()
@@ -22,9 +22,9 @@ class Steps(oauth.OAuthSteps):
     def stop(self) -> None:
         """Start no more token requests. Those under way get a moment, since they may rotate a token."""
         self._is_stopping = True
-        self.cut_short(_GRACE_AT_STOP)
+        self.cancel_requests(_GRACE_AT_STOP)
 
-    def cut_short(self, seconds: float = 0) -> None:
+    def cancel_requests(self, seconds: float = 0) -> None:
         for request in self._requests:
             request.deadline = trio.current_time() + seconds
 

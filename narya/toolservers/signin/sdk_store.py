@@ -19,9 +19,9 @@ class SdkStore:
         self._server, self._credentials, self._secrets = server, credentials, secrets
         # A sign-in in progress is not saved: it ends with the host, or when the next sign-in starts.
         self.in_progress: dict[StoreKey, str | None] = {}
-        # Nor is a locked record, or a crash during a refresh would leave the next host waiting for the lock.
+        # A locked record is not saved, or a crash in a refresh would leave the next host waiting for it.
         self._locked: dict[StoreKey, str] = {}
-        self._learnt: dict[str, str] = {}
+        self._masked: dict[str, str] = {}
 
     async def get(self, key: StoreKey) -> str | None:
         return self._get(key)
@@ -37,7 +37,7 @@ class SdkStore:
             self._locked[key] = value
         else:
             self._locked.pop(key, None)
-            self._learn(key, value)
+            self._mask_once(key, value)
             await self._credentials.set(self._server, str(key), value, ttl)
         return True
 
@@ -49,12 +49,12 @@ class SdkStore:
         if key.context is None:
             return self.in_progress.get(key)
         value = self._locked.get(key) or self._credentials.get(self._server, str(key))
-        self._learn(key, value)
+        self._mask_once(key, value)
         return value
 
-    def _learn(self, key: StoreKey, value: str | None) -> None:
-        if value and self._learnt.get(key.kind) != value:
-            self._learnt[key.kind] = value
+    def _mask_once(self, key: StoreKey, value: str | None) -> None:
+        if value and self._masked.get(key.kind) != value:
+            self._masked[key.kind] = value
             self._mask(decode(value.encode()))
 
     def _mask(self, record: Mapping[str, Any]) -> None:

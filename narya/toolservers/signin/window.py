@@ -1,4 +1,7 @@
-"""One server's sign-ins: asking a person, waiting for them, and not asking too often."""
+"""One server's sign-ins: asking a person, waiting for them, and not asking too often.
+
+A window is one attempt: the time for which an authorization URL is on offer.
+"""
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -27,10 +30,10 @@ _REASON_LENGTH = 400
 class _Demand:
     """What a server wants of a person, and how asking for it has gone."""
 
-    stands: bool = False
+    is_unmet: bool = False
     challenge: Any = None
     failure: Fault | None = None
-    # On trio's clock. Nobody is asked again before this, unless they ask to be.
+    # Nobody is asked again before this time on trio's clock, unless they run `narya login`.
     not_before: float = -inf
     unfinished: int = 0
 
@@ -54,7 +57,7 @@ class SignIn:
         # What the latest window is for. None for a login that the server has not demanded.
         self._demand: _Demand | None = None
         self._asked = trio.Event()
-        self._window, self._life = trio.CancelScope(), trio.CancelScope()
+        self._window, self._run_scope = trio.CancelScope(), trio.CancelScope()
 
     @property
     def is_open(self) -> bool:
@@ -79,7 +82,7 @@ class SignIn:
     def ask(self, fault: AuthorizationNeeded) -> None:
         """Open a window, unless one is open. If the last was too recent, report its failure again."""
         demand = self._demand_of(fault)
-        demand.stands, demand.challenge = True, fault.challenge or demand.challenge
+        demand.is_unmet, demand.challenge = True, fault.challenge or demand.challenge
         if self.is_open:
             if demand is self._token:
                 self._demand = self._demand or demand
@@ -90,11 +93,11 @@ class SignIn:
             self._report(demand.failure)
 
     def ask_afresh(self) -> None:
-        """A person is here, and wants a whole window now."""
+        """Open a new window at once, whatever the backoff, because a person asked for it."""
         demands = (self._token, self._scope)
         for demand in demands:
             demand.unfinished, demand.not_before = 0, -inf
-        self._open(next((demand for demand in demands if demand.stands), None))
+        self._open(next((demand for demand in demands if demand.is_unmet), None))
         self._set(SignInStatus.STARTING)
 
     def on_token_accepted(self) -> None:
@@ -125,12 +128,12 @@ class SignIn:
         return (url, oauth) == (self._url, self._oauth)
 
     def stop(self) -> None:
-        self._life.cancel()
+        self._run_scope.cancel()
 
     async def run(self) -> None:
-        with self._life:
+        with self._run_scope:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(keep_running, self._host.log, self._hold_windows)
+                nursery.start_soon(keep_running, self._host.log, self._run_windows)
                 try:
                     await trio.sleep_forever()
                 finally:
@@ -144,7 +147,7 @@ class SignIn:
         self.status, self.waiting, self._demand = SignInStatus.STARTING, None, demand
         self._asked.set()
 
-    async def _hold_windows(self) -> None:
+    async def _run_windows(self) -> None:
         while True:
             await self._asked.wait()
             self._asked = trio.Event()
@@ -153,7 +156,7 @@ class SignIn:
             with trio.CancelScope() as self._window:
                 failure = None
                 try:
-                    await self._hold_window()
+                    await self._run_window()
                 except Fault as fault:
                     failure = fault
                 except Exception:
@@ -162,7 +165,7 @@ class SignIn:
                 if not self._window.cancel_called:
                     self._end(failure)
 
-    async def _hold_window(self) -> None:
+    async def _run_window(self) -> None:
         client, redirects = await self._authorizer.client(), self._host.redirects
         async with redirects.listening(self._oauth.redirect_uri) as origin:
             challenge = self._demand.challenge if self._demand else None
@@ -176,18 +179,18 @@ class SignIn:
             except Fault as fault:
                 demand = "HTTP 401 Unauthorized, and " if challenge else ""
                 raise type(fault)(f"sign-in: {demand}it cannot start: {fault.cause}") from None
-            with redirects.expecting(request.state, self._server) as arrival:
+            with redirects.expecting(request.state, self._server) as redirect:
                 self._announce(request.url)
                 with trio.move_on_after(self.timing.sign_in_window):
-                    await arrival.arrived.wait()
-                if not arrival.arrived.is_set():
+                    await redirect.arrived.wait()
+                if not redirect.arrived.is_set():
                     raise Fault(IGNORED)
                 try:
-                    await client.finish(arrival.url)
+                    await client.finish(redirect.url)
                 except Fault as fault:
-                    arrival.failure = one_line(self._host.secrets.mask(fault.cause), _REASON_LENGTH)
-                    raise Fault(arrival.failure) from None
-                arrival.failure = None
+                    redirect.failure = one_line(self._host.secrets.mask(fault.cause), _REASON_LENGTH)
+                    raise Fault(redirect.failure) from None
+                redirect.failure = None
 
     def _announce(self, url: str) -> None:
         now = datetime.now(UTC)

@@ -28,7 +28,7 @@ from narya.wire.lines import LineSplitter, LineTooLongError
 from narya.wire.pipes import Writer, read_chunks
 
 # A process's exit, and the end of each of its outputs, are seen in any order.
-_LAST_WORDS_WAIT = 0.1
+_DRAIN_WAIT = 0.1
 _EXIT_WAIT = 1
 _LOG_LINE_BYTES = 64 * 1024
 # What runtimes and launchers print after the line that says what went wrong.
@@ -44,13 +44,8 @@ class StdioTransport:
         self, command: StdioTarget, common: Mapping[str, str], secrets: Secrets, reaper: Reaper, log: LogFile
     ) -> None:
         self.pid: int | None = None
-        self._command, self._common, self._secrets, self._reaper, self._log = (
-            command,
-            common,
-            secrets,
-            reaper,
-            log,
-        )
+        self._command, self._common = command, common
+        self._secrets, self._reaper, self._log = secrets, reaper, log
         self._writer: Writer | None = None
         self._unsent: list[bytes] = []
         self._unread_replies = 0
@@ -84,7 +79,7 @@ class StdioTransport:
         try:
             async with self._open_process() as process:
                 self.pid = process.pid
-                await self._carry(process)
+                await self._exchange_messages(process)
         except NotStartedError as error:
             connection.close(NotRun(str(error)))
 
@@ -102,13 +97,13 @@ class StdioTransport:
         program, cwd = expand(command.command), Path(user_home, expand(command.cwd or "~"))
         folders = os.get_exec_path(environment)
         if beside := interpreter_folder(program, cwd, folders):
-            # It goes first, since it is the version that the script came with, unless the entry chose a PATH.
+            # The interpreter that came with the script goes first, unless the entry chose its own PATH.
             environment["PATH"] = os.pathsep.join(
                 [*folders, beside] if "PATH" in command.env else [beside, *folders]
             )
         return open_child(program, [*map(expand, command.args)], cwd, environment, self._reaper)
 
-    async def _carry(self, process: trio.Process) -> None:
+    async def _exchange_messages(self, process: trio.Process) -> None:
         self._writer = Writer(_descriptor(process.stdin))
         self._noise.is_expected = any(b'"server/discover"' in message for message in self._unsent)
         for message in self._unsent:
@@ -131,7 +126,7 @@ class StdioTransport:
                 nursery.start_soon(task)
             with ended:
                 await process.wait()
-            with trio.move_on_after(_LAST_WORDS_WAIT):
+            with trio.move_on_after(_DRAIN_WAIT):
                 await drained.acquire()
                 await drained.acquire()
             self._connection.close(Exited(self._why_ended(process.returncode)))
@@ -180,7 +175,7 @@ class StdioTransport:
                     self._connection.receive(message)
 
     def _on_stderr(self, chunk: bytes) -> None:
-        # Whole lines only, so that no secret is split between two writes and missed by the masking.
+        # Only whole lines are logged, since masking would miss a secret that is split between two writes.
         lines, newline, self._stderr = (self._stderr + chunk).rpartition(b"\n")
         if len(self._stderr) > _LOG_LINE_BYTES:
             lines, newline, self._stderr = lines + newline + self._stderr, b"\n", b""
@@ -196,10 +191,10 @@ class StdioTransport:
             self._on_stderr(b"\n")
         cause = "the server closed its output" if code is None else describe_exit(code)
         if code is not None and code < 0:
-            return cause  # What it last said has nothing to do with a signal.
+            return cause  # Its last output has nothing to do with a signal.
         lines = [line for line in self._last_lines if line.strip()]
-        telling = [line for line in lines if not _TRAILER.match(line)] or lines
-        return f"{cause}: {one_line(self._secrets.mask(telling[-1]), 300)}" if telling else cause
+        informative = [line for line in lines if not _TRAILER.match(line)] or lines
+        return f"{cause}: {one_line(self._secrets.mask(informative[-1]), 300)}" if informative else cause
 
 
 def _descriptor(stream: Any) -> int:

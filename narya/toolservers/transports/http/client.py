@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import aclosing, suppress
+from functools import partial
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
@@ -11,7 +12,7 @@ import trio
 from narya.config.types import HttpTarget
 from narya.toolservers.signin.authorizer import Authorizer
 from narya.toolservers.transports.http.bodies import read_whole
-from narya.toolservers.transports.http.concurrency import Concurrency
+from narya.toolservers.transports.http.concurrency import Concurrency, Send
 from narya.toolservers.transports.http.faults import network_fault
 from narya.toolservers.transports.http.pool import Pool
 from narya.wire.http_defaults import CONNECT_TIMEOUT, KEEP_ALIVE, USER_AGENT, client_options
@@ -33,11 +34,20 @@ class ServerClient:
         # A load balancer may use a cookie to keep a session on one machine.
         self._cookies = httpx2.Cookies()
         self.concurrency = Concurrency()
-        self._pool: httpx2.AsyncBaseTransport = Pool()
+        self._pool: Pool | httpx2.AsyncClient
         if _may_use_proxy(url):
-            self._pool = _ThroughProxy()
-            # Only the proxy may be able to reach the server, so it cannot be tested.
+            # Only httpx2's client, and not its transport, reads the proxy variables.
+            self._pool = httpx2.AsyncClient(
+                timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
+                limits=httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE),
+                **client_options(),
+            )
+            self._send: Send = partial(self._pool.send, stream=True)
+            # Perhaps only the proxy can reach the server, so its concurrency cannot be tested.
             self.concurrency.proved.set()
+        else:
+            self._pool = Pool()
+            self._send = self._pool.send
 
     async def aclose(self) -> None:
         await self._pool.aclose()
@@ -77,9 +87,9 @@ class ServerClient:
             request.headers.encoding = "utf-8"
             self._cookies.set_cookie_header(request)
         if self.concurrency.proved.is_set():
-            response = await self._pool.handle_async_request(request)
+            response = await self._send(request)
         else:
-            response = await self.concurrency.send_unproved(self._pool.handle_async_request, request)
+            response = await self.concurrency.send_unproved(self._send, request)
         response.request = request
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
@@ -95,23 +105,6 @@ class ServerClient:
         )
 
 
-class _ThroughProxy(httpx2.AsyncBaseTransport):
-    """Only httpx2's client, and not its transport, reads the proxy variables."""
-
-    def __init__(self) -> None:
-        self._client = httpx2.AsyncClient(
-            timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
-            limits=httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE),
-            **client_options(),
-        )
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        return await self._client.send(request, stream=True)
-
-    async def aclose(self) -> None:
-        await self._client.aclose()
-
-
 def _may_use_proxy(url: httpx2.URL) -> bool:
     # On the default port, an http:// address may redirect to https://.
     schemes = {"all", url.scheme, url.scheme if url.port else "https"}
@@ -119,7 +112,7 @@ def _may_use_proxy(url: httpx2.URL) -> bool:
 
 
 def _redirect_to_follow(response: httpx2.Response) -> httpx2.URL | None:
-    """Only one that keeps the method, and stays on the origin or moves to its https:// address."""
+    """A redirect is followed only if it keeps the method, and stays on the origin or moves to https://."""
     url = response.request.url
     keeps_method = response.request.method == "GET" or response.status_code in (307, 308)
     if response.has_redirect_location and keeps_method:

@@ -12,7 +12,10 @@ from math import inf
 import httpx2
 import trio
 
+from narya._util.tasks import ungrouped
 from narya.wire.http_defaults import port_of
+
+Send = Callable[[httpx2.Request], Awaitable[httpx2.Response]]
 
 _SHORTEST_TEST = 0.2
 _LONGEST_TEST = 1.5
@@ -29,32 +32,24 @@ class Concurrency:
         # The least time that the server has needed for an answer once nothing was in its way.
         self._answer_time: float | None = None
 
-    async def send_unproved(
-        self, send: Callable[[httpx2.Request], Awaitable[httpx2.Response]], request: httpx2.Request
-    ) -> httpx2.Response:
+    async def send_unproved(self, send: Send, request: httpx2.Request) -> httpx2.Response:
         """Send on a connection that is not kept, as a test if one is due."""
         request.headers["connection"] = "close"
         if trio.current_time() < self._next_test:
             return await send(request)
         self._next_test = trio.current_time() + next(self._pauses, _LAST_PAUSE)
         seconds = min(_SHORTEST_TEST + 2 * (self._answer_time or 0), _LONGEST_TEST)
-        outcome: httpx2.Response | httpx2.RequestError
-        async with trio.open_nursery() as nursery:
-            closes_at = await nursery.start(_hold_silent_connection, request.url, seconds)
-            try:
-                outcome = await send(request)
-            except httpx2.RequestError as error:
-                # Raised inside the nursery, it would become an exception group.
-                outcome = error
-            late_by = trio.current_time() - closes_at
-            nursery.cancel_scope.cancel()
-        if isinstance(outcome, Exception):
-            raise outcome
+        with ungrouped():
+            async with trio.open_nursery() as nursery:
+                closes_at = await nursery.start(_hold_silent_connection, request.url, seconds)
+                response = await send(request)
+                late_by = trio.current_time() - closes_at
+                nursery.cancel_scope.cancel()
         if late_by < 0:
             self.proved.set()
         else:
             self._answer_time = min(late_by, self._answer_time or inf)
-        return outcome
+        return response
 
 
 async def _hold_silent_connection(

@@ -36,7 +36,7 @@ def network_fault(error: Exception, url: httpx2.URL) -> Fault:
 
 
 def status_fault(response: httpx2.Response) -> Fault:
-    """Of a response that is no success, and has been read."""
+    """The fault for a failed response, whose body has been read."""
     status, explanation = response.status_code, _explanation(response)
     cause = f"HTTP {status} {httpx2.codes.get_reason_phrase(status)}".strip()
     if response.has_redirect_location:
@@ -63,7 +63,7 @@ def json_body(response: httpx2.Response) -> dict[str, Any]:
 
 
 def _reason_for(error: BaseException) -> BaseException | None:
-    # httpcore2 hides the reasons for its errors. Our own hide only what must not be shown.
+    # httpcore2 suppresses the context that we need. Ours is suppressed only where it may hold a secret.
     is_hidden = error.__suppress_context__ and isinstance(error, httpx2.RequestError)
     return error.__cause__ or (None if is_hidden else error.__context__)
 

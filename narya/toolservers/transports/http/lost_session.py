@@ -51,7 +51,9 @@ async def check_session(connection: Connection, method: str, reply: Message) -> 
         with trio.move_on_after(_CHECK_SECONDS):
             await connection.request(_CHECK, {})
     except Fault as fault:
-        if isinstance(fault, _SessionError) and _gist(fault.error, _CHECK) == _gist(reply.error, method):
+        if isinstance(fault, _SessionError) and _normalized(fault.error, _CHECK) == _normalized(
+            reply.error, method
+        ):
             connection.fail(reply.id, fault)
             return
     connection.receive(reply)
@@ -60,6 +62,6 @@ async def check_session(connection: Connection, method: str, reply: Message) -> 
         connection.observer.on_fault(_SessionError(reply.error))
 
 
-def _gist(error: Mapping[str, Any], method: str) -> tuple[Any, str]:
+def _normalized(error: Mapping[str, Any], method: str) -> tuple[Any, str]:
     """An error without the method or the numbers that it may quote from its request."""
     return error.get("code"), re.sub(rf"{re.escape(method)}|\d+", "", str(error.get("message")))

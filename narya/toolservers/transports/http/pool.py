@@ -1,4 +1,4 @@
-"""Direct HTTP/1.1 connections, as a transport for httpx2.
+"""Direct HTTP/1.1 connections, for httpx2's requests and responses.
 
 httpx2's own transport takes 0.32 ms of CPU for a small request, mostly in locks and timeouts that are not
 needed here. This takes half of that, with the same parser.
@@ -18,31 +18,31 @@ from narya.wire.lines import READ_BYTES
 _HEAD_BYTES = 100 * 1024
 
 
-class Pool(httpx2.AsyncBaseTransport):
+class Pool:
     """For requests whose body is in memory. Closing a response never waits."""
 
     def __init__(self) -> None:
-        # By origin, oldest first.
+        # Idle connections by origin, oldest first.
         self._idle = defaultdict[tuple[str, bytes], deque[_Connection]](deque)
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+    async def send(self, request: httpx2.Request) -> httpx2.Response:
         idle = self._idle[request.url.scheme, request.url.netloc]
         connection = _take(idle) or await _connect(request.url, idle)
         try:
             head = await connection.exchange(request)
         except BaseException:
-            connection.close()
+            connection.socket.close()
             raise
         return httpx2.Response(head.status_code, headers=head.headers.raw_items(), stream=connection)
 
     async def aclose(self) -> None:
         for idle in self._idle.values():
             while idle:
-                idle.pop().close()
+                idle.pop().socket.close()
 
 
 class _Connection(httpx2.AsyncByteStream):
-    """Also the body of its current response."""
+    """One connection, which also serves as the body of its current response."""
 
     def __init__(self, tcp: trio.SocketStream, stream: trio.abc.Stream, idle: "deque[_Connection]") -> None:
         self.socket, self._stream, self._idle = tcp.socket, stream, idle
@@ -56,7 +56,7 @@ class _Connection(httpx2.AsyncByteStream):
                 method=request.method, target=request.url.raw_path, headers=request.headers.raw
             )
         except h11.LocalProtocolError:
-            # Its own message quotes the header, which may be a secret.
+            # h11's message quotes the header, which may be a secret.
             raise httpx2.LocalProtocolError("a header is not valid in HTTP") from None
         events = (head, *map(h11.Data, request.stream), h11.EndOfMessage())
         # A server may refuse a large request and stop reading it. Its answer is still worth having.
@@ -77,10 +77,7 @@ class _Connection(httpx2.AsyncByteStream):
             self.expires_at = trio.current_time() + KEEP_ALIVE
             self._idle.append(self)
         else:
-            self.close()
-
-    def close(self) -> None:
-        self.socket.close()
+            self.socket.close()
 
     async def _next_event(self) -> object:
         try:
@@ -98,10 +95,10 @@ class _Connection(httpx2.AsyncByteStream):
 
 def _take(idle: deque[_Connection]) -> _Connection | None:
     while idle and idle[0].expires_at < trio.current_time():
-        idle.popleft().close()
+        idle.popleft().socket.close()
     # An idle connection is readable only if the server has closed it.
     while idle and idle[-1].socket.is_readable():
-        idle.pop().close()
+        idle.pop().socket.close()
     return idle.pop() if idle else None
 
 

@@ -21,50 +21,40 @@ async def resume(client: ServerClient, events: EventReader, headers: Mapping[str
     for _ in range(_TRIES_TO_RESUME):
         await trio.sleep(max(events.retry, _SHORTEST_PAUSE))
         try:
-            response = await client.send("GET", client.url, {**headers, **events.headers})
-            return await _checked_stream(response)
+            return await _open_stream(client, {**headers, **events.headers})
         except Fault as fault:
             cause = fault.cause
     raise Fault(f"its stream ended, and could not be resumed: {cause}")
 
 
-class SseStream:
-    """HTTP+SSE: the stream first names the endpoint to post to, and then carries all that the server says."""
+async def follow_sse(
+    client: ServerClient, on_endpoint: Callable[[httpx2.URL], None], on_event: Callable[[str, bytes], None]
+) -> Fault:
+    """Read the HTTP+SSE stream: first the endpoint to post to, then every message. Returns why it ended."""
+    endpoint = None
 
-    def __init__(self, client: ServerClient, on_event: Callable[[str, bytes], None]) -> None:
-        self._client, self._on_event = client, on_event
-        self._endpoint: httpx2.URL | None = None
-        self._named = trio.Event()
-
-    async def endpoint(self) -> httpx2.URL:
-        await self._named.wait()
-        assert self._endpoint
-        return self._endpoint
-
-    async def follow(self) -> Fault:
-        """Returns why the stream ended."""
-        client, events = self._client, EventReader(self._take)
-        try:
-            response = await _checked_stream(await client.send("GET", client.url, events.headers))
-            async with aclosing(response):
-                error = await events.read(response)
-        except Fault as fault:
-            return fault
-        if self._endpoint:
-            return network_fault(error, client.url) if error else Fault("the server closed the event stream")
-        if error:
-            return Fault(f"the event stream broke before it named an endpoint: {str(error) or repr(error)}")
-        return Fault("the event stream ended before it named an endpoint")
-
-    def _take(self, kind: str, data: bytes) -> None:
-        if self._endpoint:
-            self._on_event(kind, data)
+    def dispatch(kind: str, data: bytes) -> None:
+        nonlocal endpoint
+        if endpoint:
+            on_event(kind, data)
         elif kind == "endpoint":
-            self._endpoint = _on_same_origin(self._client.url, data.decode())
-            self._named.set()
+            on_endpoint(endpoint := _on_same_origin(client.url, data.decode()))
+
+    events = EventReader(dispatch)
+    try:
+        async with aclosing(await _open_stream(client, events.headers)) as response:
+            error = await events.read(response)
+    except Fault as fault:
+        return fault
+    if endpoint:
+        return network_fault(error, client.url) if error else Fault("the server closed the event stream")
+    if error:
+        return Fault(f"the event stream broke before it named an endpoint: {str(error) or repr(error)}")
+    return Fault("the event stream ended before it named an endpoint")
 
 
-async def _checked_stream(response: httpx2.Response) -> httpx2.Response:
+async def _open_stream(client: ServerClient, headers: Mapping[str, str]) -> httpx2.Response:
+    response = await client.send("GET", client.url, headers)
     if is_event_stream(response):
         return response
     await response.aclose()

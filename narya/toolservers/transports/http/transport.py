@@ -25,7 +25,7 @@ from narya.toolservers.transports.http.client import ServerClient
 from narya.toolservers.transports.http.faults import json_body, network_fault, status_fault
 from narya.toolservers.transports.http.lost_session import check_session, may_mean_lost_session
 from narya.toolservers.transports.http.notices import NoticeStream
-from narya.toolservers.transports.http.streams import SseStream, resume
+from narya.toolservers.transports.http.streams import follow_sse, resume
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, Message, TooDeepError, decode, decode_messages, on_one_line
 from narya.wire.headers import REVISION, SESSION, Mirrored, mirrored_arguments, routing_headers
@@ -51,7 +51,7 @@ class HttpTransport:
         self.kind: TransportKind = kind
         self._remote, self._log, self._authorizer = remote, log, authorizer
         self._outbox, self._unsent = trio.open_memory_channel[tuple[bytes, Message]](inf)
-        # By id as text, which is how some servers hand it back.
+        # Keyed by the id as text, since some servers hand a numeric id back as a string.
         self._unanswered: dict[str, _Request] = {}
         self._mirrored: dict[str, Mirrored] = {}
         self._session: dict[str, str] = {}
@@ -60,7 +60,7 @@ class HttpTransport:
     def send(self, body: bytes) -> None:
         message = _envelope(body)
         if message.method is None:
-            self._unsent_replies += _weight(body)
+            self._unsent_replies += _backlog_size(body)
             if self._unsent_replies > limits.MESSAGE_BYTES:
                 self._connection.close(Fault(limits.REPLIES_UNREAD))
                 return
@@ -99,11 +99,11 @@ class HttpTransport:
             return
         try:
             async with trio.open_nursery() as self._nursery:
-                stream = SseStream(self._client, self._on_event) if self.kind == "sse" else None
-                self._nursery.start_soon(self._post_all, stream)
-                if stream:
-                    connection.close(await stream.follow())
+                if self.kind == "sse":
+                    connection.close(await follow_sse(self._client, self._start_posting, self._on_event))
                     self._nursery.cancel_scope.cancel()
+                else:
+                    self._start_posting(self._client.url)
         finally:
             with trio.move_on_after(_CLOSE_WAIT, shield=True):
                 await self._end_session()
@@ -124,8 +124,11 @@ class HttpTransport:
 
     # Sending.
 
-    async def _post_all(self, stream: SseStream | None) -> None:
-        self._endpoint = await stream.endpoint() if stream else self._client.url
+    def _start_posting(self, endpoint: httpx2.URL) -> None:
+        self._endpoint = endpoint
+        self._nursery.start_soon(self._post_all)
+
+    async def _post_all(self) -> None:
         async for body, message in self._unsent:
             if message.method == "notifications/initialized":
                 # A server may refuse any request that overtakes this. The supervisor bounds the wait.
@@ -133,7 +136,7 @@ class HttpTransport:
                     await _expect_acceptance(await self._post(body, message))
                 except Fault as fault:
                     self._log.write(f"[narya] could not deliver {message.method}: {fault.cause}\n")
-                if not stream:
+                if self.kind == "http":
                     notices = NoticeStream(EventReader(self._on_event), self._on_gap_ended, self._log.write)
                     self._nursery.start_soon(notices.follow, self._client, self._session_headers)
             elif message.method is None or message.id is None:
@@ -151,7 +154,7 @@ class HttpTransport:
         if cause := await _try_to_post(partial(self._post, body, message)):
             self._log.write(f"[narya] could not deliver {message.method or 'an answer'}: {cause}\n")
         if message.method is None:
-            self._unsent_replies -= _weight(body)
+            self._unsent_replies -= _backlog_size(body)
 
     async def _request(self, body: bytes, message: Message) -> None:
         if (request := self._unanswered.get(str(message.id))) is None:
@@ -266,7 +269,7 @@ def _envelope(body: bytes) -> Message:
 
 
 async def _try_to_post(post: Callable[[], Awaitable[httpx2.Response]]) -> str | None:
-    """The cause, if it fails."""
+    """Returns the cause of a failure, or None."""
     with trio.move_on_after(_DELIVERY_WAIT):
         try:
             await _expect_acceptance(await post())
@@ -284,6 +287,6 @@ async def _expect_acceptance(response: httpx2.Response) -> None:
             await read_whole(response)
 
 
-def _weight(reply: bytes) -> int:
-    """Each has a task and a connection until it is accepted, so only a thousand may wait."""
+def _backlog_size(reply: bytes) -> int:
+    """What a reply counts for. Each holds a task and a connection, so at most a thousand may wait."""
     return max(len(reply), limits.MESSAGE_BYTES // 1000)
