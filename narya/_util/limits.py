@@ -7,7 +7,7 @@ MESSAGE_BYTES = 64 * 1024 * 1024
 CONFIG_BYTES = 4 * 1024 * 1024
 NESTING = 200
 BATCH = 10_000
-# Of a result or of params, where the message has NaN or a lone surrogate.
+# The members of a result or of params, where the message has NaN or a lone surrogate.
 ODD_MEMBERS = 1_000
 # These two are decoded whole, which takes up to forty times their size.
 ERROR_DATA_BYTES = 1024 * 1024

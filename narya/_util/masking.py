@@ -20,8 +20,8 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _SHORTEST = 6
 # Tokens rotate for as long as the host runs, and the old ones stop mattering.
 _MOST_TOKENS = 4096
-# An error that quotes a long secret may have been cut short, so this much of its start gives it away.
-_TELLING_START = 64
+# An error that quotes a long secret may have been cut short, so its start alone is masked too.
+_PREFIX_LENGTH = 64
 # A search for each secret runs in C, and up to about this many it beats one pass in Python.
 _MOST_SEARCHES = 256
 
@@ -109,7 +109,7 @@ class _Index:
         self._by_start: dict[str, list[str]] = {}
         self._lengths: dict[str, set[int]] = {}
         for secret in secrets:
-            self._by_start.setdefault(start := secret[:_TELLING_START], []).append(secret)
+            self._by_start.setdefault(start := secret[:_PREFIX_LENGTH], []).append(secret)
             self._lengths.setdefault(start[:_SHORTEST], set()).add(len(start))
 
     def mask(self, text: str) -> str:
@@ -118,7 +118,7 @@ class _Index:
             if at >= end:
                 pieces += [text[end:at], MASK]
             if at + len(start) > end:
-                # Tokens of one provider often start alike.
+                # Tokens of one provider often start alike, so the longest match is masked.
                 end = at + max(
                     _shared_length(each, text[at : at + len(each)]) for each in self._by_start[start]
                 )

@@ -9,7 +9,7 @@ import trio
 T = TypeVar("T")
 R = TypeVar("R")
 
-# About what a small call takes.
+# The seconds between checkpoints: about what a small call takes.
 _TURN = 0.0002
 
 

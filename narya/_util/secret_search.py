@@ -122,7 +122,7 @@ def _assigned(text: str) -> Iterator[str]:
             yield from _value_of(name, value)
             # Nothing says where a value with no quotes ends, so the shortest reading counts too.
             yield from _value_of(name, _SEPARATOR.split(_SCHEME.sub("", value), maxsplit=1)[0])
-    # So does the longest, where a whole argument is one assignment.
+    # Where a whole argument is one assignment, all that follows its `=` may be the secret.
     whole = re.fullmatch(r"(?:-[\w-]++=)??(-[\w.-]++|[A-Z_\d]++)=(.+)", text, re.DOTALL)
     if whole and is_secret_name(whole[1]):
         yield from _value_of(whole[1], whole[2])

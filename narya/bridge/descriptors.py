@@ -22,7 +22,7 @@ def read_all(descriptor: int) -> Iterator[bytes]:
 
 
 def write_lines(descriptor: int, lines: Sequence[bytes]) -> None:
-    # Not joined to its newline, so that a long line, which comes alone, is never copied.
+    # The last newline is written apart, so that a long line, which comes alone, is never copied.
     unwritten = memoryview(b"\n".join(lines))
     while lines:
         try:

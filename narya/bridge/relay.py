@@ -48,19 +48,19 @@ class Bridge:
             "resumed": False,
             "version": VERSION,
         }
-        # They are meant for one server, and must not reach all the others through a host that we start.
+        # The entry's variables are for one server, and must not reach the others through a host we start.
         for name in entry_environment:
             os.environ.pop(name, None)
         self._requests = OpenRequests()
         self._host: socket.socket | None = None
-        # Once that is known, messages fail at once and do not each wait for a restart.
+        # Once the host is known to be stopped, messages fail at once and do not each wait for a restart.
         self._was_stopped = False
-        # Held to change the ledger or `_host`, and never while waiting on the agent or the host.
+        # Held to change `_requests` or `_host`, and never while waiting on the agent or the host.
         self._state = Lock()
         self._connecting, self._writing = Lock(), Lock()
 
     def run(self, on_note: Callable[[str], None]) -> None:
-        """Until the agent closes our input. Raises `NaryaError` if it cannot begin."""
+        """Relay until the agent closes our input. Raises `NaryaError` if it cannot begin."""
         self._home.check()
         if not is_listening(self._home):
             start_host(self._home)
@@ -86,11 +86,11 @@ class Bridge:
                 self._forward(lines)
 
     def _forward(self, lines: list[bytes]) -> None:
-        problem = None if self._host else self._bring_back_host()
+        problem = None if self._host else self._reconnect()
         with self._state:
             host = self._host
             unreadable = [line for line in lines if not self._requests.on_sent(line)]
-            lost = [] if host else self._requests.give_up()
+            lost = [] if host else self._requests.take_lost()
         for line in unreadable:
             # The host could not read its id either.
             lines.remove(line)
@@ -102,7 +102,7 @@ class Bridge:
         with suppress(OSError):
             write_lines(host.fileno(), lines)
 
-    def _bring_back_host(self) -> str | None:
+    def _reconnect(self) -> str | None:
         """Why there is still no host, if there is none."""
         began = last_seen = time.monotonic()
         try:
@@ -149,7 +149,7 @@ class Bridge:
             return list(welcome["notes"])
 
     def _copy_replies(self, host: socket.socket, batches: Iterator[list[bytes]]) -> None:
-        # Whole lines only, so that a host that dies mid-message leaves the agent's stream intact.
+        # Only whole lines are copied, so that a host that dies mid-message leaves the agent's stream intact.
         for lines in batches:
             with self._writing:
                 with self._state:
@@ -158,7 +158,7 @@ class Bridge:
                 _tell_agent(lines)
         with self._state:
             self._host = None
-            lost = self._requests.give_up()
+            lost = self._requests.take_lost()
         with suppress(OSError):
             host.shutdown(socket.SHUT_RDWR)
         self._fail(lost, _HOST_LOST)

@@ -55,10 +55,10 @@ class OpenRequests:
     def __init__(self) -> None:
         self.unanswered: set[RequestId] = set()
         # The requests whose effect a new host has to be told of, by what they set.
-        self._standing: dict[tuple[str, Any], tuple[RequestId, str]] = {}
+        self._replayable: dict[tuple[str, Any], tuple[RequestId, str]] = {}
 
     def replay(self) -> list[str]:
-        return [line for _, line in self._standing.values()]
+        return [line for _, line in self._replayable.values()]
 
     def on_sent(self, line: bytes) -> bool:
         """False if the line is too deep for even its envelope to be read."""
@@ -70,7 +70,7 @@ class OpenRequests:
             if message.method and message.id is not None:
                 self.unanswered.add(message.id)
             if message.method in _SETS_UP or message.method in _TEARS_DOWN:
-                self._note(line, message)
+                self._track_setup(line, message)
         return True
 
     def on_received(self, line: bytes) -> None:
@@ -78,17 +78,17 @@ class OpenRequests:
         for message in _envelopes(line[: reply.end()] + b"0}" if (reply := _REPLY.match(line)) else line):
             if message.method is None:
                 self.unanswered.discard(message.id)
-                self._standing.pop((_LISTEN, message.id), None)
+                self._replayable.pop((_LISTEN, message.id), None)
             elif message.method == ACKNOWLEDGED:
                 self.unanswered.discard(decode(line)["params"]["_meta"][META_SUBSCRIPTION])
 
-    def give_up(self) -> list[RequestId]:
+    def take_lost(self) -> list[RequestId]:
         """The requests that will get no reply now. What they would have set up is forgotten too."""
         lost, self.unanswered = self.unanswered, set()
-        self._standing = {key: sent for key, sent in self._standing.items() if sent[0] not in lost}
+        self._replayable = {key: sent for key, sent in self._replayable.items() if sent[0] not in lost}
         return list(lost)
 
-    def _note(self, line: bytes, message: _Envelope) -> None:
+    def _track_setup(self, line: bytes, message: _Envelope) -> None:
         try:
             params = decode(line).get("params") or {}
             subject = params.get("requestId" if message.id is None else "uri")
@@ -97,9 +97,9 @@ class OpenRequests:
             return
         if message.method == "notifications/cancelled":
             self.unanswered.discard(subject)
-            self._standing.pop((_LISTEN, subject), None)
+            self._replayable.pop((_LISTEN, subject), None)
         elif message.method == "resources/unsubscribe":
-            self._standing.pop(("resources/subscribe", subject), None)
+            self._replayable.pop(("resources/subscribe", subject), None)
         elif message.id is not None:
             key = (str(message.method), message.id if message.method == _LISTEN else subject)
-            self._standing[key] = (message.id, line.decode(errors="replace"))
+            self._replayable[key] = (message.id, line.decode(errors="replace"))

@@ -1,6 +1,5 @@
 """Starting a host, in the background or as a service, and stopping it. The API has no part in either."""
 
-import fcntl
 import json
 import os
 import signal
@@ -8,14 +7,13 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from narya.config.environment import session_environment
 from narya.daemon.service import Service, installed_service, refusal_file
 from narya.errors import NaryaError, NoHostError, Problem
 from narya.home import Home
-from narya.home.lock import is_locked, registered_pid
+from narya.home.lock import is_locked, locked_folder, registered_pid
 
 _START_WAIT = 60
 _STOP_WAIT = 15
@@ -32,7 +30,8 @@ def is_listening(home: Home) -> bool:
 def start_host(home: Home) -> bool:
     """See that a host is listening. Returns whether this call started it."""
     home.create()
-    with _turn_to_start(home):
+    # Clients that start together take turns, so that they launch one host and not one each.
+    with locked_folder(home.path):
         deadline = time.monotonic() + _START_WAIT
         while not is_listening(home):
             # A host that holds the lock and does not listen is on its way up, or on its way down.
@@ -40,17 +39,6 @@ def start_host(home: Home) -> bool:
                 return True
             _pause(deadline, f"A host holds {home.lock}, but does not listen. See {home.host_log}")
     return False
-
-
-@contextmanager
-def _turn_to_start(home: Home) -> Iterator[None]:
-    """Clients that start together take turns, so that they launch one host and not one each."""
-    folder = os.open(home.path, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(folder)
 
 
 def _launch(home: Home, deadline: float) -> bool:
@@ -87,7 +75,7 @@ def _start_service(service: Service, deadline: float) -> bool:
 
 
 def background_command(home: Home) -> list[str]:
-    """The shell exits at once, which leaves the host nobody's child.
+    """The command that starts a host through a shell. The shell exits at once, which detaches the host.
 
     The host cannot fork for itself, since macOS's system libraries are unsafe after a fork with no exec.
     """
@@ -111,10 +99,10 @@ def _spawn(home: Home, deadline: float) -> bool:
     except subprocess.TimeoutExpired:
         message = f"The host did not start within {_START_WAIT} s. See {home.host_log}"
         raise NaryaError(Problem.LIFECYCLE, message) from None
-    complaint = launch.stderr.decode(errors="replace").strip()
+    message = launch.stderr.decode(errors="replace").strip()
     if is_listening(home) or is_locked(home):
-        return is_listening(home) and not complaint
-    raise NaryaError(Problem.LIFECYCLE, complaint or f"The host ended as it started. See {home.host_log}")
+        return is_listening(home) and not message
+    raise NaryaError(Problem.LIFECYCLE, message or f"The host ended as it started. See {home.host_log}")
 
 
 def stop_host(home: Home) -> int | None:
@@ -136,13 +124,13 @@ def stop_service(service: Service) -> None:
 
 
 def _signal_host(home: Home) -> int | None:
-    # Not at the top, because the bridge starts hosts and must stay small.
+    # Imported here, because the bridge starts hosts and must stay small.
     from narya.client.blocking import Client
     from narya.operations import GetHost
 
     class AnyVersion(Client):
         def on_other_version(self, version: str) -> None:
-            """Stopping the host is the cure for that."""
+            """Give no warning: a host of another version is one that should be stopped."""
 
     deadline = time.monotonic() + _STOP_WAIT
     while True:
@@ -175,7 +163,7 @@ def _has_ended(pid: int) -> bool:
         return True
 
 
-def _pause(deadline: float, complaint: str) -> None:
+def _pause(deadline: float, message: str) -> None:
     if time.monotonic() > deadline:
-        raise NaryaError(Problem.LIFECYCLE, complaint)
+        raise NaryaError(Problem.LIFECYCLE, message)
     time.sleep(_POLL)

@@ -26,7 +26,7 @@ class Service(ABC):
     file: Path
     where_to_look: str
     _program: tuple[str, ...]
-    _any_question: tuple[str, ...]
+    _harmless_query: tuple[str, ...]
 
     def __init__(self, home: Home) -> None:
         self.home = home
@@ -58,10 +58,10 @@ class Service(ABC):
     def is_running(self) -> bool: ...
 
     def why_out_of_reach(self) -> str | None:
-        answer = self._ask(*self._any_question)
-        return _complaint(answer) if answer.returncode else None
+        result = self._run(*self._harmless_query)
+        return _describe_failure(result) if result.returncode else None
 
-    def _ask(self, *words: str) -> subprocess.CompletedProcess[str]:
+    def _run(self, *words: str) -> subprocess.CompletedProcess[str]:
         command = [*self._program, *words]
         try:
             return subprocess.run(
@@ -80,19 +80,19 @@ class Service(ABC):
             cause = f"no answer within {_MANAGER_WAIT} s"
         return subprocess.CompletedProcess(command, 1, "", cause)
 
-    def _demand(self, *words: str) -> None:
-        if (answer := self._ask(*words)).returncode:
-            raise NaryaError(Problem.LIFECYCLE, f"{_complaint(answer)}\nSee `{self.where_to_look}`.")
+    def _run_checked(self, *words: str) -> None:
+        if (result := self._run(*words)).returncode:
+            raise NaryaError(Problem.LIFECYCLE, f"{_describe_failure(result)}\nSee `{self.where_to_look}`.")
 
 
-def _complaint(answer: subprocess.CompletedProcess[str]) -> str:
-    return f"`{' '.join(answer.args)}` failed: {answer.stderr.strip() or f'exit code {answer.returncode}'}"
+def _describe_failure(result: subprocess.CompletedProcess[str]) -> str:
+    return f"`{' '.join(result.args)}` failed: {result.stderr.strip() or f'exit code {result.returncode}'}"
 
 
 class Systemd(Service):
     manager = "systemd"
     _program = ("systemctl", "--user")
-    _any_question = ("show-environment",)
+    _harmless_query = ("show-environment",)
 
     def __init__(self, home: Home) -> None:
         super().__init__(home)
@@ -104,27 +104,27 @@ class Systemd(Service):
         return systemd_unit(self.home)
 
     def enable(self) -> None:
-        # By its path, so that a manager with another XDG_CONFIG_HOME links to it.
-        self._demand("enable", str(self.file))
-        self._demand("daemon-reload")
+        # The unit is named by its path, so that a manager with another XDG_CONFIG_HOME links to it.
+        self._run_checked("enable", str(self.file))
+        self._run_checked("daemon-reload")
 
     def remove(self) -> None:
-        self._ask("disable", self._unit)
+        self._run("disable", self._unit)
         (self.file.parent / "default.target.wants" / self._unit).unlink(missing_ok=True)
         self.file.unlink(missing_ok=True)
-        self._ask("daemon-reload")
-        self._ask("reset-failed", self._unit)
+        self._run("daemon-reload")
+        self._run("reset-failed", self._unit)
 
     def start(self) -> None:
         # The limit on starts is meant for crashes, but counts the ones that were asked for too.
-        self._ask("reset-failed", self._unit)
-        self._demand("start", self._unit)
+        self._run("reset-failed", self._unit)
+        self._run_checked("start", self._unit)
 
     def stop(self) -> None:
-        self._ask("stop", self._unit)
+        self._run("stop", self._unit)
 
     def is_running(self) -> bool:
-        return self._ask("is-active", self._unit).stdout.strip() in ("active", "deactivating")
+        return self._run("is-active", self._unit).stdout.strip() in ("active", "deactivating")
 
 
 class Launchd(Service):
@@ -135,7 +135,7 @@ class Launchd(Service):
         super().__init__(home)
         self._label, self._domain = f"local.{self.name}", f"gui/{os.getuid()}"
         self._target = f"{self._domain}/{self._label}"
-        self._any_question = ("print", self._domain)
+        self._harmless_query = ("print", self._domain)
         self.file = Path.home() / "Library/LaunchAgents" / f"{self._label}.plist"
         self.where_to_look = f"launchctl print {self._target}"
 
@@ -143,23 +143,23 @@ class Launchd(Service):
         return launchd_agent(self.home, self._label)
 
     def enable(self) -> None:
-        self._demand("enable", self._target)
+        self._run_checked("enable", self._target)
 
     def remove(self) -> None:
         self.file.unlink(missing_ok=True)
 
     def start(self) -> None:
-        if self._ask("print", self._target).returncode:
-            self._demand("bootstrap", self._domain, str(self.file))
+        if self._run("print", self._target).returncode:
+            self._run_checked("bootstrap", self._domain, str(self.file))
         else:
-            self._demand("kickstart", self._target)
+            self._run_checked("kickstart", self._target)
 
     def stop(self) -> None:
-        self._ask("bootout", self._target)
+        self._run("bootout", self._target)
 
     def is_running(self) -> bool:
-        answer = self._ask("print", self._target)
-        return answer.returncode == 0 and "state = not running" not in answer.stdout
+        result = self._run("print", self._target)
+        return result.returncode == 0 and "state = not running" not in result.stdout
 
 
 MANAGERS: dict[str, type[Systemd | Launchd]] = {"systemd": Systemd, "launchd": Launchd}
@@ -168,5 +168,5 @@ NATIVE_MANAGER = "launchd" if sys.platform == "darwin" else "systemd"
 
 def installed_service(home: Home) -> Service | None:
     services = (kind(home) for kind in MANAGERS.values())
-    # `os.path`, to which a folder that we may not enter has no such file.
+    # Unlike `Path.is_file`, `os.path.isfile` does not raise for a folder that we may not enter.
     return next((service for service in services if os.path.isfile(service.file)), None)  # noqa: PTH113

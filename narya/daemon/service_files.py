@@ -57,7 +57,7 @@ def _unit_word(word: str) -> str:
 
 
 def launchd_agent(home: Home, label: str) -> bytes:
-    # Not at the top, because the bridge loads this module and must stay small.
+    # Imported here, because the bridge loads this module and must stay small.
     import plistlib
 
     agent = {

@@ -1,4 +1,4 @@
-"""The log of what happens: recorded in memory, committed in batches, and only then told to anyone."""
+"""The log of what happens: recorded in memory, committed in batches, and only then published."""
 
 import sqlite3
 import time
@@ -22,9 +22,9 @@ from narya.wire.codec import encode
 _BATCH_SECONDS = 0.04
 _RETRY_SECONDS = 1
 _MOST_UNSAVED = 50_000
-_TIDY_SECONDS = 60
-_TIDY_RECORDS = 1000
-# So that a small log, too, is at most about a tenth over its size.
+_PRUNE_SECONDS = 60
+_PRUNE_RECORDS = 1000
+# A small log is pruned after fewer records, so that it is at most about a tenth over its size.
 _BYTES_FOR_A_RECORD_OF_SLACK = 3000
 _ROWS_A_READ = 500
 
@@ -36,9 +36,11 @@ class EventLog:
         self._store, self._log = store, log
         self._unsaved: list[NewRecord] = []
         self._extra_writes: dict[str, Callable[[sqlite3.Connection], object]] = {}
-        self._lost = self._failed_saves = 0
-        self._tidy_at, self._tidied_id = -inf, last_id
-        self._refusal: tuple[float, str] | None = None
+        self._lost = 0
+        self._prune_at, self._pruned_id = -inf, last_id
+        # The latest refusal, and when the first of this run of them came.
+        self._refusal: NaryaError | None = None
+        self._refused_since = 0.0
         self._saving = trio.Lock()
         self._recorded, self._committed = trio.Event(), trio.Event()
 
@@ -49,11 +51,11 @@ class EventLog:
     @property
     def refusal(self) -> str | None:
         """Why records are not being saved."""
-        return self._refusal[1] if self._refusal else None
+        return self._refusal.message if self._refusal else None
 
     def retain(self, retention: Retention) -> None:
         if retention != self.retention:
-            self.retention, self._tidy_at = retention, -inf
+            self.retention, self._prune_at = retention, -inf
             self._recorded.set()
 
     def record(self, kind: EventType, data: Mapping[str, Any]) -> None:
@@ -71,16 +73,12 @@ class EventLog:
 
     async def commit(self, kind: EventType, data: Mapping[str, Any]) -> None:
         """Record something before it is acknowledged. Raises NRY-0012, and then it is not recorded."""
-        await self._save(_stamped(kind, data))
-
-    async def flush(self) -> None:
-        """Commit what waits for the next batch now. Raises NRY-0012."""
-        await self._save()
+        await self.flush(_stamped(kind, data))
 
     async def write_now(self, write: Callable[[sqlite3.Connection], object]) -> None:
         """Do a write that must come before an acknowledgement. Raises NRY-0012 while records wait, too."""
         if self._refusal:
-            await self._save()
+            await self.flush()
         try:
             await self._store.write(write)
         except NaryaError as error:
@@ -90,15 +88,16 @@ class EventLog:
     def on_refused(self, error: NaryaError) -> None:
         """The store has refused a write. `store.recovered` follows when it next takes one."""
         if self._refusal is None:
-            self._refusal = (trio.current_time(), error.message)
+            self._refused_since = trio.current_time()
             self._log.error("%s", error.message)
             self._recorded.set()
+        self._refusal = error
 
     async def catch_up(self) -> None:
         """Let a query see all that has happened, if the store is taking writes."""
         if self._unsaved and self._refusal is None:
             with suppress(NaryaError):
-                await self._save()
+                await self.flush()
 
     async def follow(
         self, after: int, types: Sequence[str], heartbeat: float
@@ -128,52 +127,55 @@ class EventLog:
 
     async def keep_saved(self) -> None:
         while True:
-            with trio.move_on_at(self._tidy_at):
+            with trio.move_on_at(self._prune_at):
                 await self._recorded.wait()
                 await trio.sleep(_BATCH_SECONDS)
             self._recorded = trio.Event()
             with suppress(NaryaError):
-                await self._save()
-            # Even if the save failed, since it may be the log itself that has filled the disk.
-            await self._tidy_if_due()
+                await self.flush()
+            # Pruning goes on after a failed flush, since the log itself may have filled the disk.
+            await self._prune_if_due()
             if self._refusal:
                 await trio.sleep(_RETRY_SECONDS)
                 self._recorded.set()
 
-    async def _tidy_if_due(self) -> None:
-        slack = min(_TIDY_RECORDS, self.retention.max_bytes // _BYTES_FOR_A_RECORD_OF_SLACK)
-        if trio.current_time() >= self._tidy_at or self.last_id - self._tidied_id >= slack:
-            self._tidied_id, self._tidy_at = self.last_id, trio.current_time() + _TIDY_SECONDS
+    async def _prune_if_due(self) -> None:
+        slack = min(_PRUNE_RECORDS, self.retention.max_bytes // _BYTES_FOR_A_RECORD_OF_SLACK)
+        if trio.current_time() >= self._prune_at or self.last_id - self._pruned_id >= slack:
+            self._pruned_id, self._prune_at = self.last_id, trio.current_time() + _PRUNE_SECONDS
+            oldest, most_bytes = _now() - int(self.retention.max_age * 1000), self.retention.max_bytes
             with suppress(NaryaError):
-                if await self._store.write(self._tidy):
-                    self._tidy_at = -inf
+                if await self._store.write(lambda db: records.drop_oldest(db, oldest, most_bytes)):
+                    self._prune_at = -inf
 
     async def close(self) -> None:
         try:
-            await self._save()
+            await self.flush()
         except NaryaError:
             self._log.error(
                 "%d records were lost, since the store refuses writes", len(self._unsaved) + self._lost
             )
 
-    async def _save(self, *extra: NewRecord) -> None:
-        failed_before = self._failed_saves
+    async def flush(self, *extra: NewRecord) -> None:
+        """Commit the waiting records now, and `extra` after them. Raises NRY-0012."""
+        earlier_refusal = self._refusal
         async with self._saving:
-            # Saves that are queued share one refusal, or their waits for a locked store would add up.
-            if self._refusal and self._failed_saves != failed_before:
-                raise NaryaError(Problem.STORE_REFUSED, self._refusal[1])
+            # Flushes that are queued share one refusal, or their waits for a locked store would add up.
+            if self._refusal and self._refusal is not earlier_refusal:
+                raise NaryaError(Problem.STORE_REFUSED, self._refusal.message)
             # Cancelled half-way, a batch would be written twice or not at all.
             with trio.CancelScope(shield=True):
-                await self._save_in_turn(extra)
+                await self._write_batch(extra)
 
-    async def _save_in_turn(self, extra: Sequence[NewRecord]) -> None:
+    async def _write_batch(self, extra: Sequence[NewRecord]) -> None:
         batch, extra_writes, lost = list(self._unsaved), dict(self._extra_writes), self._lost
         if not (batch or extra_writes or extra or self._refusal):
             return
         notes = []
         if self._refusal or lost:
-            began, cause = self._refusal or (trio.current_time(), "The store could not keep up.")
-            data = {"lostRecords": lost, "seconds": round(trio.current_time() - began, 1), "reason": cause}
+            seconds = round(trio.current_time() - self._refused_since, 1) if self._refusal else 0.0
+            cause = self.refusal or "The store could not keep up."
+            data = {"lostRecords": lost, "seconds": seconds, "reason": cause}
             notes.append(_stamped(EventType.STORE_RECOVERED, data))
 
         def write(db: sqlite3.Connection) -> int:
@@ -184,11 +186,10 @@ class EventLog:
         try:
             self.last_id = await self._store.write(write)
         except NaryaError as error:
-            self._failed_saves += 1
             self.on_refused(error)
             raise
         except Exception:
-            # A mistake of our own would fail this batch for ever, and every later record with it.
+            # A bug of ours would fail this batch for ever, and every later record with it.
             self._forget(batch, extra_writes)
             self._lost += len(batch)
             raise
@@ -204,10 +205,6 @@ class EventLog:
         self._extra_writes = {
             key: each for key, each in self._extra_writes.items() if extra_writes.get(key) is not each
         }
-
-    def _tidy(self, db: sqlite3.Connection) -> bool:
-        oldest = _now() - int(self.retention.max_age * 1000)
-        return records.drop_oldest(db, oldest, self.retention.max_bytes)
 
 
 def _now() -> int:

@@ -1,4 +1,4 @@
-"""A host's claim on its home: the lock that makes it the only one, and the registration that names it."""
+"""The lock that makes a host the only one in its home, and the registration that names it."""
 
 import fcntl
 import json
@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 from narya.errors import NaryaError, Problem
 from narya.home import Home, is_still_at, open_private, replace_private
@@ -29,7 +30,7 @@ class HomeLock:
 
 @contextmanager
 def lock_home(home: Home) -> Iterator[HomeLock]:
-    """Be the home's only host. The registration outlives only a host that was killed or lost its claim."""
+    """Be the home's only host. The registration outlives only a host that was killed or lost its lock."""
     home.create()
     with ExitStack() as stack:
         try:
@@ -40,12 +41,12 @@ def lock_home(home: Home) -> Iterator[HomeLock]:
             replace_private(home.registration, json.dumps(registration).encode())
         except OSError as error:
             raise home.unwritable(error) from error
-        claim = HomeLock(home, lock.fileno())
+        held = HomeLock(home, lock.fileno())
         try:
-            yield claim
+            yield held
         finally:
             with suppress(OSError):
-                if claim.is_held:
+                if held.is_held:
                     home.registration.unlink()
 
 
@@ -58,6 +59,17 @@ def _take(home: Home, lock: int) -> None:
     pid = registered_pid(home)
     message = f"A host{f' (pid {pid})' if pid else ''} already runs in {home.path}. Stop it with: narya stop"
     raise NaryaError(Problem.HOST_RUNNING, message)
+
+
+@contextmanager
+def locked_folder(path: Path) -> Iterator[None]:
+    """Wait for an exclusive lock on a folder, and hold it for the block."""
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
 
 
 def is_locked(home: Home) -> bool:
@@ -73,7 +85,7 @@ def is_locked(home: Home) -> bool:
 
 
 def registered_pid(home: Home) -> int | None:
-    """Only a claim. Check it against the host that answers before acting on it."""
+    """It may be stale. Check it against the host that answers before acting on it."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         return int(json.loads(home.registration.read_bytes())["pid"])
     return None

@@ -42,17 +42,8 @@ class _Formatter(logging.Formatter):
         self._secrets = secrets
 
     def format(self, record: logging.LogRecord) -> str:
-        # Indented, so that a line break in a server's text cannot pass for the start of an entry.
+        # Later lines are indented, so that a server's text cannot pass for the start of an entry.
         return printable(self._secrets.mask(super().format(record)), keep="\n").replace("\n", "\n  ")
-
-
-class _FileHandler(logging.Handler):
-    def __init__(self, file: LogFile) -> None:
-        super().__init__()
-        self._file = file
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._file.write(self.format(record) + "\n")
 
 
 def open_host_log(home: Home, secrets: Secrets, stderr_level: int) -> logging.Logger:
@@ -60,7 +51,7 @@ def open_host_log(home: Home, secrets: Secrets, stderr_level: int) -> logging.Lo
     log = logging.Logger("narya", logging.INFO)
     stderr = logging.StreamHandler()
     stderr.setLevel(stderr_level)
-    for handler in (_FileHandler(LogFile(home.host_log, secrets)), stderr):
+    for handler in (logging.StreamHandler(LogFile(home.host_log, secrets)), stderr):
         handler.setFormatter(_Formatter(secrets))
         log.addHandler(handler)
     return log

@@ -103,7 +103,7 @@ async def _stop(process: trio.Process) -> None:
     assert process.stdout
     assert process.stderr
     await process.stdin.aclose()
-    # What it writes as it ends must neither block it nor break it.
+    # Its output is drained, so that a last write neither blocks nor meets a closed pipe.
     async with process.stdout, process.stderr, trio.open_nursery() as nursery:
         nursery.start_soon(discard, process.stdout)
         nursery.start_soon(discard, process.stderr)

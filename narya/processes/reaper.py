@@ -48,7 +48,7 @@ class Reaper:
                 await self._run_process()
                 await trio.sleep(_RESPAWN_PAUSE)
         finally:
-            self.was_started.set()  # The host serves without it, rather than not at all.
+            self.was_started.set()  # A reaper that cannot start must not hold up the host.
 
     async def _run_process(self) -> None:
         process = await trio.lowlevel.open_process(

@@ -18,13 +18,13 @@ MARK_VARIABLE = "NARYA_SERVER_MARK"
 _GRACE = 1.0
 
 
-def _marked(is_doomed: Callable[[str], bool]) -> list[int]:
+def _marked(must_end: Callable[[str], bool]) -> list[int]:
     import psutil
 
     pids = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            if is_doomed(psutil.Process(pid).environ().get(MARK_VARIABLE, "")):
+            if must_end(psutil.Process(pid).environ().get(MARK_VARIABLE, "")):
                 pids.append(pid)
     return pids
 
@@ -46,18 +46,18 @@ def _host_is_gone() -> bool:
 
 
 def _end(
-    groups: set[int], is_doomed: Callable[[str], bool], give_way: Callable[[], bool] = lambda: False
+    groups: set[int], must_end: Callable[[str], bool], should_abort: Callable[[], bool] = lambda: False
 ) -> None:
     targets = _signal([-group for group in groups], signal.SIGTERM)
-    targets += _signal(_marked(is_doomed), signal.SIGTERM)
+    targets += _signal(_marked(must_end), signal.SIGTERM)
     if not _signal(targets, signal.SIGCONT):
         return
     deadline = time.monotonic() + _GRACE
     while (targets := _signal(targets, 0)) and time.monotonic() < deadline:
-        if give_way():
+        if should_abort():
             return
         time.sleep(0.02)
-    _signal([target for target in targets if target < 0] + _marked(is_doomed), signal.SIGKILL)
+    _signal([target for target in targets if target < 0] + _marked(must_end), signal.SIGKILL)
 
 
 def main(host_mark: str) -> None:
@@ -72,9 +72,9 @@ def main(host_mark: str) -> None:
         for sign, group, *mark in map(str.split, lines):
             (groups.add if sign == "+" else groups.discard)(int(group))
             ended.update(mark)
-        # The last round covers these too, and one grace after another would outlast the host.
+        # Once the host is gone, the final `_end` covers these too, with one grace period for all.
         if ended and not _host_is_gone():
-            _end(set(), ended.__contains__, give_way=_host_is_gone)
+            _end(set(), ended.__contains__, should_abort=_host_is_gone)
     _end(groups, lambda mark: mark.startswith(host_mark))
 
 

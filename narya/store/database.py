@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 LOCK_WAIT = 0.5
 WITH_LOG = "with any -wal file beside it"
-# More at once would hold up the next batch of records.
+# Freeing more pages at once would hold up the next batch of records.
 _PAGES_FREED_AT_ONCE = 500
 # SQLite has no checksums, so some damage shows only when a value is decoded.
 GARBLED = (UnicodeDecodeError, MalformedError)
@@ -30,7 +30,7 @@ class Store:
         self._writer, self._reader = writer, reader
         files = (path, log_of(path), Path(f"{path.resolve()}-shm"))
         self._files = {file: file.stat() for file in files if file.exists()}
-        self._writes = self._writes_at_last_look = self._writes_in_the_file = 0
+        self._writes = self._writes_at_last_check = self._writes_checkpointed = 0
         self._writing, self._reading = trio.CapacityLimiter(1), trio.CapacityLimiter(1)
         self._lock_waits_lost = 0
         self.damage: str | None = None
@@ -44,7 +44,7 @@ class Store:
             # Writes that are queued share one wait for another program's lock, or the waits would add up.
             if self._lock_waits_lost != lost_before:
                 raise sqlite3.OperationalError("database is locked")
-            self._check_place()
+            self._check_files()
             try:
                 with self._writer:
                     self._writer.execute("BEGIN IMMEDIATE")
@@ -52,7 +52,7 @@ class Store:
             except sqlite3.OperationalError as error:
                 self._lock_waits_lost += _code_of(error) == sqlite3.SQLITE_BUSY
                 if _code_of(error) == sqlite3.SQLITE_FULL:
-                    # The write that failed still holds its space there, which a smaller one could use.
+                    # The write that failed still takes space in the log, which a smaller one could use.
                     self._empty_log()
                 raise
 
@@ -85,15 +85,15 @@ class Store:
         Once writes pause, it copies the log into the file. A log that a crash leaves is read into whatever
         file is then in the store's place, such as a backup, and is missed by whoever copies the file alone.
         """
-        writes, is_quiet = self._writes, self._writes == self._writes_at_last_look
-        self._writes_at_last_look = writes
+        writes, is_quiet = self._writes, self._writes == self._writes_at_last_check
+        self._writes_at_last_check = writes
         if self.damage or self._missing_files():
-            await trio.to_thread.run_sync(self._check_place, limiter=self._writing)
-        is_due = is_quiet and writes != self._writes_in_the_file
+            await trio.to_thread.run_sync(self._check_files, limiter=self._writing)
+        is_due = is_quiet and writes != self._writes_checkpointed
         if is_due and await trio.to_thread.run_sync(self._empty_log_at_once, limiter=self._writing):
-            self._writes_in_the_file = writes
+            self._writes_checkpointed = writes
 
-    def _check_place(self) -> None:
+    def _check_files(self) -> None:
         """Raises NRY-0012 if a file has gone, since no later host would find what was written to it."""
         if not self.damage and (missing := self._missing_files()):
             # The log completes a file that was moved away, and would corrupt one that was put in its place.
@@ -106,16 +106,16 @@ class Store:
             raise NaryaError(Problem.STORE_REFUSED, self.damage)
 
     def finish(self) -> None:
-        """Closing does not copy the log into the file while another program has the store open."""
+        """Copy the log into the file, which closing would not do while another program has it open."""
         with suppress(NaryaError):
-            self._check_place()
+            self._check_files()
             self._empty_log_at_once()
 
     def _missing_files(self) -> list[Path]:
         return [path for path, file in self._files.items() if not is_still_at(path, file)]
 
     def _empty_log_at_once(self) -> bool:
-        """Without waiting for readers, since records would queue up behind that."""
+        """Do not wait for readers, since records would queue up behind that."""
         self._writer.execute("PRAGMA busy_timeout = 0").close()
         try:
             return self._empty_log()

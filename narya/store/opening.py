@@ -25,7 +25,7 @@ def open_store(path: Path, migrations: Sequence[str] = MIGRATIONS) -> Iterator[S
                 raise _unusable(
                     path, "it is gone, but its -wal file is not. Put it back, or move that aside too"
                 )
-            # SQLite would create it by the umask. Its side files copy this one's mode.
+            # SQLite would create the file by the umask. Its side files take the mode that we give it.
             os.close(open_private(path, os.O_CREAT | os.O_RDWR))
             writer = _connect(path, "rw")
             stack.callback(lambda: _close_writer(path, writer, is_sound=bool(store and not store.damage)))

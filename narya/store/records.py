@@ -16,7 +16,7 @@ from narya.wire.codec import Raw, checked_object, encode
 
 # What a row takes on disk beyond its data, with its indexes.
 _OVERHEAD = 130
-# More at once would hold up the next batch of writes.
+# Dropping more rows at once would hold up the next batch of writes.
 _MOST_DROPPED_AT_ONCE = 5000
 
 
@@ -48,7 +48,7 @@ def append(db: sqlite3.Connection, records: Sequence[NewRecord]) -> int:
         latest, position = max(latest, milliseconds), position + len(text) + _OVERHEAD
         row_id += 1
         rows.append((row_id, milliseconds, latest, position, kind, server, Raw(text)))
-    # One statement, because each one that is run takes the interpreter's lock from the event loop.
+    # All rows go in one statement, because each statement takes the interpreter's lock from the event loop.
     columns = ", ".join(f"json_extract(value, '$[{index}]')" for index in range(7))
     db.execute(
         "INSERT INTO records (id, time, latest, position, type, server, data) "
@@ -66,7 +66,7 @@ def newest_first(
     before: int | None,
     limit: int,
 ) -> list[Row]:
-    with _unchanging(db):
+    with _snapshot(db):
         ids = _ids(db)
         first = ids.start if since is None else _first_reaching(db, ids, "latest", since)
         last = ids.stop - 1 if before is None else min(before, ids.stop) - 1
@@ -77,7 +77,7 @@ def following(
     db: sqlite3.Connection, types: Sequence[str], after: int, limit: int
 ) -> tuple[range, list[Row]]:
     """The ids that are kept, and the oldest rows after an id."""
-    with _unchanging(db):
+    with _snapshot(db):
         ids = _ids(db)
         return ids, _select(db, types, None, 0, range(after + 1, ids.stop), limit, descending=False)
 
@@ -132,7 +132,7 @@ def _first_reaching(db: sqlite3.Connection, ids: range, column: str, wanted: int
 
 
 @contextmanager
-def _unchanging(db: sqlite3.Connection) -> Iterator[None]:
+def _snapshot(db: sqlite3.Connection) -> Iterator[None]:
     with db:
         db.execute("BEGIN")
         yield

@@ -26,18 +26,13 @@ async def load_call(store: Store, call_id: str) -> tuple[CallStatus, bytes | Non
 
 
 async def drop_old_calls(store: Store) -> None:
-    def drop(db: sqlite3.Connection) -> None:
-        db.execute(
-            """
-            DELETE FROM tool_calls WHERE rowid IN (
-                SELECT rowid FROM (
-                    SELECT rowid, updated_at, sum(length(outcome)) OVER (ORDER BY updated_at DESC) AS newer
-                    FROM tool_calls
-                ) WHERE updated_at < ? OR newer > ?
-            )
-            """,
-            (time.time() - KEEP_SECONDS, KEEP_BYTES),
+    query = """
+        DELETE FROM tool_calls WHERE rowid IN (
+            SELECT rowid FROM (
+                SELECT rowid, updated_at, sum(length(outcome)) OVER (ORDER BY updated_at DESC) AS newer
+                FROM tool_calls
+            ) WHERE updated_at < ? OR newer > ?
         )
-
-    await store.write(drop)
+    """
+    await store.write(lambda db: db.execute(query, (time.time() - KEEP_SECONDS, KEEP_BYTES)).rowcount)
     await store.shrink()

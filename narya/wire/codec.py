@@ -59,14 +59,14 @@ class Message(msgspec.Struct, omit_defaults=True, gc=False):
     error: dict[str, Any] | None = None
 
 
-class _AsItArrives(Message, gc=False):
+class _WireMessage(Message, gc=False):
     error: Fields | None = None
 
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 _decode_fields = msgspec.json.Decoder(Fields).decode
-_decode_message = msgspec.json.Decoder(_AsItArrives).decode
+_decode_message = msgspec.json.Decoder(_WireMessage).decode
 
 _NOT_A_MESSAGE = "not a JSON-RPC message"
 _FEW = 16
@@ -93,7 +93,7 @@ def decode(text: bytes | Raw) -> Any:
     try:
         return _decode(text)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        with _refusing():
+        with _as_malformed_error():
             return json.loads(bytes(text).decode("utf-8-sig"))
     except RecursionError:
         raise TooDeepError from None
@@ -103,7 +103,7 @@ def decode_fields(text: bytes | Raw) -> Fields:
     try:
         return _decode_fields(text)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        with _refusing():
+        with _as_malformed_error():
             members = lenient.members(bytes(text).removeprefix(BOM_UTF8), limits.ODD_MEMBERS + 1)
     except RecursionError:
         raise TooDeepError from None
@@ -123,7 +123,7 @@ def decode_messages(line: bytes, *, allow_nan: bool = True) -> Sequence[Message]
     try:
         message = _decode_message(line)
     except msgspec.DecodeError:
-        with _refusing():
+        with _as_malformed_error():
             envelopes = lenient.envelopes(line)
         if not 0 < len(envelopes) <= limits.BATCH:
             raise MalformedError(f"a JSON-RPC batch has 1 to {limits.BATCH:,} messages") from None
@@ -182,7 +182,7 @@ def is_object(value: Raw) -> bool:
 
 
 def is_scalar(value: bytes | Raw) -> bool:
-    """If so, decoding it takes little more memory than its text does."""
+    """A scalar is safe to decode, since it takes little more memory than its text does."""
     return memoryview(value)[0] not in b"[{"
 
 
@@ -212,7 +212,7 @@ def _outside_quotes(text: bytes) -> Iterator[bytes]:
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _as_malformed_error() -> Iterator[None]:
     try:
         yield
     except msgspec.ValidationError:

@@ -37,7 +37,7 @@ _decode_envelopes = msgspec.json.Decoder(Envelope | list[Envelope]).decode
 
 
 def envelopes(text: bytes) -> list[Envelope]:
-    """Of a JSON-RPC message, or of a batch."""
+    """The envelope of a JSON-RPC message, or those of a batch."""
     found = _cut(text, _with_stand_ins(text, _NUMBERS | _SURROGATES), _decode_envelopes)
     return found if isinstance(found, list) else [found]
 
@@ -47,14 +47,14 @@ def members(text: bytes, most: int) -> list[tuple[Raw, Raw]] | None:
     legal = _with_stand_ins(text, _NUMBERS | _SURROGATES)
     if memoryview(_validate(legal))[0] != ord("{"):
         return None
-    # As an array, or its keys would be decoded with the stand-ins in them.
+    # The object is read as an array, or its keys would be decoded with the stand-ins in them.
     first = _cut(text, legal.translate(_OBJECTS_AS_ARRAYS), _decoder_of_first(2 * most))
     items = list(takewhile(bool, msgspec.structs.astuple(first)))
     return list(zip(items[::2], items[1::2], strict=True))
 
 
 def has_nan(text: bytes) -> bool:
-    """Or Infinity, outside its strings. The text must be right in every other way."""
+    """Whether it has NaN or Infinity outside its strings. The text must be valid in every other way."""
     return any(name in text for name in _NUMBERS) and not is_strict(_with_stand_ins(text, _SURROGATES))
 
 

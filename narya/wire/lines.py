@@ -4,14 +4,14 @@ from io import BytesIO
 
 from narya._util import limits
 
-# Under the size for which malloc asks the system for new pages each time.
+# Reads stay under the size at which malloc asks the system for new pages each time.
 READ_BYTES = 120 * 1024
 # For the bridge's socket. With the system's own size, both ends wake many times for one large message.
 SOCKET_BUFFER = 2 * 1024 * 1024
 
 
 def reuse_large_buffers() -> None:
-    """Once glibc has freed a block this large, it keeps twice as much, and so faults in no new pages."""
+    """Free one large block. glibc then keeps twice as much, so large messages fault in no new pages."""
     bytes(4 * 1024 * 1024)
 
 
@@ -25,7 +25,7 @@ class LineSplitter:
 
     def __init__(self, limit: int = limits.MESSAGE_BYTES) -> None:
         self._limit = limit
-        # It grows as one block, which the system gets back, and gives up its bytes without a copy.
+        # A `BytesIO` grows as one block, which the system gets back, and yields its bytes with no copy.
         self._unfinished = BytesIO()
 
     def feed(self, chunk: bytes) -> list[bytes]:

@@ -15,7 +15,7 @@ from narya.wire.lines import READ_BYTES
 _BURST_GAP = 30e-6
 _PARTS_IN_A_WRITE = 1024
 # A flood of short lines is read in chunks that take about this long, so that it starves no other task.
-_TURN = 0.002
+_TIME_SLICE = 0.002
 _FEWEST_BYTES = 512
 
 
@@ -35,10 +35,10 @@ async def read_chunks(descriptor: int, on_chunk: Callable[[bytes], None]) -> Non
             return
         began = perf_counter()
         on_chunk(chunk)
-        if (taken := perf_counter() - began) > _TURN:
-            size = max(int(len(chunk) * _TURN / taken), _FEWEST_BYTES)
+        if (taken := perf_counter() - began) > _TIME_SLICE:
+            size = max(int(len(chunk) * _TIME_SLICE / taken), _FEWEST_BYTES)
         elif size < READ_BYTES:
-            size = READ_BYTES if taken < _TURN / 100 else min(size * 2, READ_BYTES)
+            size = READ_BYTES if taken < _TIME_SLICE / 100 else min(size * 2, READ_BYTES)
 
 
 class Writer:
@@ -75,10 +75,10 @@ class Writer:
             self._queue.clear()
             self._burst_ends = self.backlog = 0
         finally:
-            # The end of a burst must get as far as its beginning did.
+            # A last write, so that lines that were queued only as part of a burst are not lost.
             with suppress(OSError):
                 self._write_queue()
-            # Now, since whatever holds this writer may wait long for the collector.
+            # The queue is freed now, since the garbage collector may not reach this writer for long.
             self._queue.clear()
 
     def _write_queue(self) -> bool:

@@ -57,12 +57,12 @@ def notification(method: str, params: Mapping[str, Any]) -> bytes:
 
 
 def is_notification(message: bytes) -> bool:
-    """Of a message that was made here."""
+    """Only for a message that this module encoded."""
     return message.startswith(b'{"jsonrpc":"2.0","method"')
 
 
 def is_reply(message: bytes) -> bool:
-    """Of a message that was made here."""
+    """Only for a message that this module encoded."""
     return not (is_notification(message) or _REQUEST.match(message))
 
 

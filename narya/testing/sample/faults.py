@@ -15,8 +15,8 @@ def write_stderr(text: str) -> None:
     sys.stderr.flush()
 
 
-def die(last_words: str, code: int) -> NoReturn:
-    write_stderr(last_words)
+def die(message: str, code: int) -> NoReturn:
+    write_stderr(message)
     os._exit(code)
 
 

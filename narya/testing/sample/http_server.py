@@ -77,15 +77,14 @@ class _Handler(Exchange, ABC):
         message: Json = {}
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
         try:
-            try:
-                message = decode(body) if self.command == "POST" else {}
-            except RpcError as error:
-                raise _RefusedError(400, error.reply_to(None)) from None
+            message = decode(body) if self.command == "POST" else {}
             self._admit()
             if self.server.core.silent:
                 self.record(message)
                 self.wait_for(Outbox())
             self.route(message)
+        except RpcError as error:
+            self.respond(400, error.reply_to(None))
         except _RefusedError as refusal:
             self.record(message, refused=refusal.status)
             self.respond(refusal.status, refusal.body, refusal.headers)
@@ -169,7 +168,7 @@ class _Streamable(_Handler):
             self.respond(202)
             return
         if core.settings.serial:
-            # Waiting its turn here would hold back the progress of a slow call.
+            # Waiting for the serial lock in this thread would hold back the progress of a slow call.
             threading.Thread(target=core.receive, args=(message, session, outbox), daemon=True).start()
         else:
             core.receive(message, session, outbox)

@@ -183,7 +183,7 @@ class Server(State):
         wanted = request.params["notifications"].items()
         agreed = {key: value for key, value in wanted if key in ("toolsListChanged", "resourceSubscriptions")}
         meta = {META_SUBSCRIPTION: request.id}
-        # First, so that a change right after the acknowledgement is not missed.
+        # The request is opened before it is acknowledged, so that no change falls between the two.
         request.keep_open()
         request.notify("notifications/subscriptions/acknowledged", {"_meta": meta, "notifications": agreed})
 
