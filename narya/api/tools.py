@@ -18,7 +18,7 @@ from narya.tools.entry import Item, RegistryEntry
 from narya.toolservers.instance import ToolServer
 from narya.toolservers.servers import ToolServers
 
-_WAIT_FOR_OWN_INSTANCES = 30
+_WAIT_FOR_SCOPED_INSTANCES = 30
 
 
 def caller_context(directory: str | None, environment: Mapping[str, str] | None) -> CallerContext:
@@ -67,9 +67,9 @@ async def _registry_entries(services: Services, request: QueryTools) -> Sequence
         servers = [pool.acquire(caller) for pool in pools]
         if request.required and request.server:
             await _wait_as_a_call_would(tool_servers, servers[0])
-        with trio.move_on_after(_WAIT_FOR_OWN_INSTANCES):
-            own = [server for server in servers if server.config.scope != "host"]
-            while any(server.snapshot.status is Status.CONNECTING for server in own):
+        with trio.move_on_after(_WAIT_FOR_SCOPED_INSTANCES):
+            scoped = [server for server in servers if server.config.scope != "host"]
+            while any(server.snapshot.status is Status.CONNECTING for server in scoped):
                 await tool_servers.changed()
         return services.registry.entries(servers)
     finally:

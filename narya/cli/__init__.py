@@ -13,35 +13,25 @@ from narya.cli.options import home_option
 from narya.errors import NaryaError, NoHostError
 from narya.version import VERSION
 
-# Each command's module, which is loaded only when that command is wanted.
-_COMMANDS = {
-    "status": "status",
-    "tools": "tools",
-    "call": "call",
-    "catalogue": "catalogue",
-    "import": "importing",
-    "add": "entries",
-    "remove": "entries",
-    "enable": "entries",
-    "disable": "entries",
-    "logs": "logs",
-    "mcp": "mcp",
-    "login": "signin",
-    "logout": "signin",
-    "events": "records",
-    "records": "records",
-    "permissions": "permissions",
-    "approve": "permissions",
-    "deny": "permissions",
-    "start": "lifecycle",
-    "stop": "lifecycle",
-    "restart": "lifecycle",
-    "serve": "lifecycle",
-    "host": "lifecycle",
-    "service": "service",
-    "completion": "names",
-    "demo": "demo",
+# The commands of each module. A module is loaded only when one of its commands is wanted.
+_MODULES = {
+    "status": ["status"],
+    "tools": ["tools"],
+    "call": ["call"],
+    "catalogue": ["catalogue"],
+    "importing": ["import"],
+    "entries": ["add", "remove", "enable", "disable"],
+    "logs": ["logs"],
+    "mcp": ["mcp"],
+    "signin": ["login", "logout"],
+    "records": ["events", "records"],
+    "permissions": ["permissions", "approve", "deny"],
+    "lifecycle": ["start", "stop", "restart", "serve", "host"],
+    "service": ["service"],
+    "names": ["completion"],
+    "demo": ["demo"],
 }
+_COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
 _EXIT_FAILED = 1
 _EXIT_NO_HOST = 3
 
@@ -78,7 +68,7 @@ def narya() -> None:
 
 
 def main() -> None:
-    # As an exception, so that a command can cancel what it started.
+    # These signals raise SystemExit, so that a command can cancel what it started.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, lambda number, _: sys.exit(128 + number))

@@ -32,7 +32,7 @@ def split_pairs(pairs: Sequence[str]) -> dict[str, list[str]]:
 
 
 def typed_arguments(given: Mapping[str, list[str]], schema: Mapping[str, Any]) -> dict[str, Any]:
-    """A key that takes an array may be repeated, once for each item."""
+    """Give each value the type in the tool's schema. An array's key may be repeated, once for each item."""
     properties, arguments = schema.get("properties", {}), {}
     for key, values in given.items():
         if properties and key not in properties and not schema.get("additionalProperties"):

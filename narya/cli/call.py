@@ -28,7 +28,7 @@ from narya.operations.tools import QueryTools
 from narya.wire.codec import MalformedError, Raw, decode, decode_fields, encode
 from narya.wire.protocol import as_object
 
-_WAIT_BEFORE_LOOKING_FOR_AN_ASK = 0.3
+_ASK_CHECK_DELAY = 0.3
 
 
 @command(
@@ -78,15 +78,15 @@ def call(
     if given:
         arguments = typed_arguments(given, as_object(found[0]["definition"]["inputSchema"]) if found else {})
     call_id = client.get(SubmitToolCall(server, tool, arguments, directory, environment, attached=True))["id"]
-    # From a thread, since the host cancels the call if the request that waits for it is not kept open.
-    look_for_ask = Timer(_WAIT_BEFORE_LOOKING_FOR_AN_ASK, _mention_ask, [client, call_id])
-    look_for_ask.daemon = True
-    look_for_ask.start()
+    # A thread checks for an ask, since the host cancels the call if the request that waits for it closes.
+    ask_check = Timer(_ASK_CHECK_DELAY, _mention_ask, [client, call_id])
+    ask_check.daemon = True
+    ask_check.start()
     with client.cancelling(call_id), waiting(f"Calling {tool}"):
         outcome = {"status": "pending"}
         while outcome["status"] == "pending":
             outcome = decode(body := client.fetch(GetToolCall(call_id, LONGEST_WAIT)))
-    look_for_ask.cancel()
+    ask_check.cancel()
     _report(body if as_json else None, outcome, output)
 
 
@@ -97,7 +97,7 @@ def _read_json(text: str | None) -> dict[str, Any] | None:
     if len(source) > MESSAGE_BYTES:
         raise click.BadParameter(MESSAGE_TOO_LARGE, param_hint="--args")
     try:
-        # Undecoded, so that no number is rounded on its way.
+        # The arguments stay undecoded, so that no number is rounded on its way.
         return cast(dict[str, Any], Raw(encode(decode_fields(source))))
     except MalformedError as error:
         raise click.BadParameter(str(error), param_hint="--args") from None
@@ -107,7 +107,7 @@ def _mention_ask(client: CommandClient, call_id: str) -> None:
     with suppress(NaryaError):
         for ask in client.get(ListPermissions())["items"]:
             if ask.get("callId") == call_id:
-                # Only to a person: an agent's shell must not be handed the way to approve its own call.
+                # Only a terminal is shown the command: an agent must not learn how to approve its own call.
                 how = f" In another terminal, run: narya approve {ask['id']}" if sys.stderr.isatty() else ""
                 note(f"This call waits for the user's approval.{how}")
 
@@ -145,7 +145,7 @@ def _print_result(result: Mapping[str, Any], *, is_saving: bool) -> None:
     if not parts and "structuredContent" in result:
         parts = [json.dumps(result["structuredContent"], indent=2, ensure_ascii=False)]
     for part in parts:
-        # A pipe gets the text as it is, and a terminal gets nothing that it would act on.
+        # A pipe gets the text as it is, and a terminal gets its control characters escaped.
         shown = printable(part.replace("\r\n", "\n"), keep="\n\t") if sys.stdout.isatty() else part
         click.echo(shown.encode(errors="backslashreplace"), nl=not shown.endswith("\n"))
 

@@ -17,7 +17,7 @@ from narya.wire.codec import decode
 @command("demo")
 def demo() -> None:
     """Run a real host with sample servers, in a temporary home."""
-    # Not at the top, because `narya --help` loads every command.
+    # Imported late, because `narya --help` loads every command's module.
     import trio
 
     from narya.host.serving import open_host
@@ -40,7 +40,10 @@ def demo() -> None:
 
 def _tour(client: Client) -> None:
     say("A real host, with a working, a silent and a missing server.")
-    _show_status(client)
+    say("\n$ narya status", "cyan")
+    with waiting("Probing"):
+        servers = decode(client.fetch(ListToolServers()))
+    click.echo(format_health(servers))
 
     say("\n$ narya call working add a=2 b=3", "cyan")
     say(client.call("working", "add", {"a": 2, "b": 3})["content"][0]["text"])
@@ -53,10 +56,3 @@ def _tour(client: Client) -> None:
     while (replacement := client.tool_server("working").pid) in (pid, None):
         time.sleep(0.02)
     say(f"It was back {time.monotonic() - killed_at:.1f} s later, as pid {replacement}.")
-
-
-def _show_status(client: Client) -> None:
-    say("\n$ narya status", "cyan")
-    with waiting("Probing"):
-        servers = decode(client.fetch(ListToolServers()))
-    click.echo(format_health(servers))

@@ -34,21 +34,18 @@ def read_health(
     only: Collection[str] | None = None,
     within: float = inf,
 ) -> tuple[bytes, list[Health]]:
-    """One server's health or all of them, as a body and as entries. `settle` first outwaits `connecting`."""
+    """One server's health or all of them, as a body and as entries. `settle` waits while any connects."""
     with waiting("Waiting for servers"):
         pause, deadline = _POLL, time.monotonic() + within
         while True:
             body = client.fetch(ListToolServers() if name is None else GetToolServer(name))
             servers = decode(body) if name is None else [decode(body)]
             servers = [server for server in servers if only is None or server["name"] in only]
-            if (
-                not settle
-                or time.monotonic() > deadline
-                or all(server["status"] != "connecting" for server in servers)
-            ):
+            is_connecting = any(server["status"] == "connecting" for server in servers)
+            if not (settle and is_connecting) or time.monotonic() > deadline:
                 return body, servers
             time.sleep(pause)
-            # Each look probes every server, so a long download must not mean a stream of them.
+            # Each request probes every server, so the polling slows down while a server is slow to start.
             pause = min(pause * 1.3, 2)
 
 
@@ -58,7 +55,7 @@ def show_first_results(client: CommandClient, names: Collection[str]) -> bool:
 
     _, servers = read_health(client, None, settle=True, only=names)
     if down := [server["name"] for server in servers if server["status"] == "down"]:
-        # The host lacks the variables of this shell, which an agent that starts from it would give.
+        # A server may be down only for want of this shell's variables, so try it again with them.
         for name in down:
             if directory := last_used.recall(client.home, name):
                 client.get(
@@ -98,7 +95,7 @@ def print_detail(server: Health, errors: str | None) -> None:
         {
             "server": server["name"],
             "status": Styled(status, COLOURS[server["status"]]),
-            "reason": reason(server),
+            "reason": _reason(server),
             "sign-in page": server.get("signInUrl"),
             "directory": server.get("directory"),
             "next attempt": retry or None,
@@ -133,14 +130,14 @@ def _row(server: Health, pings: bool) -> list[Cell]:
     if server["status"] == "connected" and not server.get("lastError"):
         cost = [f"{server['tools']:,}", f"{server['catalogueBytes']:,}"]
         return [*start, *cost, *([_ping(server)] if pings else [])]
-    return [*start, reason(server)]
+    return [*start, _reason(server)]
 
 
 def _ping(server: Health) -> str:
     return f"{server['pingMs'] or '<1'} ms"
 
 
-def reason(server: Health) -> str:
+def _reason(server: Health) -> str:
     login = f"run: narya login {quote(server['name'])}"
     if server["status"] == "waiting-for-sign-in":
         return login

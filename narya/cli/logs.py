@@ -28,11 +28,8 @@ def logs(name: str | None, follow: bool, lines: int) -> None:
     home = current_home()
     path = home.host_log if name is None else server_log_path(home, name)
     older = Path(f"{path}.1")
-    if (
-        name is not None
-        and not (path.exists() or older.exists())
-        and name not in (known := declared_names(home))
-    ):
+    has_log = path.exists() or older.exists()
+    if name is not None and not has_log and name not in (known := declared_names(home)):
         raise unknown_server(name, known)
     chunks = _follow(path)
     written = ((older.read_bytes() if older.exists() else b"") + next(chunks)).splitlines(keepends=True)
@@ -46,7 +43,7 @@ def logs(name: str | None, follow: bool, lines: int) -> None:
 
 
 def _follow(path: Path) -> Iterator[bytes]:
-    """All that has been added at each step, through each time that the file is moved aside."""
+    """Yield what has been added to the file since the last step, and follow it when the log is rotated."""
     while True:
         with suppress(FileNotFoundError, NotADirectoryError), path.open("rb") as file:
             is_current = True

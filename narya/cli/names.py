@@ -12,7 +12,7 @@ from narya.home import Home
 
 
 def declared_servers(home: Home) -> dict[str, Any]:
-    """The entries as written, or none if the config cannot be read."""
+    """The config's server entries as written, or none if the config cannot be read."""
     from narya.config.loading import parse_toml, read_text
 
     with suppress(NaryaError):
@@ -30,7 +30,7 @@ def complete_server(ctx: click.Context, _: click.Parameter, start: str) -> list[
 
 
 def complete_servers(ctx: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    """The last of a list with commas."""
+    """Complete the last name of a comma-separated list."""
     *given, last = start.split(",")
     return [",".join([*given, name]) for name in complete_server(ctx, parameter, last) if name not in given]
 

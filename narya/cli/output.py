@@ -21,7 +21,7 @@ _GAP = "  "
 _NARROWEST_TAIL = 36
 _NARROWEST_CAP = 20
 _ERASE_LINE = "\r\x1b[K"
-_QUIET_WAIT = 0.5
+_PROGRESS_SECONDS = 0.5
 _RAW_CONTROL = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
@@ -34,7 +34,7 @@ Cell = str | Styled
 
 
 def paint(text: str, colour: str | None) -> str:
-    """click removes the colour again if the output is not a terminal."""
+    """Colour text. click removes the colour again if the output is not a terminal."""
     if colour is None or os.environ.get("NO_COLOR"):
         return text
     return click.style(text, dim=True) if colour == "dim" else click.style(text, fg=colour)
@@ -49,7 +49,7 @@ def note(text: str, colour: str | None = "yellow") -> None:
 
 
 def print_body(body: bytes) -> None:
-    """On a terminal, the controls that JSON allows in a string are written as escapes that mean the same."""
+    """Print JSON. On a terminal, the control characters that a JSON string may hold are escaped."""
     if sys.stdout.isatty():
         text = body.decode(errors="replace").replace("\r", " ")
         click.echo(_RAW_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
@@ -90,7 +90,7 @@ def format_rows(
 
 
 def screen_rows(text: str) -> int:
-    """How many rows of the terminal it takes."""
+    """How many rows of the terminal the text takes."""
     columns = shutil.get_terminal_size().columns
     return sum(max(-(-_width(line) // columns), 1) for line in click.unstyle(text).split("\n"))
 
@@ -153,7 +153,7 @@ def _fit(tail: Styled, indent: int, cut: bool) -> str:
     if columns - indent < _NARROWEST_TAIL:
         indent = len(_GAP)
         start = "\n" + _GAP
-    # textwrap counts characters, so wide ones get a narrower line.
+    # textwrap counts characters and not columns, so text with wide characters gets half the room.
     room = max((columns - indent) // (1 if _width(tail.text) <= len(tail.text) else 2), 10)
     if cut:
         return start + paint(shorten(tail.text, room), tail.colour)
@@ -182,7 +182,7 @@ def waiting(what: str) -> Iterator[None]:
     done, began = Event(), time.monotonic()
 
     def show() -> None:
-        while not done.wait(_QUIET_WAIT):
+        while not done.wait(_PROGRESS_SECONDS):
             line = shorten(printable(what), shutil.get_terminal_size().columns - 8)
             click.echo(f"{_ERASE_LINE}{line}… {duration(time.monotonic() - began)}", nl=False, err=True)
         click.echo(_ERASE_LINE, nl=False, err=True)

@@ -17,18 +17,17 @@ from narya.operations.permissions import DecidePermission, ListPermissions
 @json_option
 def permissions(as_json: bool) -> None:
     """Show the calls that wait for your decision."""
-    asks = []
-    for body, items in CommandClient().pages(ListPermissions()):
-        asks += items
-        if as_json:
-            print_body(body)
+    pages = CommandClient().pages(ListPermissions())
     if as_json:
+        for body, _ in pages:
+            print_body(body)
         return
+    asks = [ask for _, items in pages for ask in items]
     for number, ask in enumerate(asks):
         if number:
             say("")
         say(f"{ask['id']}  {describe_ask(ask)}", "magenta")
-        # In full, since what is cut off may be what matters.
+        # The arguments are shown in full, since a part that was cut off might change the decision.
         say(with_nothing_invisible(json.dumps(ask["arguments"], indent=2, ensure_ascii=False)))
         time_left = max(int(-seconds_since(ask["expiresAt"])), 0)
         say(f"Within {time_left} s: narya approve {ask['id']}, or narya deny {ask['id']}", "dim")

@@ -30,7 +30,7 @@ class Output:
     force: bool
 
     def check(self) -> None:
-        """Before the call, since its result could not be had again without running the tool again."""
+        """Refuse an unusable path before the call, since a lost result would mean running the tool again."""
         is_folder = os.path.isdir(self.path)  # noqa: PTH112
         folder = self.path if is_folder else self.path.parent
         if not is_folder and os.path.lexists(self.path):
@@ -42,13 +42,13 @@ class Output:
             raise click.BadParameter(problem, param_hint="--output")
 
     def save(self, block: Mapping[str, Any], *, is_first: bool) -> Path:
-        """A name that is taken gets a number."""
+        """Write a block's data, and return the file. A name that is taken gets a number."""
         path, media_type = self.path, (as_object(block.get("resource")) or block).get("mimeType")
         try:
             text = re.sub(r"\s|=", "", base64_in(block) or "").replace("-", "+").replace("_", "/")
             data = b64decode(text + "=" * (-len(text) % 4), validate=True)
             if path.is_dir():
-                # The server chooses the tool's name, so it must not choose a path with it.
+                # The tool's name comes from the server, so it must not be able to form a path.
                 stem = re.sub(r"[^A-Za-z0-9_]", "_", self.tool)[:100]
                 path /= stem + (guess_extension(str(media_type).partition(";")[0]) or ".bin")
             elif self.force and is_first:

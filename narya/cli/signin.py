@@ -14,8 +14,9 @@ from narya.cli.client import CommandClient
 from narya.cli.health import read_health
 from narya.cli.names import server_argument
 from narya.cli.options import command
-from narya.cli.output import duration, note, say, seconds_since, waiting
+from narya.cli.output import duration, note, say, waiting
 from narya.errors import NaryaError, Problem
+from narya.model.sign_in import SignIn, SignInStatus
 from narya.operations.sign_in import FinishSignIn, GetSignIn, SignOut, StartSignIn
 
 _POLL = 0.1
@@ -30,19 +31,18 @@ def login(name: str, no_browser: bool) -> None:
     client = CommandClient(start=True, quiet_about=name)
     client.fetch(StartSignIn(name))
     with waiting("Asking the provider"):
-        while (sign_in := client.get(GetSignIn(name)))["status"] == "starting":
+        while (sign_in := client.send(GetSignIn(name))).status is SignInStatus.STARTING:
             time.sleep(_POLL / 4)
-    if sign_in["status"] == "waiting":
-        time_left = duration(1 - seconds_since(sign_in["expiresAt"]))
-        say(f"To sign in to {name}, open this page within {time_left}:\n\n  {sign_in['url']}\n")
+    if sign_in.url and sign_in.expires_at:
+        time_left = duration(sign_in.expires_at.timestamp() - time.time() + 1)
+        say(f"To sign in to {name}, open this page within {time_left}:\n\n  {sign_in.url}\n")
         say("If the browser is on another machine, it ends on a page that fails to load.")
         say("Paste that page's address here, and press Enter.")
         if not no_browser:
-            _open_browser(sign_in["url"])
-        sign_in = _wait(client, name, sign_in["url"])
-    if sign_in["status"] != "succeeded":
-        reason = sign_in.get("reason", _REPLACED)
-        raise NaryaError(Problem.SIGN_IN_NEEDED, f'Not signed in to "{name}": {reason}')
+            _open_browser(sign_in.url)
+        sign_in = _wait_for_sign_in(client, name, sign_in.url)
+    if sign_in.status is not SignInStatus.SUCCEEDED:
+        raise NaryaError(Problem.SIGN_IN_NEEDED, f'Not signed in to "{name}": {sign_in.reason or _REPLACED}')
     _, (health,) = read_health(client, name, settle=True)
     if health["status"] != "connected":
         reason = health.get("lastError", "it does not accept the token")
@@ -65,11 +65,11 @@ def _open_browser(url: str) -> None:
         Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
 
-def _wait(client: CommandClient, name: str, url: str) -> dict[str, str]:
+def _wait_for_sign_in(client: CommandClient, name: str, url: str) -> SignIn:
     pasted = SimpleQueue[str]()
     if sys.stdin:
         Thread(target=_read_lines, args=[pasted], daemon=True).start()
-    while (sign_in := client.get(GetSignIn(name))).get("url") == url:
+    while (sign_in := client.send(GetSignIn(name))).url == url:
         try:
             client.fetch(FinishSignIn(name, pasted.get(timeout=_POLL)))
         except Empty:
@@ -78,11 +78,11 @@ def _wait(client: CommandClient, name: str, url: str) -> dict[str, str]:
             if not error.fields:
                 raise
             note(f"That did not work: {error.fields['url']}.")
-    return dict(sign_in)
+    return sign_in
 
 
 def _read_lines(lines: SimpleQueue[str]) -> None:
-    # Not `sys.stdin`, whose lock a blocked thread would still hold when the interpreter exits.
+    # Reading `sys.stdin` instead would leave this thread holding its lock when the interpreter exits.
     with open(0, "rb", buffering=0, closefd=False) as stdin:
         for line in stdin:
             if line.strip():

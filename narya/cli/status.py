@@ -8,7 +8,6 @@ import click
 from narya._util.text import count
 from narya.cli.client import CommandClient
 from narya.cli.health import explain_how_to_declare, format_health, print_detail, read_health, summary
-from narya.cli.history import error_rate, print_history
 from narya.cli.names import server_argument
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, say
@@ -37,11 +36,13 @@ def status(name: str | None, check: bool, wait: bool, watch: bool, as_json: bool
 
         watch_health(client)
         return
-    # An instance is replaced when its last user leaves, which must not fail a check that comes just then.
+    # --check waits briefly too, because an instance reconnects when its last caller leaves.
     body, servers = read_health(client, name, settle=wait or check, within=inf if wait else _CHECK_WAIT)
     if as_json:
         print_body(body)
     elif name is not None:
+        from narya.cli.history import error_rate, print_history
+
         print_detail(servers[0], error_rate(client, name))
         print_history(client, name)
     elif not servers:

@@ -12,7 +12,7 @@ from narya.cli.client import CommandClient
 from narya.cli.health import read_health
 from narya.cli.names import complete_server
 from narya.cli.options import command, json_option
-from narya.cli.output import Cell, note, print_body, print_table, say, waiting
+from narya.cli.output import note, print_body, print_table, say, waiting
 from narya.errors import NaryaError, Problem
 from narya.home import working_directory
 from narya.operations.tools import QueryTools
@@ -44,7 +44,6 @@ def tools(words: tuple[str, ...], server: str | None, limit: int | None, as_json
     client = CommandClient(start=True)
     if client.started:
         read_health(client, server, settle=True)
-    rows: list[list[Cell]] = []
     request = QueryTools(
         server=server,
         query=query,
@@ -58,17 +57,14 @@ def tools(words: tuple[str, ...], server: str | None, limit: int | None, as_json
     if exact and not as_json:
         _print_tool(exact[1][0])
         return
-    for body, items in pages:
-        if as_json:
+    if as_json:
+        for body, _ in pages:
             print_body(body)
-        rows += [
-            [
-                item["server"],
-                item["name"],
-                one_line(item["definition"].get("description", ""), _SUMMARY_LENGTH),
-            ]
-            for item in items
-        ]
+    rows = [
+        [item["server"], item["name"], one_line(item["definition"].get("description", ""), _SUMMARY_LENGTH)]
+        for _, items in pages
+        for item in items
+    ]
     if not rows and query:
         note("No tool matched. Try other words, or see whether servers are down: narya status")
     elif not rows:
@@ -80,7 +76,7 @@ def tools(words: tuple[str, ...], server: str | None, limit: int | None, as_json
 def _exact(
     client: CommandClient, request: QueryTools, server: str, tool: str
 ) -> tuple[bytes, list[Any]] | None:
-    """The page that has that tool, if there is such a tool."""
+    """The page that holds exactly this server's tool, or None if there is no such tool."""
     try:
         body, items = next(client.pages(request.replace(server=server, name=tool, query=None)))
     except NaryaError as error:

@@ -24,13 +24,13 @@ from narya.operations.tools import GetCatalogue
 from narya.wire.codec import decode
 
 _TYPES = "host.started,config.reloaded,config.rejected,tool-server,tool-call"
-_REDRAW = 1
-_GATHER = 0.1
-_GONE = {"type": "gone"}
-_OWN_SCREEN, _USUAL_SCREEN = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
+_REDRAW_SECONDS = 1
+_BATCH_SECONDS = 0.1
+_HOST_LOST = {"type": "gone"}
+_ALTERNATE_SCREEN, _MAIN_SCREEN = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
 
 
-class _Board:
+class _HealthTable:
     def __init__(self, client: CommandClient) -> None:
         self._client = client
         self.has_host = True
@@ -41,7 +41,7 @@ class _Board:
     def apply(self, events: list[Mapping[str, Any]]) -> None:
         scoped = set()
         for event in events:
-            self.has_host = event is not _GONE
+            self.has_host = event is not _HOST_LOST
             if event["type"] in ("host.started", "config.reloaded"):
                 self._sweep()
             elif event["type"] == "config.rejected":
@@ -51,7 +51,7 @@ class _Board:
             elif event["type"] == "tool-server.status-changed":
                 self._change_status(event["time"], event["data"])
         if self.has_host:
-            # One instance's status is not the server's.
+            # An event about one instance does not tell the status of its server, so ask the host.
             for name in scoped & self.servers.keys():
                 with suppress(NaryaError):
                     self.servers[name] = self._client.get(GetToolServer(name))
@@ -67,14 +67,8 @@ class _Board:
 
     def _change_status(self, moment: str, change: Mapping[str, Any]) -> None:
         if server := self.servers.get(change["server"]):
-            server |= {
-                "status": change["status"],
-                "since": moment,
-                "attempts": 0,
-                "tools": 0,
-                "catalogueBytes": 0,
-            }
-            server["lastError"] = change.get("reason", "")
+            server.update(status=change["status"], since=moment, lastError=change.get("reason", ""))
+            server.update(attempts=0, tools=0, catalogueBytes=0)
 
 
 def watch_health(client: CommandClient) -> None:
@@ -83,17 +77,17 @@ def watch_health(client: CommandClient) -> None:
     events = SimpleQueue[Mapping[str, Any]]()
 
     def follow() -> None:
-        for body in client.follow(stream, on_lost=lambda: events.put(_GONE)):
+        for body in client.follow(stream, on_lost=lambda: events.put(_HOST_LOST)):
             events.put(decode(body))
 
-    board = _Board(client)
+    table = _HealthTable(client)
     Thread(target=follow, daemon=True).start()
     with _screen(), suppress(KeyboardInterrupt):
         while True:
-            _draw(board)
+            _draw(table)
             with suppress(NoHostError):
-                if batch := _next_batch(events, _REDRAW if sys.stdout.isatty() else None):
-                    board.apply(batch)
+                if batch := _next_batch(events, _REDRAW_SECONDS if sys.stdout.isatty() else None):
+                    table.apply(batch)
 
 
 def _next_batch(events: SimpleQueue[Mapping[str, Any]], timeout: float | None) -> list[Mapping[str, Any]]:
@@ -101,27 +95,27 @@ def _next_batch(events: SimpleQueue[Mapping[str, Any]], timeout: float | None) -
         batch = [events.get(timeout=timeout)]
     except Empty:
         return []
-    time.sleep(_GATHER)
+    time.sleep(_BATCH_SECONDS)
     return batch + [events.get() for _ in range(events.qsize())]
 
 
 @contextmanager
 def _screen() -> Iterator[None]:
-    click.echo(_OWN_SCREEN * sys.stdout.isatty(), nl=False)
+    click.echo(_ALTERNATE_SCREEN * sys.stdout.isatty(), nl=False)
     try:
         yield
     finally:
-        click.echo(_USUAL_SCREEN * sys.stdout.isatty(), nl=False)
+        click.echo(_MAIN_SCREEN * sys.stdout.isatty(), nl=False)
 
 
-def _draw(board: _Board) -> None:
-    servers = list(board.servers.values())
-    if not board.has_host:
+def _draw(table: _HealthTable) -> None:
+    servers = list(table.servers.values())
+    if not table.has_host:
         rows, footer = [], paint("The host is gone. Waiting for it…", "dim")
     else:
         rows, footer = health_rows(servers, pings=False), paint(summary(servers), "dim")
-        if board.config_error:
-            footer += "\n" + paint(printable(board.config_error), "red")
+        if table.config_error:
+            footer += "\n" + paint(printable(table.config_error), "red")
     if not sys.stdout.isatty():
         click.echo("\n".join([*rows, footer, ""]))
         return

@@ -68,7 +68,7 @@ class AsyncClient(Methods, BaseClient):
     async def events(
         self, *, type: str | None = None, last_event_id: str | None = None
     ) -> AsyncGenerator[Record, None]:
-        """Follow the log from the first step. It waits for a host that goes away, with no gap or repeat."""
+        """Follow the log from the first `anext`. It waits for a lost host, with no gap or repeat."""
         reader = EventReader(StreamEvents(type=type, last_event_id=last_event_id))
         while True:
             try:

@@ -54,7 +54,7 @@ class BaseClient:
 
 
 def as_http(operation: Operation[Any]) -> tuple[str, str, bytes | None]:
-    """The method, the target and the body."""
+    """The HTTP method, the request target and the body that ask for an operation."""
     target, others = operation.path, {}
     for field in attrs.fields(type(operation)):
         name, value = field.name, getattr(operation, field.name)
@@ -86,7 +86,7 @@ def _converter() -> Any:
 def _as_json(value: Any) -> Raw:
     if isinstance(value, Raw):
         return value
-    # The codec would turn a caller's NaN into null, where the host should refuse it.
+    # `json` writes a NaN as it is, so that the host refuses it. Our codec would silently send null.
     text = json.dumps(value, ensure_ascii=False, default=lambda other: decode(encode(other)))
     return Raw(text.encode(errors="backslashreplace"))
 

@@ -7,14 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from narya.client.base import (
-    RECONNECT_PAUSE,
-    BaseClient,
-    EventReader,
-    as_http,
-    checked,
-    structured,
-)
+from narya.client.base import RECONNECT_PAUSE, BaseClient, EventReader, as_http, checked, structured
 from narya.errors import NaryaError, NoHostError, Problem
 from narya.operations.common import LAST_EVENT_HEADER, VERSION_HEADER, Operation
 

@@ -6,13 +6,16 @@ which loads on first use, so that a command that imports one tag's module does n
 
 # ruff: noqa: F403
 
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 TAGS = ("host", "sign_in", "tools", "calls", "events", "records", "permissions")
 
 
+@cache
 def find_in_tags(package: str, name: str) -> Any:
+    """A public name from the first of a package's modules that has it. Later modules are not loaded."""
     for module in ("common", *TAGS):
         if name in (members := vars(import_module(f"{package}.{module}"))) and not name.startswith("_"):
             return members[name]

@@ -1,8 +1,8 @@
 """Every operation of the API, declared once for the host, both clients and the OpenAPI document.
 
 An operation is a class, in the module named after its tag, and its fields are its parameters. A field named
-in the path goes there. The others go in the JSON body of a POST or PATCH, or else in the query. Every
-name is also `narya.operations.NAME`, which loads on first use.
+in the path goes there. The others go in the JSON body of a POST, PUT or PATCH, or else in the query.
+Every name is also `narya.operations.NAME`, which loads on first use.
 """
 
 # ruff: noqa: F403

@@ -43,6 +43,7 @@ class Operation(Generic[R]):
     __attrs_attrs__: ClassVar[Any]
 
     def replace(self, **changes: Any) -> Self:
+        """A copy with other values for some parameters."""
         changed: Self = evolve(cast(Any, self), **changes)
         return changed
 

@@ -10,6 +10,7 @@ import narya
 from narya._util import limits
 from narya.api.openapi import all_operations
 from narya.client.methods.common import Method
+from narya.model import TAGS
 from narya.operations import GetToolCall, StreamEvents
 from narya.testing import sample_server
 from tests.support import eventually, ready_host, received, text_of
@@ -87,3 +88,18 @@ def test_every_operation_has_a_method():
 def test_the_package_and_the_blocking_client_load_neither_trio_nor_mcp():
     code = "import narya, sys; narya.Client; print({'trio', 'mcp'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "tags"),
+    [
+        ("mcp", set()),
+        ("status", {"host", "tools", "permissions"}),
+        ("call", {"host", "tools", "permissions", "calls"}),
+    ],
+)
+def test_a_command_loads_only_the_tags_that_it_uses_and_not_cattrs(command, tags):
+    code = f"import sys, narya.cli.{command}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {tag for tag in TAGS if {f"narya.model.{tag}", f"narya.operations.{tag}"} & set(loaded)} == tags
+    assert "cattrs" not in loaded
