@@ -1,4 +1,4 @@
-"""Loading the heavy modules, those that import the MCP SDK or httpx2, only once they are needed."""
+"""Loading the heavy modules, those that import the MCP SDK, httpx2 or Quart, only once they are needed."""
 
 from importlib import import_module
 from threading import Lock

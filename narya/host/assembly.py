@@ -9,15 +9,14 @@ from typing import Any
 
 import trio
 
+from narya._util.late_imports import load
 from narya._util.masking import Secrets
 from narya._util.tasks import Tasks, ungrouped
-from narya.api.app import create_app
 from narya.api.services import Services
-from narya.config.types import Config
+from narya.config.types import Config, HttpTarget
 from narya.events.log import EventLog
 from narya.gateway.bridge_socket import serve_bridge
 from narya.gateway.gateway import Gateway
-from narya.gateway.http.routes import McpRoutes
 from narya.home.lock import HomeLock
 from narya.home.logs import open_host_log
 from narya.host.maintenance import watch_home, watch_store
@@ -37,10 +36,11 @@ from narya.toolservers.signin.context import SignInContext
 from narya.toolservers.signin.credentials import Credentials
 from narya.toolservers.supervision.context import HostContext
 from narya.version import VERSION
-from narya.wire.http_server import HttpServer
 
 # Each server takes four descriptors, and macOS allows no more than this.
 _DESCRIPTORS = 10_240
+_API_MODULE = "narya.host.http"
+_FEW_SERVERS = 8
 
 
 @asynccontextmanager
@@ -54,6 +54,8 @@ async def open_locked_host(
     config = await read_config(home, environment, secrets, declared)
     log = open_host_log(home, secrets, stderr_level)
     _raise_descriptor_limit()
+    if not _may_start_before_api(config):
+        await load(_API_MODULE)
     # A client takes the API's socket to mean that the host is ready, so it comes last and goes first.
     with (
         ungrouped(),
@@ -119,7 +121,7 @@ async def open_locked_host(
             nursery.start_soon(watch_home, lock, (bridges, clients), log)
             bridges.serve(partial(serve_bridge, gateway, notes), tasks)
             try:
-                api = HttpServer(McpRoutes(gateway, create_app(services)), log)
+                api = (await load(_API_MODULE)).api_server(services, gateway)
                 clients.serve(api.handle, tasks)
                 yield services
             finally:
@@ -129,6 +131,15 @@ async def open_locked_host(
                 permissions.stop()
                 submissions.stop()
                 nursery.cancel_scope.cancel()
+
+
+def _may_start_before_api(config: Config) -> bool:
+    """A few stdio servers are ready sooner if they start while the API is imported.
+
+    Many would take the CPU from that import, and a remote server's imports would queue ahead of it.
+    """
+    servers = config.servers.values()
+    return len(servers) <= _FEW_SERVERS and not any(isinstance(each.target, HttpTarget) for each in servers)
 
 
 @asynccontextmanager

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 SCRIPT = """
-import sys, trio, narya
+import sys, trio, narya, narya.host.process
 from narya.testing import sample_server
 
 def loaded():
@@ -18,6 +18,6 @@ trio.run(main)
 """
 
 
-def test_a_stdio_host_loads_no_sdk_and_no_http_client():
+def test_a_stdio_host_loads_quart_late_and_no_http_client():
     run = subprocess.run([sys.executable, "-c", SCRIPT], stdout=subprocess.PIPE, text=True, check=True)
     assert run.stdout.splitlines() == ["", "hypercorn quart"]

@@ -9,11 +9,11 @@ from urllib.parse import parse_qs, urlsplit
 
 import trio
 
+from narya._util.late_imports import load
 from narya._util.tasks import Tasks, contained
 from narya.toolservers.protocol.faults import Fault
 from narya.toolservers.signin.credentials import Credentials
 from narya.toolservers.signin.page import send_page
-from narya.wire.http_server import HttpServer
 
 _LOOPBACK = "127.0.0.1"
 _PORT_KEY = ("", "redirect-port")
@@ -110,7 +110,8 @@ class Redirects:
 
     async def _serve(self, stream: trio.SocketStream) -> None:
         with contained(self._log, "a sign-in redirect"), trio.move_on_after(_CONNECTION_SECONDS):
-            await HttpServer(self._answer, self._log).handle(stream)
+            server = (await load("narya.wire.http_server")).HttpServer(self._answer, self._log)
+            await server.handle(stream)
 
     async def _answer(self, scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] != "http":
