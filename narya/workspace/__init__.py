@@ -1,0 +1,1 @@
+"""The built-in tools, which work on a session's files."""
