@@ -1,0 +1,1 @@
+"""A scripted model server for the four provider wires. See docs/sample-model.md."""
