@@ -1,0 +1,168 @@
+"""The HTTP of every wire. It follows no redirect, so a key reaches only its own provider."""
+
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+import httpx2
+import msgspec
+import trio
+
+from narya.providers.endpoint import Endpoint
+from narya.providers.event_stream import EventStream
+from narya.providers.failures import AttemptError, describe_page, from_response
+from narya.providers.reply import DeltaKind
+from narya.providers.wires.reader import Reader
+from narya.wire.http_defaults import CONNECT_TIMEOUT, USER_AGENT, tls_context
+
+# Seconds of silence. A server on this machine may read a long prompt for many minutes before it says a word.
+_TIMEOUT, _SELF_HOSTED_TIMEOUT = 300, 900
+# A stream of nothing but keep-alives counts as silent after this many timeouts.
+_KEEP_ALIVE_TIMEOUTS = 4
+# After a reply's last event, the response is read to its end only so that the connection can be used again.
+_END_SECONDS = 0.25
+_ERROR_BYTES = 64 * 1024
+_LIST_BYTES = 16 * 1024 * 1024
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=60)
+_TIMEOUTS = {"timeout": httpx2.Timeout(None, connect=CONNECT_TIMEOUT).as_dict()}
+
+
+class Client:
+    """Every failure is an `AttemptError`."""
+
+    def __init__(self) -> None:
+        self._clients: dict[tuple[bool, bool], httpx2.AsyncClient] = {}
+
+    async def stream(
+        self,
+        endpoint: Endpoint,
+        path: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        reader: Reader,
+        on_delta: Callable[[DeltaKind, str], None],
+    ) -> None:
+        """Post a request, and give its events to `reader`."""
+        timeout = endpoint.config.timeout or (_SELF_HOSTED_TIMEOUT if endpoint.is_self_hosted else _TIMEOUT)
+        events = EventStream()
+
+        def read(data: list[bytes]) -> None:
+            reader.read(data)
+            for kind, text in reader.take_deltas():
+                on_delta(kind, text)
+
+        progress_at, characters = trio.current_time(), 0
+        with trio.move_on_after(timeout) as silence:
+            async with self._open(endpoint, endpoint.url_of(path), body, headers) as response:
+                chunks = response.aiter_raw()
+                try:
+                    async for chunk in chunks:
+                        if reader.is_over:
+                            continue
+                        read(events.feed(chunk))
+                        now = trio.current_time()
+                        if reader.characters > characters:
+                            progress_at, characters = now, reader.characters
+                        if not reader.is_over:
+                            silence.deadline = min(
+                                now + timeout, progress_at + _KEEP_ALIVE_TIMEOUTS * timeout
+                            )
+                        elif response.headers.get("server") == "llama.cpp":
+                            break  # It often drops a connection that is used again.
+                        else:
+                            silence.deadline = now + _END_SECONDS
+                    else:
+                        read(events.finish())
+                except httpx2.TransportError:
+                    if not reader.is_over:
+                        raise
+                finally:
+                    await chunks.aclose()
+        if silence.cancelled_caught and reader.stop is None:
+            raise AttemptError(f"it said nothing for {timeout:g} s", is_passing=True)
+
+    async def fetch(self, endpoint: Endpoint, url: str, body: bytes | None = None) -> Any:
+        """The JSON at a URL. The caller bounds the time."""
+        async with self._open(endpoint, url, body, {}) as response:
+            content = await _read(response, _LIST_BYTES)
+        try:
+            return msgspec.json.decode(content)
+        except (ValueError, RecursionError):
+            start = content[:_ERROR_BYTES].decode(errors="replace").lstrip()
+            cause = describe_page(start) if start.startswith("<") else "its answer is not JSON, or too long"
+            raise AttemptError(cause) from None
+
+    async def aclose(self) -> None:
+        while self._clients:
+            await self._clients.popitem()[1].aclose()
+
+    @asynccontextmanager
+    async def _open(
+        self, endpoint: Endpoint, url: str, body: bytes | None, headers: Mapping[str, str]
+    ) -> AsyncIterator[httpx2.Response]:
+        with _as_attempt_errors(endpoint):
+            request = httpx2.Request(
+                "GET" if body is None else "POST",
+                url,
+                headers=_headers(endpoint, headers),
+                content=body,
+                extensions=_TIMEOUTS,
+            )
+            response = await self._client(endpoint).send(request, stream=True)
+            try:
+                if response.status_code >= 300:
+                    content = await _read(response, _ERROR_BYTES)
+                    raise from_response(response.status_code, response.headers, content)
+                yield response
+            finally:
+                with trio.move_on_after(_END_SECONDS, shield=True):
+                    await response.aclose()
+
+    def _client(self, endpoint: Endpoint) -> httpx2.AsyncClient:
+        """Loopback goes through no proxy, and without TLS it needs no certificates loaded."""
+        is_local = endpoint.is_local
+        kind = is_local, is_local and endpoint.url.startswith("http:")
+        if kind not in self._clients:
+            verify = False if kind[1] else tls_context()
+            self._clients[kind] = httpx2.AsyncClient(verify=verify, trust_env=not is_local, limits=_LIMITS)
+        return self._clients[kind]
+
+
+def _headers(endpoint: Endpoint, of_request: Mapping[str, str]) -> dict[str, str]:
+    headers = {**USER_AGENT, "content-type": "application/json", "accept-encoding": "identity"}
+    if endpoint.api == "anthropic":
+        headers["anthropic-version"] = "2023-06-01"
+    if endpoint.key:
+        name = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}.get(endpoint.api)
+        headers[name or "authorization"] = endpoint.key if name else f"Bearer {endpoint.key}"
+    headers |= {name.lower(): value for name, value in endpoint.headers}
+    for name, value in of_request.items():
+        headers[name] = f"{headers[name]},{value}" if name in headers else value
+    return headers
+
+
+async def _read(response: httpx2.Response, most: int) -> bytes:
+    content, chunks = bytearray(), response.aiter_raw()
+    try:
+        async for chunk in chunks:
+            content += chunk
+            if len(content) > most:
+                break
+    finally:
+        await chunks.aclose()
+    return bytes(content[:most])
+
+
+@contextmanager
+def _as_attempt_errors(endpoint: Endpoint) -> Iterator[None]:
+    try:
+        yield
+    except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+        cause = str(error) or "the connection timed out"
+        is_passing = "certificate" not in cause.lower()
+        raise AttemptError(f"cannot connect to {endpoint.url}: {cause}", is_passing=is_passing) from None
+    except (httpx2.InvalidURL, httpx2.LocalProtocolError) as error:
+        raise AttemptError(f"its url or headers cannot be used: {error}") from None
+    except httpx2.TransportError as error:
+        cause = f": {error}" if str(error) else ""
+        raise AttemptError(f"the connection broke{cause}", is_passing=True, kinds="disconnected") from None
