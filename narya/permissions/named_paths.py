@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from narya.wire.codec import Raw, decode
 
 LONGEST_PATH = 4096
+_MOST_VARIABLES = 10_000
 
 # Strings are cut from the JSON text, so that depth costs nothing and a repeated key hides nothing.
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
@@ -20,7 +21,7 @@ _SHORT_OPTION = re.compile(r"^-[A-Za-z]+(?=[/~.])")
 
 
 def possible_paths(arguments: Raw, variables: Mapping[str, str]) -> Iterator[str]:
-    """Every string and every word in one, with repeats. Raises `ValueError` if a string is not JSON."""
+    """Every string and every word in one, with repeats. Raises `ValueError` if some cannot be found."""
 
     def value(match: re.Match[str]) -> str:
         found = variables.get(match[1] or match[2], "")
@@ -28,7 +29,9 @@ def possible_paths(arguments: Raw, variables: Mapping[str, str]) -> Iterator[str
         return found if found.startswith("/") and ":" not in found else match[0]
 
     for string in _JSON_STRING.finditer(bytes(arguments)):
-        text = _VARIABLE.sub(value, decode(string[0]))
+        text, filled = _VARIABLE.subn(value, decode(string[0]), count=_MOST_VARIABLES)
+        if filled == _MOST_VARIABLES:
+            raise ValueError("too many variables to fill in")
         yield text
         for url in _FILE_URL.finditer(text):
             yield unquote(url[1])

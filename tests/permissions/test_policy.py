@@ -167,6 +167,7 @@ def test_other_arguments_do_not(project, text):
 def test_arguments_that_are_too_large_to_check_ask(project, monkeypatch):
     policy = policy_for(project)
     assert "too large" in policy.for_mcp_call("a", "b", True, raw({"text": "a" * (9 << 20)})).reason
+    assert "cannot be checked" in policy.for_mcp_call("a", "b", True, raw({"text": "$HOME" * 10_000})).reason
     monkeypatch.setattr(policy_module, "_SECONDS_FOR_ARGUMENTS", -1)
     assert "too large" in policy.for_mcp_call("a", "b", True, raw({"text": "a"})).reason
 
