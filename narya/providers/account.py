@@ -74,6 +74,7 @@ class Account:
         configured = Facts(endpoint.config.models.get(name, {}))
         has_window = "context_window" in configured.values
         loaded = listed = catalogue = Facts()
+        awaits_catalogue = not (has_window and configured.has_prices)
         fresh_for = _FRESH_SELF_HOSTED if endpoint.is_self_hosted else _FRESH
 
         async def ask_server() -> None:
@@ -88,8 +89,9 @@ class Account:
                 listed = discovery.find(await discovery.listed_models(self.client, endpoint), name)
 
         async def ask_catalogue() -> None:
-            nonlocal catalogue
+            nonlocal catalogue, awaits_catalogue
             catalogue = (await catalogued(endpoint, [name])).get(name, Facts())
+            awaits_catalogue = False
 
         with trio.move_on_after(_LOOK_UP_SECONDS) as look_up:
             async with trio.open_nursery() as nursery:
@@ -97,9 +99,10 @@ class Account:
                     nursery.start_soon(ask_server)
                 if endpoint.preset.lists_limits and not (has_window and "max_output" in configured.values):
                     nursery.start_soon(ask_list)
-                if not (has_window and configured.has_prices):
+                if awaits_catalogue:
                     nursery.start_soon(ask_catalogue)
         if look_up.cancelled_caught:
-            fresh_for = min(fresh_for, _FRESH_SELF_HOSTED)
+            # On a busy machine, the catalogue's import may take longer, but it goes on in its thread.
+            fresh_for = min(fresh_for, _FRESH_GUESS if awaits_catalogue else _FRESH_SELF_HOSTED)
         known.discovered = loaded.over(listed).over(catalogue).over(known.discovered or Facts())
         known.stale_at = trio.current_time() + fresh_for

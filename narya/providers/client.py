@@ -1,5 +1,6 @@
 """The HTTP of every wire. It follows no redirect, so a key reaches only its own provider."""
 
+import ssl
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
@@ -9,7 +10,7 @@ import msgspec
 import trio
 
 from narya.providers.endpoint import Endpoint
-from narya.providers.event_stream import EventStream
+from narya.providers.event_stream import EventStream, not_a_stream
 from narya.providers.failures import AttemptError, describe_page, from_response
 from narya.providers.reply import DeltaKind
 from narya.providers.wires.reader import Reader
@@ -72,7 +73,9 @@ class Client:
                         else:
                             silence.deadline = now + _END_SECONDS
                     else:
-                        read(events.finish())
+                        read(last := events.finish())
+                        if last and events.is_plain_json and reader.stop is None:
+                            raise not_a_stream(last[0])
                 except httpx2.TransportError:
                     if not reader.is_over:
                         raise
@@ -123,8 +126,14 @@ class Client:
         is_local = endpoint.is_local
         kind = is_local, is_local and endpoint.url.startswith("http:")
         if kind not in self._clients:
-            verify = False if kind[1] else tls_context()
-            self._clients[kind] = httpx2.AsyncClient(verify=verify, trust_env=not is_local, limits=_LIMITS)
+            try:
+                # With no authority trusted, this context would refuse every certificate.
+                verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if kind[1] else tls_context()
+                self._clients[kind] = httpx2.AsyncClient(
+                    verify=verify, trust_env=not is_local, limits=_LIMITS
+                )
+            except (ImportError, OSError, ValueError) as error:
+                raise AttemptError(f"the host's proxy or certificates cannot be used: {error}") from None
         return self._clients[kind]
 
 
@@ -161,7 +170,7 @@ def _as_attempt_errors(endpoint: Endpoint) -> Iterator[None]:
         cause = str(error) or "the connection timed out"
         is_passing = "certificate" not in cause.lower()
         raise AttemptError(f"cannot connect to {endpoint.url}: {cause}", is_passing=is_passing) from None
-    except (httpx2.InvalidURL, httpx2.LocalProtocolError) as error:
+    except (httpx2.InvalidURL, httpx2.LocalProtocolError, UnicodeError) as error:
         raise AttemptError(f"its url or headers cannot be used: {error}") from None
     except httpx2.TransportError as error:
         cause = f": {error}" if str(error) else ""

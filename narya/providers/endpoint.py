@@ -21,6 +21,7 @@ Places: TypeAlias = Mapping[KeySource, Mapping[str, str]]
 
 _VARIABLE = re.compile(r"(?<!\$)\$\{(\w+)")
 _PLACE_NAMES = {".env": ".env", "client": "the client's environment", "host": "the host's environment"}
+_PRIVATE_DOMAINS = (".local", ".internal", ".lan", ".home.arpa")
 _VERSIONED = re.compile(r"/v\d\w*$")
 
 
@@ -48,8 +49,9 @@ class Endpoint:
     @property
     def is_self_hosted(self) -> bool:
         """Whether it may be a server such as llama.cpp, which can say what window it has loaded."""
-        address = self._address()
-        return self.name == "ollama" or bool(address and address.is_private and not self.preset.price_list)
+        address, host = self._address(), urlsplit(self.url).hostname or ""
+        is_private = address.is_private if address else "." not in host or host.endswith(_PRIVATE_DOMAINS)
+        return self.name == "ollama" or (is_private and not self.preset.price_list)
 
     def url_of(self, path: str, *, from_root: bool = False) -> str:
         """`path` may have a query. `from_root` leaves out the version that ends the address."""

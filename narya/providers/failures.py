@@ -112,7 +112,7 @@ def from_error(body: Any, http_status: int = 0) -> AttemptError:
 
 
 def describe_page(html: str) -> str:
-    title = re.search(r"<title>([^<]{1,200})", html, re.IGNORECASE)
+    title = re.search(r"<title>([^<]{1,200})<", html, re.IGNORECASE)
     named = f' ("{title[1].strip()}")' if title else ""
     return f"it sent an HTML page{named}, not a model's reply. Check its url."
 

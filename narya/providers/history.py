@@ -15,6 +15,7 @@ from narya.model.messages import (
     ToolCallPart,
     ToolResultPart,
 )
+from narya.providers.images import real_type
 from narya.providers.json_text import encode
 from narya.providers.tool_definitions import portable_name
 from narya.providers.wires.writer import AssistantPart, Item, UserPart, Writer
@@ -133,7 +134,7 @@ class History:
         if objection:
             return TextPart(text=f"[An image is left out: {objection}.]")
         self.text_bytes -= len(image.data)
-        return image
+        return evolve(image, media_type=real_type(image))
 
     def _wire_id(self, call_id: str) -> str:
         """The same id, unless the wire refuses it or an earlier call has it."""

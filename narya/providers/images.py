@@ -4,6 +4,7 @@ import struct
 from base64 import b64decode
 from collections import deque
 from collections.abc import Sequence
+from typing import Any
 
 from attrs import frozen
 
@@ -17,6 +18,7 @@ _MOST_WITH_A_LARGE_ONE = 20
 _LARGE_SIDE = 2000
 # A JPEG's size comes after its metadata.
 _HEAD = 256 * 1024
+_TYPES = {"iVBO": "image/png", "/9j/": "image/jpeg", "R0lG": "image/gif", "UklG": "image/webp"}
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
@@ -29,10 +31,12 @@ class ImageRules:
     refused_types: tuple[str, ...] = ()
 
     def objection(self, image: ImagePart) -> str | None:
-        if image.media_type in self.refused_types:
-            return f"this model does not take {image.media_type}"
-        if not 0 < len(image.data) <= self.most_bytes:
-            return f"it is empty, or over the limit of {self.most_bytes:,} bytes of base64"
+        if (media_type := real_type(image)) is None:
+            return "it is no PNG, JPEG, GIF or WebP"
+        if media_type in self.refused_types:
+            return f"this model does not take {media_type}"
+        if len(image.data) > self.most_bytes:
+            return f"it is over the limit of {self.most_bytes:,} bytes of base64"
         if self.longest_side and longest_side(image) > self.longest_side:
             return f"it is over the limit of {self.longest_side:,} pixels a side"
         return None
@@ -79,10 +83,15 @@ class ImageBudget:
         return max(len(self._kept) / most, sum(size for _, size, _ in self._kept) / _MOST_BYTES)
 
 
+def real_type(image: ImagePart) -> Any:
+    """By its first bytes, or None. Anthropic refuses an image whose stated type is wrong."""
+    return _TYPES.get(image.data[:4])
+
+
 def longest_side(image: ImagePart) -> int:
     """In pixels, or 0 if the header does not say."""
     try:
-        return max(_size(b64decode(image.data[: _HEAD if image.media_type == "image/jpeg" else 64])))
+        return max(_size(b64decode(image.data[: _HEAD if real_type(image) == "image/jpeg" else 64])))
     except (ValueError, IndexError, struct.error):
         return 0
 

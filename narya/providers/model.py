@@ -72,7 +72,7 @@ class Model:
         """The reply to the prompt, followed this once by `extra`. Raises `ProviderError`."""
         if self._known.discovered is None:
             await self.describe()
-        recovery = Recovery(prompt, self._known, self._endpoint.config.retries)
+        recovery = Recovery(prompt, self._known, self._endpoint)
         for attempt in count(1):
             request = prompt.request(self._known.quirks, extra)
             limit = self._output_limit(request, recovery.room or max_output)
@@ -124,7 +124,7 @@ class Model:
             parts, stop = reader.finish(tool_names)
         finally:
             usage = self._usage(request, reader)
-            if reader.reported_usage() or reader.characters or reader.stop:
+            if reader.reported_usage() or reader.blocks or reader.stop:
                 listener.on_usage(usage)
         self._account.note_success()
         window = self._facts().values.get("context_window") if writer.quirks.accepts_overflow else None
@@ -139,6 +139,6 @@ class Model:
         if not usage.input_tokens:
             usage = evolve(usage, input_tokens=request.estimated_tokens)
         if not (usage.output_tokens and reader.stop):
-            estimate = math.ceil(reader.characters / BYTES_PER_TOKEN)
+            estimate = math.ceil(sum(len(block.text) for block in reader.in_order) / BYTES_PER_TOKEN)
             usage = evolve(usage, output_tokens=max(usage.output_tokens, estimate))
         return usage if usage.cost is not None else evolve(usage, cost=self._facts().cost(usage))

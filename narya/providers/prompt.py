@@ -49,6 +49,8 @@ class Prompt:
         effort: Effort | None,
     ) -> None:
         self.effort = effort
+        # Those of the last request.
+        self.quirks: Quirks | None = None
         self.tool_names = {portable_name(tool["name"]): tool["name"] for tool in tools}
         self._writer_type, self._model_id = writer_type, model_id
         self._instructions, self._tools, self._cache_key = instructions, list(tools), cache_key
@@ -81,8 +83,8 @@ class Prompt:
 
     def request(self, quirks: Quirks, extra: Sequence[Message] = ()) -> Request:
         """`extra` follows the history in this request alone."""
-        if self._history is None or self._history.writer.quirks != quirks:
-            self._history, self._encoded = self._start(quirks), 0
+        if self._history is None or self.quirks != quirks:
+            self.quirks, self._history, self._encoded = quirks, self._start(quirks), 0
         history = self._history
         for index in range(self._encoded, len(self._messages)):
             history.add(self._messages[index], keep_opaque=index >= self._opaque_from)

@@ -6,13 +6,15 @@ from datetime import UTC, datetime, timedelta
 
 from narya._util.text import count
 from narya.providers.account import KnownModel
+from narya.providers.endpoint import Endpoint
 from narya.providers.failures import AttemptError
 from narya.providers.prompt import Prompt
-from narya.providers.quirks import learn
+from narya.providers.quirks import Quirks, learn, learn_effort
 from narya.providers.reply import ContextOverflowError, ProviderError
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 60
 _MOST_REPAIRS = 8
+_REFUSALS = (400, 404, 413, 415, 422)
 _SMALLEST_LIMIT = 256
 _ABOUT_OPAQUE = re.compile(
     r"signature|encrypted|bound to a different|block_binding|redacted_thinking"
@@ -21,7 +23,7 @@ _ABOUT_OPAQUE = re.compile(
     r"|extra_content|messages.{0,80}reasoning",
     re.IGNORECASE,
 )
-_ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal|mmproj|inline_?data|mime.?type", re.IGNORECASE)
+_ABOUT_IMAGES = re.compile(r"image|\bvision|multi-?modal|mmproj|inline_?data|mime.?type", re.IGNORECASE)
 _ABOUT_OUTPUT_LIMIT = re.compile(r"max_?(output_?|completion_)?tokens", re.IGNORECASE)
 # Input, output limit and window, as Anthropic and as OpenAI-compatible servers give them.
 _SUMS = (
@@ -33,8 +35,10 @@ _SUMS = (
 class Recovery:
     """For one call of `Model.ask`. Each kind of repair changes something, so none can repeat for ever."""
 
-    def __init__(self, prompt: Prompt, known: KnownModel, retries: int) -> None:
-        self._prompt, self._known, self._retries = prompt, known, retries
+    def __init__(self, prompt: Prompt, known: KnownModel, endpoint: Endpoint) -> None:
+        self._prompt, self._known, self._retries = prompt, known, endpoint.config.retries
+        # OpenRouter answers 404 to what a model cannot take, and llama.cpp 500.
+        self._refusals = (*_REFUSALS, 500) if endpoint.is_self_hosted else _REFUSALS
         self._retried = self._repaired = 0
         # The room for output that a refusal has told of.
         self.room: int | None = None
@@ -64,18 +68,18 @@ class Recovery:
         return round(longest * random.uniform(0.75, 1), 3)
 
     def _repair(self, failure: AttemptError, max_output: int | None) -> bool:
-        # llama.cpp answers 500 to what its template or its model cannot take, and OpenRouter 404.
-        if failure.status not in (400, 404, 413, 415, 422, 500) or failure.rejects_key:
+        if failure.status not in self._refusals or failure.rejects_key:
             return False
         prompt, known, text = self._prompt, self._known, f"{failure.text} {failure.kinds}"
         if failure.status == 413:
             return prompt.drop_images()
         if failure.is_overflow:
             return self._make_room(text, max_output)
-        if (quirks := learn(known.quirks, text, prompt.effort)) != known.quirks:
-            known.quirks = quirks
+        if self._adopt(learn(known.quirks, text)):
             return True
         if _ABOUT_OPAQUE.search(text) and prompt.drop_opaque():
+            return True
+        if self._adopt(learn_effort(known.quirks, text, prompt.effort)):
             return True
         if _ABOUT_IMAGES.search(text) and prompt.drop_images():
             return True
@@ -88,6 +92,11 @@ class Recovery:
                 known.max_output = max(lower) - ("(exclusive)" in text)
                 return True
         return False
+
+    def _adopt(self, quirks: Quirks) -> bool:
+        """Whether the next request will differ. Another conversation may have just learnt the same."""
+        self._known.quirks = quirks
+        return quirks != self._prompt.quirks
 
     def _make_room(self, text: str, max_output: int | None) -> bool:
         """Some providers refuse input that fits, if the output limit added to it does not."""

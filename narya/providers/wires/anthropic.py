@@ -95,7 +95,8 @@ class AnthropicWriter(Writer):
 
     @property
     def _drops_unbound(self) -> bool:
-        return self.quirks.drop_unbound_thinking and self._is_adaptive and self.effort != "none"
+        is_wanted = self.quirks.drop_unbound_thinking and self.quirks.block_binding
+        return is_wanted and self._is_adaptive and self.effort != "none"
 
     def _thinking(self, max_output: int) -> Item:
         if self.effort == "none":

@@ -92,7 +92,7 @@ class ChatWriter(Writer):
             elif isinstance(part, ReasoningPart) and (details := opaque_of(part, "details")):
                 reasoning["reasoning_details"] = details
             elif isinstance(part, ReasoningPart) and (field := opaque_of(part, "field")):
-                reasoning[field] = part.text
+                reasoning |= {field: part.text} if self.quirks.replays_reasoning else {}
             elif part.text.strip():
                 texts.append(part.text)
         if calls and self.quirks.reasoning_with_calls:
@@ -240,7 +240,7 @@ class ChatReader(Reader):
             if not (last and is_same) or "data" in detail:
                 self._details.append(({}, []))
                 # This counts the entry towards the limit on a reply's parts.
-                self.open(object(), Block("unknown"))
+                self.open(None, Block("unknown"))
             merged, pieces = self._details[-1]
             merged.update({key: value for key, value in detail.items() if value or value == 0})
             if isinstance(text := detail.get("text", detail.get("summary")), str):
@@ -263,7 +263,7 @@ class ChatReader(Reader):
             )
         )
         if block is None or is_another:
-            block = self.open(object() if call.index is None else call.index, Block("call"))
+            block = self.open(call.index, Block("call"))
         block.id, block.name = block.id or call.id or "", block.name or function.name or ""
         self._last_call = self._calls_by_id[block.id] = block
         if call.extra_content:

@@ -173,13 +173,13 @@ class GeminiReader(Reader):
 
     def _add(self, part: _Part) -> None:
         if call := part.function_call:
-            block = self.open(object(), Block("call", call.id or "", call.name or ""))
+            block = self.open(None, Block("call", call.id or "", call.name or ""))
             self.write(block, "{}" if call.args is None else encode(call.args).decode())
             self._open = None
         elif part.text or part.thought_signature:
             kind: DeltaKind = "reasoning" if part.thought else "text"
             if self._open is None or self._open.kind != kind:
-                self._open = self.open(object(), Block(kind, opaque=present(thought=part.thought)))
+                self._open = self.open(None, Block(kind, opaque=present(thought=part.thought)))
             block = self._open
             self.write(block, part.text or "")
         else:

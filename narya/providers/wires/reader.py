@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Literal
 import msgspec
 from attrs import Factory, define
 
-from narya._util.text import one_line
 from narya.model import JsonObject
 from narya.model.messages import Part, ReasoningPart, TextPart, ToolCallPart, Usage
 from narya.providers.failures import AttemptError
@@ -46,6 +45,8 @@ class Reader(ABC):
 
     def __init__(self, max_output: int | None = None) -> None:
         self.max_output = max_output
+        self.in_order: list[Block] = []
+        # The latest block with each key, since some servers use an index twice.
         self.blocks: dict[Hashable, Block] = {}
         self.usage: Usage | None = None
         self.characters = 0
@@ -68,11 +69,9 @@ class Reader(ABC):
             on_event(event)
 
     def open(self, key: Hashable, block: Block) -> Block:
-        if len(self.blocks) >= _MOST_BLOCKS:
+        if len(self.in_order) >= _MOST_BLOCKS:
             raise AttemptError(f"its reply is over the limit of {_MOST_BLOCKS:,} parts")
-        if key in self.blocks:
-            # A server that uses a key twice must not lose the first block, or change its place.
-            self.blocks = {object() if old == key else old: each for old, each in self.blocks.items()}
+        self.in_order.append(block)
         self.blocks[key] = block
         return block
 
@@ -106,15 +105,14 @@ class Reader(ABC):
             raise AttemptError("its reply was cut off", is_passing=True)
         parts: list[Part] = []
         ids: set[str] = set()
-        last = next(reversed(self.blocks.values()), None)
-        for block in self.blocks.values():
+        for block in self.in_order:
             text = well_formed(block.text)
             opaque = JsonObject(_decode_object(encode(block.opaque))) if block.opaque else None
             if block.kind == "call":
                 # Nine letters or digits suit every wire.
                 call_id = well_formed(block.id) if block.id and block.id not in ids else token_hex(5)[:9]
                 ids.update((call_id, block.id))
-                may_be_cut = block is last and self.stop != "end"
+                may_be_cut = block is self.in_order[-1] and self.stop != "end"
                 arguments = (
                     _arguments(text if text.strip() or may_be_cut else "{}") if block.is_whole else None
                 )
@@ -147,9 +145,7 @@ class Reader(ABC):
         try:
             return msgspec.convert(json.loads(text), self.decoder.type)
         except (ValueError, RecursionError):
-            raise AttemptError(
-                f"it sent an event that its wire does not have: {one_line(text, 1000)}"
-            ) from None
+            raise AttemptError(f"it sent an event that its wire does not have: {text}") from None
 
 
 def _arguments(text: str) -> dict[str, Any] | None:
