@@ -9,9 +9,10 @@ _MESSAGE_LENGTH = 4096
 
 
 class Problem(Enum):
-    """A class of error. NRY-0012 is fixed by the Narya Host API; our own codes start at NRY-1000."""
+    """A class of error. Codes below NRY-1000 are fixed by the Narya Host API."""
 
     STORE_REFUSED = "NRY-0012", 500, "The store refused a write"
+    UNKNOWN_SESSION = "NRY-0002", 404, "Session not found"
     INTERNAL = "NRY-1000", 500, "Internal error"
     NO_SUCH_OPERATION = "NRY-1001", 404, "No such operation"
     METHOD_NOT_ALLOWED = "NRY-1002", 405, "Method not allowed"
@@ -24,12 +25,21 @@ class Problem(Enum):
     NO_SIGN_IN = "NRY-1013", 409, "The tool server has no sign-in"
     DENIED = "NRY-1014", 403, "The tool is denied"
     UNKNOWN_ASK = "NRY-1015", 404, "Permission ask not found"
+    UNKNOWN_TURN = "NRY-1016", 404, "Turn not found"
+    SESSION_ARCHIVED = "NRY-1017", 409, "The session is archived"
+    TOO_MANY_TURNS = "NRY-1018", 429, "Too many turns"
     SERVER_DOWN = "NRY-1020", 503, "The call was not run"
     OUTCOME_UNKNOWN = "NRY-1021", 502, "The call's outcome is unknown"
     CALL_TIMED_OUT = "NRY-1022", 504, "The call timed out"
     SERVER_ERROR = "NRY-1023", 502, "The tool server answered with an error"
     INPUT_NEEDED = "NRY-1024", 502, "The tool needs input that this caller cannot give"
     SIGN_IN_NEEDED = "NRY-1025", 503, "The tool server needs a sign-in"
+    NO_MODEL = "NRY-1030", 409, "No model can be used"
+    PROVIDER_FAILED = "NRY-1031", 502, "The provider failed"
+    LIMIT_REACHED = "NRY-1032", 409, "The turn reached a limit"
+    INTERRUPTED = "NRY-1033", 409, "The turn was interrupted"
+    CONTEXT_FULL = "NRY-1034", 409, "The conversation does not fit the model"
+    SETTINGS_UNUSABLE = "NRY-1035", 409, "The settings for sessions have a mistake"
     NO_HOST = "NRY-1100", 503, "No host is running"
     HOST_RUNNING = "NRY-1101", 409, "A host is already running"
     BAD_HOME = "NRY-1102", 500, "The home cannot be used"

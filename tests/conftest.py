@@ -34,7 +34,11 @@ def home(scratch):
 @pytest.fixture(autouse=True)
 def _away_from_the_users_setup(monkeypatch, scratch):
     for name in list(os.environ):
-        if name.startswith("XDG_") or name.upper().endswith("_PROXY") or name in USERS_OWN:
+        if (
+            name.startswith("XDG_")
+            or name.upper().endswith(("_PROXY", "_API_KEY", "_BASE_URL"))
+            or name in USERS_OWN
+        ):
             monkeypatch.delenv(name)
     (scratch / "user").mkdir()
     monkeypatch.setenv("HOME", str(scratch / "user"))

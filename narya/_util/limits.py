@@ -13,6 +13,9 @@ ODD_MEMBERS = 1_000
 ERROR_DATA_BYTES = 1024 * 1024
 ASKED_ARGUMENT_BYTES = 8 * 1024 * 1024
 CALLS_IN_FLIGHT = 1_024
+USER_MESSAGE_BYTES = 8 * 1024 * 1024
+QUEUED_TURNS = 100
+RUNNING_TURNS = 256
 # Seconds that a call waits for a server that is down, if it is about to be tried again.
 WAIT_FOR_CONNECTION = 10
 

@@ -51,3 +51,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 def camel_case(name: str) -> str:
     first, *rest = name.split("_")
     return first + "".join(word.title() for word in rest)
+
+
+def well_formed(text: str) -> str:
+    """Without lone surrogates, which can be neither stored nor sent."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -10,7 +10,18 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, Reque
 
 from narya._util import limits
 from narya._util.pacing import map_in_turns
-from narya.api import calls, events, host, permissions, records, sign_in, tools  # noqa: F401  (importing them registers their handlers)
+from narya.api import (  # noqa: F401  (importing them registers their handlers)
+    calls,
+    events,
+    host,
+    messages,
+    permissions,
+    providers,
+    records,
+    sessions,
+    sign_in,
+    tools,
+)
 from narya.api.parameters import Given, read_body, read_parameters
 from narya.api.services import HANDLERS, Services
 from narya.errors import NaryaError, Problem, invalid_request
@@ -66,7 +77,9 @@ async def _unstructure(result: Any, kind: Any) -> Any:
     """A list is encoded entry by entry, so that a long one neither stalls the host nor piles up garbage."""
     if isinstance(result, list):
         unstructure = converter.get_unstructure_hook(get_args(kind)[0])
-        return await map_in_turns(lambda entry: Raw(encode(unstructure(entry))), result)
+        return await map_in_turns(
+            lambda each: each if isinstance(each, Raw) else Raw(encode(unstructure(each))), result
+        )
     if isinstance(result, Page):
         empty = converter.unstructure(evolve(result, items=[]), kind)
         return empty | {"items": await _unstructure(result.items, kind)}

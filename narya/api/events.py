@@ -7,6 +7,7 @@ from quart import Response
 
 from narya.api.records import as_record, read_types
 from narya.api.services import Services, handles
+from narya.events.stream import follow
 from narya.model.conversion import converter
 from narya.operations import LAST_EVENT_HEADER, StreamEvents
 from narya.store.records import Row
@@ -26,7 +27,8 @@ async def stream_events(services: Services, request: StreamEvents) -> Response:
 
     async def stream() -> AsyncIterator[bytes]:
         yield _HEARTBEAT
-        async with aclosing(services.events.follow(after, types, HEARTBEAT_SECONDS)) as batches:
+        batches = follow(services.events, services.store, after, types, request.session, HEARTBEAT_SECONDS)
+        async with aclosing(batches):
             async for rows in batches:
                 yield b"".join(map(_as_event, rows)) or _HEARTBEAT
 

@@ -23,12 +23,16 @@ def read_cursor(cursor: str | None, key_type: type[K]) -> K | None:
         raise invalid_request({"cursor": "expected the nextCursor of an earlier page"}) from None
 
 
+def cursor_at(key: object) -> str:
+    return urlsafe_b64encode(encode(key)).decode().rstrip("=")
+
+
 def page_of(keyed_items: Iterable[tuple[Any, T]], limit: int) -> Page[T]:
     items: list[T] = []
     last_key = cursor = None
     for key, item in keyed_items:
         if len(items) == limit:
-            cursor = urlsafe_b64encode(encode(last_key)).decode().rstrip("=")
+            cursor = cursor_at(last_key)
             break
         items.append(item)
         last_key = key

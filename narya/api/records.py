@@ -29,6 +29,7 @@ async def list_records(services: Services, request: ListRecords) -> Page[Record]
         since=(request.since - _EPOCH) // _MILLISECOND if request.since else None,
         before=read_cursor(request.cursor, _Id),
         limit=request.limit + 1,
+        session=request.session,
     )
     await services.events.catch_up()
     return page_of(((row.id, as_record(row)) for row in await services.store.read(query)), request.limit)

@@ -1,7 +1,7 @@
 """What the handlers work with, and how each is tied to its operation."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from attrs import frozen
 
@@ -15,6 +15,9 @@ from narya.tools.registry import Registry
 from narya.tools.submissions import Submissions
 from narya.toolservers.servers import ToolServers
 from narya.toolservers.supervision.context import HostContext
+
+if TYPE_CHECKING:
+    from narya.sessions.sessions import Sessions
 
 
 class Reloader(Protocol):
@@ -44,6 +47,7 @@ class Services:
     reloader: Reloader
     registry: Registry
     submissions: Submissions
+    sessions: Callable[[], Awaitable["Sessions"]]
 
     def catalogue(self) -> Catalogue:
         """The catalogue of each server's representative instance, which is the one that health reports."""

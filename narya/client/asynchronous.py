@@ -1,7 +1,7 @@
 """The client for trio and asyncio."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import anyio
@@ -13,13 +13,14 @@ from narya.client.base import (
     EventReader,
     as_http,
     checked,
+    had_ended,
     next_page,
     result_of,
     structured,
 )
 from narya.client.methods import Methods
 from narya.errors import NaryaError, NoHostError
-from narya.model import JsonObject, Page, Record
+from narya.model import EventType, JsonObject, Page, Record, Turn
 from narya.operations import LAST_EVENT_HEADER, LONGEST_WAIT, VERSION_HEADER, Operation, StreamEvents
 
 R = TypeVar("R")
@@ -58,6 +59,26 @@ class AsyncClient(Methods, BaseClient):
             raise
         return result
 
+    async def run(self, session_id: str, text: str, **options: Any) -> Turn:
+        """Send a message, with the options of `submit_message`, and return its turn once that has ended."""
+        turn_id = (await self.submit_message(session_id, text, **options)).turn_id
+        while not (turn := await self.turn(turn_id, LONGEST_WAIT)).status.has_ended:
+            pass
+        return turn
+
+    async def run_events(self, session_id: str, text: str, **options: Any) -> AsyncGenerator[Record, None]:
+        """Send a message, and yield the events of its turn, up to `turn.finished`."""
+        (newest,) = (await self.records(limit=1)).items
+        turn_id = (await self.submit_message(session_id, text, **options)).turn_id
+        if options.get("key") and had_ended(await self.turn(turn_id), newest):
+            return
+        async with aclosing(self.events(session=session_id, last_event_id=newest.id)) as events:
+            async for event in events:
+                if event.data.get("turnId") == turn_id:
+                    yield event
+                    if event.type == EventType.TURN_FINISHED:
+                        return
+
     async def items(self, operation: Operation[Page[R]]) -> AsyncIterator[R]:
         while operation:
             page = await self.send(operation)
@@ -66,10 +87,14 @@ class AsyncClient(Methods, BaseClient):
             operation = next_page(operation, page.next_cursor)
 
     async def events(
-        self, *, type: str | None = None, last_event_id: str | None = None
+        self,
+        *,
+        type: str | list[str] | None = None,
+        session: str | None = None,
+        last_event_id: str | None = None,
     ) -> AsyncGenerator[Record, None]:
         """Follow the log from the first `anext`. It waits for a lost host, with no gap or repeat."""
-        reader = EventReader(StreamEvents(type=type, last_event_id=last_event_id))
+        reader = EventReader(StreamEvents(type=type, session=session, last_event_id=last_event_id))
         while True:
             try:
                 async with self._respond(reader.operation) as response:

@@ -20,7 +20,7 @@ from narya.wire.codec import MalformedError, Raw, decode, encode
 from narya.wire.lines import LineSplitter
 
 if TYPE_CHECKING:
-    from narya.model import ToolCall
+    from narya.model import Record, ToolCall, Turn
     from narya.operations import StreamEvents
 
 R = TypeVar("R")
@@ -142,3 +142,8 @@ def result_of(call: "ToolCall") -> JsonObject | None:
     if call.status == "cancelled":
         raise NaryaError(Problem.OUTCOME_UNKNOWN, "The call was cancelled by another client.")
     return call.result
+
+
+def had_ended(turn: "Turn", before: "Record") -> bool:
+    """A key that is sent again may name a turn that has no events left to come."""
+    return turn.finished_at is not None and turn.finished_at <= before.time

@@ -15,7 +15,9 @@ from dotenv.parser import parse_stream
 
 from narya._util import limits
 from narya._util.masking import Secrets
+from narya.config.providers import read_providers
 from narya.config.servers import TIMING_READERS, mistake_in, read_server
+from narya.config.sessions import read_sessions
 from narya.config.table import read_table, seconds, subtable, whole_number
 from narya.config.types import (
     DEFAULT_BUDGET,
@@ -43,6 +45,7 @@ _ENDLESS_KEY = re.compile(
 # Diagnostics are logged and sent to every bridge, so they are capped, with room for one about each server.
 _MOST_DIAGNOSTICS = 2 * limits.SERVERS
 
+_OTHER_SECTIONS = ("servers", "sessions", "permissions", "providers")
 _SECTIONS = {
     "host": TIMING_READERS,
     "catalogue": {"budget": whole_number(SMALLEST_BUDGET)},
@@ -61,8 +64,14 @@ def load_config(
     saved, diagnostics = parse_variables(sources[home.variables])
     variables = Variables(saved, environment, secrets)
 
-    sections, mistakes = read_table(declared, dict.fromkeys([*_SECTIONS, "servers"], subtable))
-    diagnostics += [f"config: {mistake}; it is ignored" for mistake in mistakes]
+    sections, mistakes = read_table(declared, dict.fromkeys([*_SECTIONS, *_OTHER_SECTIONS], subtable))
+    sessions = read_sessions(sections, mistakes)
+    diagnostics += [
+        f"config: {mistake}; it is ignored" for mistake in mistakes if mistake not in sessions.mistakes
+    ]
+    diagnostics += [f"config: {mistake}; no turn runs until this is mended" for mistake in sessions.mistakes]
+    providers, mistakes = read_providers(sections.get("providers", {}))
+    diagnostics += mistakes
     settings = {}
     for section, readers in _SECTIONS.items():
         settings[section], mistakes = read_table(sections.get(section, {}), readers, f"{section}.")
@@ -89,6 +98,9 @@ def load_config(
         switched_off=frozenset(map(str, sections.get("servers", {}))) - entries.keys(),
         budget=settings["catalogue"].get("budget", DEFAULT_BUDGET),
         retention=Retention(**settings["records"]),
+        sessions=sessions,
+        providers=providers,
+        saved_variables=saved,
         diagnostics=tuple(diagnostics),
         sources=sources,
     )

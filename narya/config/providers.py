@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, get_args
 
-from attrs import field, frozen
-
 from narya._util.text import suggestion
 from narya.config.remote import remote_readers
 from narya.config.table import Reader, choice, read_table, seconds, subtable, text, whole_number
+from narya.config.types import ProviderConfig
 from narya.model.providers import Api
 
 PRESET_NAMES = (
@@ -19,22 +18,6 @@ PRESET_NAMES = (
 PRICES = ("input_price", "output_price", "cache_read_price", "cache_write_price")
 _AS_WRITTEN = remote_readers(text)
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-
-
-@frozen(kw_only=True)
-class ProviderConfig:
-    """One entry. What it leaves out comes from the preset of the same name."""
-
-    api: Api | None = None
-    url: str | None = field(default=None, repr=False)
-    api_key: str | None = field(default=None, repr=False)
-    headers: Mapping[str, str] = field(factory=dict, repr=False)
-    # For each model, some fields of `ModelInfo`.
-    models: Mapping[str, Mapping[str, Any]] = field(factory=dict)
-    timeout: float | None = None
-    retries: int = 6
-    # An entry with a mistake is never used, so that a typo cannot send a key to the wrong place.
-    mistake: str | None = None
 
 
 def read_providers(table: Mapping[str, Any]) -> tuple[dict[str, ProviderConfig], list[str]]:

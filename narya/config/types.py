@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 from attrs import field, frozen
 
 from narya.config.oauth import OAuth
+from narya.config.sessions import SessionSettings
+from narya.model.providers import Api
 
 DEFAULT_BUDGET = 20_000
 SMALLEST_BUDGET = 3_000
@@ -114,6 +116,22 @@ class ServerConfig(ToolSettings):
 
 
 @frozen(kw_only=True)
+class ProviderConfig:
+    """One `[providers.NAME]` entry. What it leaves out comes from the preset of the same name."""
+
+    api: Api | None = None
+    url: str | None = field(default=None, repr=False)
+    api_key: str | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(factory=dict, repr=False)
+    # For each model, some fields of `ModelInfo`.
+    models: Mapping[str, Mapping[str, Any]] = field(factory=dict)
+    timeout: float | None = None
+    retries: int = 6
+    # An entry with a mistake is never used, so that a typo cannot send a key to the wrong place.
+    mistake: str | None = None
+
+
+@frozen(kw_only=True)
 class Retention:
     """The keys of `[records]`."""
 
@@ -127,6 +145,10 @@ class Config:
     switched_off: frozenset[str]
     budget: int
     retention: Retention
+    sessions: SessionSettings
+    providers: Mapping[str, ProviderConfig]
+    # Those of .env, which may hold providers' keys.
+    saved_variables: Mapping[str, str] = field(repr=False)
     diagnostics: tuple[str, ...]
     # The text of each file that it was made from.
     sources: Mapping[Path, str] = field(eq=False, repr=False)

@@ -2,22 +2,23 @@
 
 import sqlite3
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from logging import Logger
 from math import inf
-from typing import Any
+from typing import Any, TypeAlias
 
 import trio
 
 from narya.config.types import Retention
 from narya.errors import NaryaError, Problem
+from narya.events.deltas import Deltas, OpenMessage
+from narya.events.readers import Readers
 from narya.model import EventType
 from narya.store import records
 from narya.store.database import Store
-from narya.store.records import NewRecord, Row
-from narya.wire.codec import encode
+from narya.store.records import NewRecord
+from narya.store.sessions import has_open_turns
 
 _BATCH_SECONDS = 0.04
 _RETRY_SECONDS = 1
@@ -26,7 +27,10 @@ _PRUNE_SECONDS = 60
 _PRUNE_RECORDS = 1000
 # A small log is pruned after fewer records, so that it is at most about a tenth over its size.
 _BYTES_FOR_A_RECORD_OF_SLACK = 3000
-_ROWS_A_READ = 500
+# More than a host could stream between two records.
+_IDS_LOST_IN_A_CRASH = 10**9
+
+Write: TypeAlias = Callable[[sqlite3.Connection], object]
 
 
 class EventLog:
@@ -35,18 +39,23 @@ class EventLog:
         self.last_id = last_id
         self._store, self._log = store, log
         self._unsaved: list[NewRecord] = []
-        self._extra_writes: dict[str, Callable[[sqlite3.Connection], object]] = {}
+        self._extra_writes: dict[str, Write] = {}
         self._lost = 0
         self._prune_at, self._pruned_id = -inf, last_id
         # The latest refusal, and when the first of this run of them came.
         self._refusal: NaryaError | None = None
         self._refused_since = 0.0
         self._saving = trio.Lock()
-        self._recorded, self._committed = trio.Event(), trio.Event()
+        self._recorded = trio.Event()
+        self.deltas, self.readers = Deltas(), Readers()
+        # While a batch is being written, the sessions whose deltas wait for it.
+        self._held_back: set[str] | None = None
 
     @classmethod
     async def load(cls, store: Store, retention: Retention, log: Logger) -> "EventLog":
-        return cls(store, retention, log, await store.read(records.last_id))
+        last_id, has_crashed = await store.read(lambda db: (records.last_id(db), has_open_turns(db)))
+        # Deltas take ids and are not stored, so a turn that never ended may have used later ones.
+        return cls(store, retention, log, last_id + has_crashed * _IDS_LOST_IN_A_CRASH)
 
     @property
     def refusal(self) -> str | None:
@@ -66,16 +75,16 @@ class EventLog:
         else:
             self._lost += 1
 
-    def along_with_records(self, key: str, write: Callable[[sqlite3.Connection], object]) -> None:
+    def along_with_records(self, key: str, write: Write) -> None:
         """Do a write in the transaction of the records so far. A later one with the same key replaces it."""
         self._extra_writes[key] = write
         self._recorded.set()
 
-    async def commit(self, kind: EventType, data: Mapping[str, Any]) -> None:
-        """Record something before it is acknowledged. Raises NRY-0012, and then it is not recorded."""
-        await self.flush(_stamped(kind, data))
+    async def commit(self, kind: EventType, data: Mapping[str, Any], write: Write | None = None) -> None:
+        """Record and write something before it is acknowledged. Raises NRY-0012, and then does neither."""
+        await self.flush(_stamped(kind, data), also=write)
 
-    async def write_now(self, write: Callable[[sqlite3.Connection], object]) -> None:
+    async def write_now(self, write: Write) -> None:
         """Do a write that must come before an acknowledgement. Raises NRY-0012 while records wait, too."""
         if self._refusal:
             await self.flush()
@@ -95,35 +104,22 @@ class EventLog:
 
     async def catch_up(self) -> None:
         """Let a query see all that has happened, if the store is taking writes."""
-        if self._unsaved and self._refusal is None:
+        if (self._unsaved or self._extra_writes) and self._refusal is None:
             with suppress(NaryaError):
                 await self.flush()
 
-    async def follow(
-        self, after: int, types: Sequence[str], heartbeat: float
-    ) -> AsyncGenerator[list[Row], None]:
-        """The committed rows after an id, for ever. An empty batch means `heartbeat` seconds with none.
+    def add_delta(self, message: OpenMessage, kind: str, text: str) -> None:
+        self.deltas.add(message, kind, text)
+        if self._held_back is None:
+            self.readers.wake((message.labels["sessionId"],), for_records=False)
+        else:
+            self._held_back.add(message.labels["sessionId"])
 
-        Rows are read from the store as the reader asks for them, so one that stalls costs nothing.
-        """
-        beat_at = trio.current_time() + heartbeat
-        while True:
-            committed = self._committed
-            kept, rows = await self._store.read(
-                partial(records.following, types=types, after=after, limit=_ROWS_A_READ)
-            )
-            if not kept.start - 1 <= after < kept.stop:
-                gap = {"after": str(after), "resumesAt": str(kept.start)}
-                after = kept.start - 1
-                yield [Row(after, _now(), EventType.STREAM_GAP, encode(gap))]
-                continue
-            after = rows[-1].id if len(rows) == _ROWS_A_READ else kept.stop - 1
-            if rows or trio.current_time() >= beat_at:
-                beat_at = trio.current_time() + heartbeat
-                yield rows
-            if len(rows) < _ROWS_A_READ:
-                with trio.move_on_at(beat_at):
-                    await committed.wait()
+    def publish_deltas(self) -> int:
+        """Give ids to the deltas so far, unless records are taking the next ids. Returns the last id."""
+        if self._held_back is None:
+            self.last_id = self.deltas.publish(self.last_id, now())
+        return self.last_id
 
     async def keep_saved(self) -> None:
         while True:
@@ -143,7 +139,7 @@ class EventLog:
         slack = min(_PRUNE_RECORDS, self.retention.max_bytes // _BYTES_FOR_A_RECORD_OF_SLACK)
         if trio.current_time() >= self._prune_at or self.last_id - self._pruned_id >= slack:
             self._pruned_id, self._prune_at = self.last_id, trio.current_time() + _PRUNE_SECONDS
-            oldest, most_bytes = _now() - int(self.retention.max_age * 1000), self.retention.max_bytes
+            oldest, most_bytes = now() - int(self.retention.max_age * 1000), self.retention.max_bytes
             with suppress(NaryaError):
                 if await self._store.write(lambda db: records.drop_oldest(db, oldest, most_bytes)):
                     self._prune_at = -inf
@@ -156,7 +152,7 @@ class EventLog:
                 "%d records were lost, since the store refuses writes", len(self._unsaved) + self._lost
             )
 
-    async def flush(self, *extra: NewRecord) -> None:
+    async def flush(self, *extra: NewRecord, also: Write | None = None) -> None:
         """Commit the waiting records now, and `extra` after them. Raises NRY-0012."""
         earlier_refusal = self._refusal
         async with self._saving:
@@ -165,9 +161,9 @@ class EventLog:
                 raise NaryaError(Problem.STORE_REFUSED, self._refusal.message)
             # Cancelled half-way, a batch would be written twice or not at all.
             with trio.CancelScope(shield=True):
-                await self._write_batch(extra)
+                await self._write_batch(extra, also)
 
-    async def _write_batch(self, extra: Sequence[NewRecord]) -> None:
+    async def _write_batch(self, extra: Sequence[NewRecord], also: Write | None) -> None:
         batch, extra_writes, lost = list(self._unsaved), dict(self._extra_writes), self._lost
         if not (batch or extra_writes or extra or self._refusal):
             return
@@ -181,8 +177,12 @@ class EventLog:
         def write(db: sqlite3.Connection) -> int:
             for extra_write in extra_writes.values():
                 extra_write(db)
-            return records.append(db, [*batch, *notes, *extra])
+            if also:
+                also(db)
+            return records.append(db, [*batch, *notes, *extra], after)
 
+        after = self.publish_deltas()
+        self._held_back = set()
         try:
             self.last_id = await self._store.write(write)
         except NaryaError as error:
@@ -193,12 +193,14 @@ class EventLog:
             self._forget(batch, extra_writes)
             self._lost += len(batch)
             raise
+        finally:
+            self.readers.wake(self._held_back, for_records=False)
+            self._held_back = None
         if self._refusal:
             self._log.warning("The store takes writes again. %d records were lost", lost)
         self._forget(batch, extra_writes)
         self._refusal, self._lost = None, self._lost - lost
-        self._committed.set()
-        self._committed = trio.Event()
+        self.readers.wake({each.session for each in (*batch, *extra)}, for_records=True)
 
     def _forget(self, batch: Sequence[NewRecord], extra_writes: Mapping[str, object]) -> None:
         del self._unsaved[: len(batch)]
@@ -207,9 +209,9 @@ class EventLog:
         }
 
 
-def _now() -> int:
+def now() -> int:
     return time.time_ns() // 1_000_000
 
 
 def _stamped(kind: EventType, data: Mapping[str, Any]) -> NewRecord:
-    return NewRecord(_now(), kind, data.get("server"), data)
+    return NewRecord(now(), kind, data.get("server"), data, data.get("sessionId"))

@@ -59,6 +59,14 @@ class Gateway:
         history = ListingHistory(is_shared=False) if send else self._stateless_histories[server]
         send = send or (lambda _: None)
         relaying = RelayContext(caller, self.tasks, DirectQuestions(send), self._rounds)
-        parts = (self._path, self.tool_servers, self._registry, caller, relaying, history)
-        view = MergedView(*parts, only, self._listings) if server is None else SingleView(*parts, [server])
+        parts = (
+            self.tool_servers,
+            self._registry,
+            caller,
+            only if server is None else [server],
+            self._path,
+            relaying,
+            history,
+        )
+        view = MergedView(*parts, self._listings) if server is None else SingleView(*parts)
         return McpClient(relaying, view, self.changes, send)

@@ -6,18 +6,16 @@ from typing import Any
 
 from attrs import define, field
 
-from narya._util.text import shorten
 from narya.errors import NaryaError, Problem
-from narya.gateway import own_tools, uris
+from narya.gateway import uris
 from narya.gateway.eras import ProtocolError, resource_not_found
 from narya.gateway.exchange import Exchange
 from narya.gateway.listings import Items, Listings
 from narya.gateway.view import View
-from narya.permissions.rules import is_denied
+from narya.tools import own_arguments
 from narya.tools.catalogue import Catalogue
 from narya.tools.fixed import CALL_READ_ONLY_TOOL, CALL_TOOL, FIND_TOOLS
 from narya.tools.path import ToolCall
-from narya.tools.search.finding import find_tools
 from narya.tools.source import Tool
 from narya.toolservers.instance import ToolServer
 from narya.toolservers.protocol.mending import PROMPTS, RESOURCES, TEMPLATES, Listing
@@ -34,7 +32,6 @@ CAPABILITIES: Mapping[str, Mapping[str, bool]] = {
 }
 _LISTINGS = {listing.method: listing for listing in (PROMPTS, RESOURCES, TEMPLATES)}
 _MOST_LINKS = 1000
-_INSTRUCTIONS_LENGTH = 4000
 
 
 @define(eq=False)
@@ -48,14 +45,14 @@ class MergedView(View):
         return protocol.IMPLEMENTATION, {"capabilities": CAPABILITIES}
 
     def tools(self, is_modern: bool) -> Raw:
-        return self._catalogue().tools
+        return self.catalogue().tools
 
     def listed_tool(self, name: str) -> Tool | None:
-        item = self._catalogue().listed.get(name)
+        item = self.catalogue().listed.get(name)
         return item.tool if item else None
 
     def list_tools(self, exchange: Exchange) -> None:
-        self._last_given = self._catalogue()
+        self._last_given = self.catalogue()
         exchange.answer({"tools": self._last_given.tools})
 
     def call_tool(self, exchange: Exchange) -> Callable[[], Awaitable[None]] | None:
@@ -64,16 +61,20 @@ class MergedView(View):
         if name == FIND_TOOLS:
             return partial(self._find_tools, exchange)
         if exchange.is_indirect:
-            server, tool, arguments = own_tools.read_call(exchange.params)
+            server, tool, arguments = own_arguments.read_call(exchange.params)
             # It is checked again at sending, since its server may be connecting, and so in no listing yet.
             check = partial(self._refuse_if_listed, server, tool)
             check()
             params = {**exchange.params, "name": tool, "arguments": arguments}
-        else:
-            server, tool = split_plain_name(name) or self._by_short_name(name)
+        elif named := self.tool_named(name):
+            server, tool = named
             params, arguments = {**exchange.params, "name": tool}, exchange.params.get("arguments", ABSENT)
+        else:
+            raise NaryaError(
+                Problem.UNKNOWN_TOOL, f'There is no tool "{name}". Look for one with {FIND_TOOLS}.'
+            )
         instance = self.resolve(server)
-        call = ToolCall(self._path, self._caller, instance, tool, arguments, name == CALL_READ_ONLY_TOOL)
+        call = ToolCall(self._path, self.caller, instance, tool, arguments, name == CALL_READ_ONLY_TOOL)
         call.check = check
         adapt = partial(self._remember_links, server) if self._has(instance, "resources") else None
         self._relay(exchange, instance, params, call, adapt)
@@ -115,28 +116,9 @@ class MergedView(View):
             server = owners[0]
         return self.resolve(server), own_uri
 
-    def _catalogue(self) -> Catalogue:
-        # Many agents list only once, so a server that is slow to start is shown as it last was.
-        return self._registry.catalogue(
-            self._registry.entry(server, server.last_tools)
-            for server in self.servers()
-            if server.snapshot.listed or server.is_expected
-        )
-
-    def _by_short_name(self, name: str) -> tuple[str, str]:
-        for server in self.servers():
-            if item := self._registry.entry(server, server.last_tools).by_listed_name.get(name):
-                return item.server, item.tool.name
-        # A denied tool is not in the registry, but the attempt to call it has to be recorded.
-        for server in self.servers():
-            for tool in server.last_tools:
-                if is_denied(server.config, tool, True) and listed_name(server.name, tool) == name:
-                    return server.name, tool
-        raise NaryaError(Problem.UNKNOWN_TOOL, f'There is no tool "{name}". Look for one with {FIND_TOOLS}.')
-
     def _listed(self) -> Container[str]:
         """An agent that has not listed here may have done so on an earlier host, or in another request."""
-        return (self._last_given or self._catalogue()).listed
+        return (self._last_given or self.catalogue()).listed
 
     def _refuse_if_listed(self, server: str, tool: str) -> None:
         """The agent may have rules of its own for a listed tool, which would not see its name here."""
@@ -145,16 +127,9 @@ class MergedView(View):
             raise NaryaError(Problem.DENIED, f'This tool is in your list as "{name}". Call it by that name.')
 
     async def _find_tools(self, exchange: Exchange) -> None:
-        query, only, limit = own_tools.read_search(exchange.params)
+        query, only, limit = own_arguments.read_search(exchange.params)
         await self.settle()
-        if only is not None and only not in self._usable():
-            self.resolve(only)
-        servers = [server for server in self.servers() if only in (None, server.name)]
-        entries = self._registry.entries(servers)
-        text = await find_tools(self._registry.search, entries, query, limit, self._listed())
-        if only and (info := servers[0].snapshot.info) and info.instructions:
-            text += f"\n\nInstructions from {only}:\n{shorten(info.instructions, _INSTRUCTIONS_LENGTH)}"
-        exchange.answer_in_text(text + self.absent_servers())
+        exchange.answer_in_text(await self.find_tools(query, only, limit, self._listed()))
 
     def _remember_links(self, server: str, result: Raw | Fields) -> Raw | Fields:
         for uri in uris.linked_uris(result):
@@ -167,7 +142,7 @@ class MergedView(View):
     async def _list(self, listing: Listing) -> dict[str, Items]:
         await self.settle()
         servers = [server for server in self.servers() if self._has(server, listing.capability)]
-        return await self._listings.of(servers, listing, self._caller)
+        return await self._listings.of(servers, listing, self.caller)
 
     async def _find_prompt(self, listed: str) -> tuple[ToolServer, str]:
         if plain := split_plain_name(listed):

@@ -28,7 +28,7 @@ class SingleView(View):
 
     async def settle(self) -> None:
         """As long as the server's first attempt takes. The agent has its own limit for a server's start."""
-        await self._wait_while_connecting(inf)
+        await self.wait_while_connecting(inf)
 
     async def describe(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         await self.settle()
@@ -51,7 +51,7 @@ class SingleView(View):
         if (server := self._listed()) is None:
             return Raw(b"[]")
         entry = self._registry.entry(
-            server, server.snapshot.tools, with_imported=self._caller.obeys_imported_rules
+            server, server.snapshot.tools, with_imported=self.caller.obeys_imported_rules
         )
         return entry.as_it_is if is_modern else entry.as_it_is_for_older_agents
 
@@ -63,7 +63,7 @@ class SingleView(View):
 
     def call_tool(self, exchange: Exchange) -> None:
         server, tool = self.resolve(self._name), exchange.text("name")
-        call = ToolCall(self._path, self._caller, server, tool, exchange.params.get("arguments", ABSENT))
+        call = ToolCall(self._path, self.caller, server, tool, exchange.params.get("arguments", ABSENT))
         self._relay(exchange, server, {**exchange.params, "name": tool}, call)
 
     async def serve(self, exchange: Exchange) -> None:

@@ -32,6 +32,7 @@ class Home:
         self.lock = self.path / "host.lock"
         self.store = self.path / "narya.db"
         self.registration = self.path / "host.json"
+        self.results = self.path / "results"
         self.logs = self.path / "logs"
         self.host_log = self.logs / "host.log"
         self.server_logs = self.logs / "servers"

@@ -21,6 +21,7 @@ from narya.home.lock import HomeLock
 from narya.home.logs import open_host_log
 from narya.host.maintenance import watch_home, watch_store
 from narya.host.reloading import Reloader, read_config, stamps_of
+from narya.host.sessions import LateSessions
 from narya.host.sockets import Listener
 from narya.model import EventType
 from narya.permissions.asks import Permissions
@@ -91,12 +92,14 @@ async def open_locked_host(
             path = ToolPath(permissions, counts, events)
             submissions = Submissions(path, tool_servers, store, tasks)
             gateway = Gateway(path, tool_servers, registry, tasks)
+            sessions = LateSessions(config, context, store, events, path, registry, tool_servers)
 
             def on_reloaded(config: Config) -> None:
                 tool_servers.reconfigure(config)
                 registry.budget = config.budget
                 events.retain(config.retention)
                 gateway.changes.check_soon()
+                sessions.reconfigure(config)
 
             def notes() -> list[str]:
                 return [*reloader.diagnostics, *filter(None, (reloader.error, events.refusal))]
@@ -114,8 +117,14 @@ async def open_locked_host(
                 registry=registry,
                 permissions=permissions,
                 submissions=submissions,
+                sessions=sessions.get,
             )
-            for task in (events.keep_saved, submissions.keep_tidy, reloader.follow):
+            for task in (
+                events.keep_saved,
+                submissions.keep_tidy,
+                reloader.follow,
+                sessions.recover_from_crash,
+            ):
                 tasks.keep_running(task)
             tasks.keep_running(partial(watch_store, store, events))
             nursery.start_soon(watch_home, lock, (bridges, clients), log)

@@ -10,7 +10,18 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-TAGS = ("host", "sign_in", "tools", "calls", "events", "records", "permissions")
+TAGS = (
+    "host",
+    "sign_in",
+    "tools",
+    "calls",
+    "events",
+    "records",
+    "permissions",
+    "messages",
+    "sessions",
+    "providers",
+)
 
 
 @cache
@@ -27,8 +38,11 @@ if TYPE_CHECKING:
     from narya.model.common import *
     from narya.model.events import *
     from narya.model.host import *
+    from narya.model.messages import *
     from narya.model.permissions import *
+    from narya.model.providers import *
     from narya.model.records import *
+    from narya.model.sessions import *
     from narya.model.sign_in import *
     from narya.model.tools import *
 else:

@@ -1,11 +1,13 @@
 """A conversation in Narya's own format, which every provider's wire is translated to and from."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
+from enum import StrEnum
+from typing import Annotated, Literal, TypeAlias
 
 from attrs import frozen
+from msgspec import Meta
 
-from narya.model import JsonObject, described, optional
+from narya.model.common import Error, JsonObject, described, optional
 
 _OPAQUE = "What the provider that made this part wants back with it, such as a signature."
 
@@ -100,3 +102,55 @@ class Message:
     model: str | None = optional("The `provider/model` that wrote an assistant message.")
     usage: Usage | None = optional("What the request for an assistant message took.")
     kept: list[str] | None = optional("The earlier messages that follow a summary word for word.")
+
+
+@frozen(kw_only=True)
+class Limits:
+    """The most that a turn may take. One that is absent has its default."""
+
+    steps: Annotated[int, Meta(ge=1, le=10**9)] | None = optional("Requests to the model.")
+    tokens: Annotated[int, Meta(ge=1, le=10**15)] | None = optional(
+        "Input and output tokens, over all requests."
+    )
+    cost: Annotated[float, Meta(gt=0, le=10**9)] | None = optional("USD.")
+    seconds: Annotated[float, Meta(gt=0, le=10**9)] | None = optional(
+        "From its start, with any wait for a person."
+    )
+
+
+@frozen(kw_only=True)
+class TurnAccepted:
+    """A message that is in the store."""
+
+    turn_id: str = described("The turn that takes it.")
+
+
+class TurnStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    COMPLETED = "completed"
+    INTERRUPTED = "interrupted"
+    LIMITED = "limited"
+    FAILED = "failed"
+
+    @property
+    def has_ended(self) -> bool:
+        return self not in ("queued", "running", "waiting")
+
+
+@frozen(kw_only=True)
+class Turn:
+    """All that a model does about one message."""
+
+    id: str = described("Its id.")
+    session_id: str = described("Its session.")
+    lane_id: str = described("Its lane.")
+    status: TurnStatus = described(
+        "`waiting` is for a person's decision. `limited` means that a limit ended it."
+    )
+    text: str | None = optional("The model's last reply that had any text.")
+    error: Error | None = optional("Why it ended, unless it completed.")
+    usage: Usage = described("What it has taken.", factory=Usage)
+    created_at: datetime = described("When its message was accepted.")
+    finished_at: datetime | None = optional("When it ended.")

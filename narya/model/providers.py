@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from attrs import frozen
 
-from narya.model import described, optional
+from narya.model.common import described, optional
 
 Api: TypeAlias = Literal["anthropic", "openai-responses", "openai-chat", "gemini"]
 KeySource: TypeAlias = Literal["config", ".env", "client", "host"]

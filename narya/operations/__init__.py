@@ -16,8 +16,11 @@ if TYPE_CHECKING:
     from narya.operations.common import *
     from narya.operations.events import *
     from narya.operations.host import *
+    from narya.operations.messages import *
     from narya.operations.permissions import *
+    from narya.operations.providers import *
     from narya.operations.records import *
+    from narya.operations.sessions import *
     from narya.operations.sign_in import *
     from narya.operations.tools import *
 else:

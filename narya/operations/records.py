@@ -11,6 +11,7 @@ from narya.model.records import Record
 from narya.operations.common import Paged, route
 
 TYPES = "Only these types, with commas between. A noun alone, such as `permission`, is all of its types."
+SESSION = "Only this session's."
 
 
 @route("GET /v1/records", Problem.BAD_STORE, kw_only=True)
@@ -19,4 +20,5 @@ class ListRecords(Paged[Record]):
 
     type: str | list[str] | None = optional(TYPES)
     server: str | None = optional("Only this server's.")
+    session: str | None = optional(SESSION)
     since: Annotated[datetime, Meta(tz=True)] | None = optional("Only from this time on.")

@@ -28,6 +28,10 @@ class Action(TypedDict):
     caller: str
     directory: NotRequired[str]
     callId: NotRequired[str]
+    sessionId: NotRequired[str]
+    laneId: NotRequired[str]
+    turnId: NotRequired[str]
+    because: NotRequired[str]
 
 
 Prompt: TypeAlias = Callable[[Action, Raw], Awaitable[Decision]]
@@ -65,6 +69,9 @@ class _Ask:
             caller=action["caller"],
             directory=action.get("directory"),
             call_id=action.get("callId"),
+            session_id=action.get("sessionId"),
+            lane_id=action.get("laneId"),
+            because=action.get("because"),
             arguments=cast(JsonObject, arguments),
             since=now,
             expires_at=now + timedelta(seconds=seconds),
@@ -132,6 +139,6 @@ class Permissions:
         for ask in self._asks.values():
             ask.waiting.cancel()
 
-    def record_denial_by_rule(self, action: Action) -> None:
-        data = {**action, "decision": "deny", "reason": "a rule denies it"}
-        self._events.record(EventType.PERMISSION_DECIDED, data)
+    def record_decision(self, action: Action, decision: Decision, reason: str) -> None:
+        """For one that no person was asked about."""
+        self._events.record(EventType.PERMISSION_DECIDED, {**action, "decision": decision, "reason": reason})

@@ -20,8 +20,9 @@ from attrs import frozen
 from narya._util import limits
 from narya._util.text import one_line
 from narya.config.rule_syntax import split_rule
-from narya.config.sessions import PermissionRules, PolicyName
+from narya.config.sessions import PermissionRules
 from narya.home import Home
+from narya.model.sessions import PolicyName
 from narya.permissions.locations import (
     Location,
     home_folder,

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from attrs import evolve, field, frozen
 
 from narya._util.masking import Secrets, is_secret_name
-from narya.config.providers import ProviderConfig
 from narya.config.remote import remote_readers
+from narya.config.types import ProviderConfig
 from narya.config.variables import Variables
 from narya.model.providers import Api, KeySource
 from narya.providers.presets import PRESETS, Preset

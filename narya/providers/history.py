@@ -134,7 +134,7 @@ class History:
         if objection:
             return TextPart(text=f"[An image is left out: {objection}.]")
         self.text_bytes -= len(image.data)
-        return evolve(image, media_type=real_type(image))
+        return evolve(image, media_type=real_type(image.data))
 
     def _wire_id(self, call_id: str) -> str:
         """The same id, unless the wire refuses it or an earlier call has it."""

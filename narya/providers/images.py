@@ -31,7 +31,7 @@ class ImageRules:
     refused_types: tuple[str, ...] = ()
 
     def objection(self, image: ImagePart) -> str | None:
-        if (media_type := real_type(image)) is None:
+        if (media_type := real_type(image.data)) is None:
             return "it is no PNG, JPEG, GIF or WebP"
         if media_type in self.refused_types:
             return f"this model does not take {media_type}"
@@ -83,15 +83,15 @@ class ImageBudget:
         return max(len(self._kept) / most, sum(size for _, size, _ in self._kept) / _MOST_BYTES)
 
 
-def real_type(image: ImagePart) -> Any:
+def real_type(data: str) -> Any:
     """By its first bytes, or None. Anthropic refuses an image whose stated type is wrong."""
-    return _TYPES.get(image.data[:4])
+    return _TYPES.get(data[:4])
 
 
 def longest_side(image: ImagePart) -> int:
     """In pixels, or 0 if the header does not say."""
     try:
-        return max(_size(b64decode(image.data[: _HEAD if real_type(image) == "image/jpeg" else 64])))
+        return max(_size(b64decode(image.data[: _HEAD if real_type(image.data) == "image/jpeg" else 64])))
     except (ValueError, IndexError, struct.error):
         return 0
 

@@ -10,12 +10,12 @@ from attrs import evolve, field, frozen
 
 from narya.model.messages import Message, Usage
 from narya.model.providers import Api, ModelInfo
+from narya.model.sessions import Effort
 from narya.providers.account import Account, KnownModel
 from narya.providers.endpoint import Endpoint
 from narya.providers.failures import AttemptError
 from narya.providers.prices import Facts
 from narya.providers.prompt import BYTES_PER_TOKEN, Prompt, Request
-from narya.providers.quirks import Effort
 from narya.providers.recovery import Recovery
 from narya.providers.reply import ContextOverflowError, Listener, Reply
 from narya.providers.wires.anthropic import AnthropicReader, AnthropicWriter

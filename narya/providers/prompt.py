@@ -6,10 +6,11 @@ from typing import Any
 from attrs import frozen
 
 from narya.model.messages import ImagePart, Message, ToolResultPart
+from narya.model.sessions import Effort
 from narya.providers.history import History
 from narya.providers.images import ImageBudget
 from narya.providers.json_text import encode
-from narya.providers.quirks import Effort, Quirks
+from narya.providers.quirks import Quirks
 from narya.providers.tool_definitions import portable_name, portable_tools
 from narya.providers.wires.writer import Writer
 

@@ -1,11 +1,11 @@
 """How servers and models differ within one wire, and how a refused request reveals a difference."""
 
 import re
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from attrs import evolve, frozen
 
-Effort: TypeAlias = Literal["none", "low", "medium", "high"]
+from narya.model.sessions import Effort
 
 
 @frozen(kw_only=True)

@@ -7,7 +7,7 @@ import trio
 
 from narya._util.masking import MASK, Secrets
 from narya._util.text import one_line, suggestion
-from narya.config.providers import ProviderConfig
+from narya.config.types import ProviderConfig
 from narya.errors import NaryaError, Problem
 from narya.model.providers import ModelInfo, Provider
 from narya.providers.account import Account
@@ -119,7 +119,7 @@ class Providers:
     def _usable(self, name: str, client_environment: Mapping[str, str]) -> Endpoint:
         endpoint = self._resolve(name, client_environment)
         if endpoint.problem:
-            raise NaryaError(Problem.INVALID_REQUEST, endpoint.problem)
+            raise NaryaError(Problem.NO_MODEL, endpoint.problem)
         return endpoint
 
     def _account(self, endpoint: Endpoint) -> Account:
@@ -160,7 +160,7 @@ class Providers:
             if waiting.cancelled_caught:
                 raise AttemptError(f"it gave no list of models within {_LIST_SECONDS} s")
         except AttemptError as failure:
-            raise NaryaError(Problem.INVALID_REQUEST, account.note_failure(endpoint, failure)) from None
+            raise NaryaError(Problem.PROVIDER_FAILED, account.note_failure(endpoint, failure)) from None
         account.note_success()
         names, unknown = sorted({*listed, *endpoint.config.models}), Facts()
         catalogue = await catalogued(endpoint, names)

@@ -34,4 +34,50 @@ MIGRATIONS = (
         PRIMARY KEY (server, key)
     );
     """,
+    """
+    ALTER TABLE records ADD COLUMN session TEXT;
+    CREATE INDEX records_by_session ON records (session) WHERE session IS NOT NULL;
+    CREATE TABLE sessions (
+        id TEXT PRIMARY KEY,
+        directory TEXT NOT NULL,
+        title TEXT NOT NULL,
+        archived INTEGER NOT NULL,
+        updated INTEGER NOT NULL,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX sessions_by_use ON sessions (archived, updated, id);
+    CREATE TABLE turns (id TEXT PRIMARY KEY, is_open INTEGER NOT NULL, body BLOB NOT NULL);
+    CREATE INDEX open_turns ON turns (is_open) WHERE is_open;
+    CREATE TABLE inbox (place INTEGER PRIMARY KEY, id TEXT NOT NULL, turn TEXT NOT NULL, body BLOB NOT NULL);
+    CREATE TABLE message_keys (
+        session TEXT NOT NULL,
+        key TEXT NOT NULL,
+        turn TEXT NOT NULL,
+        PRIMARY KEY (session, key)
+    ) WITHOUT ROWID;
+    CREATE TABLE messages (
+        place INTEGER PRIMARY KEY,
+        session TEXT NOT NULL,
+        lane TEXT NOT NULL,
+        id TEXT NOT NULL,
+        origin TEXT NOT NULL,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX messages_by_lane ON messages (lane);
+    CREATE INDEX messages_by_id ON messages (lane, id);
+    CREATE VIRTUAL TABLE message_words USING fts5 (words, content = '');
+    CREATE TABLE indexed_messages (last_place INTEGER NOT NULL);
+    INSERT INTO indexed_messages VALUES (0);
+    CREATE TABLE usage (
+        time INTEGER NOT NULL,
+        session TEXT NOT NULL,
+        turn TEXT NOT NULL,
+        model TEXT NOT NULL,
+        input INTEGER NOT NULL,
+        cache_read INTEGER NOT NULL,
+        cache_write INTEGER NOT NULL,
+        output INTEGER NOT NULL,
+        cost REAL
+    );
+    """,
 )

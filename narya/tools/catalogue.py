@@ -20,7 +20,7 @@ from narya.wire.codec import Raw, encode
 
 Form = Literal["full", "names", "line", "counted"]
 
-_FIXED_SIZE = characters(encode(fixed_tools("")))
+FIXED_SIZE = characters(encode(fixed_tools("")))
 
 
 @frozen
@@ -50,7 +50,7 @@ class Section:
 class Catalogue:
     def __init__(self, entries: Sequence[RegistryEntry], budget: int) -> None:
         self.budget = budget
-        self.sections = {section.entry.server: section for section in _fit(entries, budget - _FIXED_SIZE)}
+        self.sections = {section.entry.server: section for section in _fit(entries, budget - FIXED_SIZE)}
         self._shared_line = _shared_line(sum(section.form == "counted" for section in self.sections.values()))
 
     @cached_property
@@ -70,7 +70,7 @@ class Catalogue:
         return len(self.sections[server].entry.items) if server in self.sections else 0
 
     def cost(self, calls_to: Callable[[str], int] = lambda _: 0) -> CatalogueCost:
-        fixed = _FIXED_SIZE + characters_in_string(self._shared_line)
+        fixed = FIXED_SIZE + characters_in_string(self._shared_line)
         return CatalogueCost(
             budget=self.budget,
             total=fixed + sum(section.size for section in self.sections.values()),

@@ -35,7 +35,7 @@ class ToolCall:
     would double its cost: `wait_for_approval` if `needs_approval`, and then `succeed`, `fail` or `cancel`.
     """
 
-    # Only a call that was submitted over the API has one.
+    # Only a model's call has one, and one that was submitted over the API.
     id: str | None = None
     # A front's own condition, checked each time that the call is about to be sent.
     check: Callable[[], None] | None = None
@@ -90,7 +90,7 @@ class ToolCall:
                 f"it cannot be shown to a person as it would run, since {cause}"
             ) from None
         identity = self._source.identity
-        if refusal := await self._path.permissions.ask(self._action(), arguments, prompt):
+        if refusal := await self._ask(arguments, prompt):
             raise self._not_approved(refusal)
         self._approved_for = identity
 
@@ -126,10 +126,13 @@ class ToolCall:
         """End a call that was never accepted, and so leaves no record."""
         self.caller.in_flight.discard(self)
 
+    async def _ask(self, arguments: Raw, prompt: Prompt | None) -> str | None:
+        return await self._path.permissions.ask(self._action(), arguments, prompt)
+
     def _check_tool(self, tools: Mapping[str, Tool] | None) -> None:
         config, name, with_imported = self._source.config, self.tool, self.caller.obeys_imported_rules
         if is_denied(config, name, with_imported):
-            self._path.permissions.record_denial_by_rule(self._action())
+            self._path.permissions.record_decision(self._action(), "deny", "a rule denies it")
             raise NaryaError(Problem.DENIED, f'The user\'s rules deny "{name}" on server "{config.name}".')
         if tools is None:
             return

@@ -35,8 +35,8 @@ class Registry:
         """Of those that are available."""
         return [self.entry(source, tools) for source in sources if (tools := source.tools) is not None]
 
-    def catalogue(self, entries: Iterable[RegistryEntry]) -> Catalogue:
-        return self._catalogue_of(tuple(entries), self.budget)
+    def catalogue(self, entries: Iterable[RegistryEntry], budget: int | None = None) -> Catalogue:
+        return self._catalogue_of(tuple(entries), budget or self.budget)
 
     def entry(
         self, source: ToolSource, tools: Mapping[str, Tool], *, with_imported: bool = True

@@ -2,11 +2,24 @@
 
 from narya.client.methods.calls import CallsMethods
 from narya.client.methods.host import HostMethods
+from narya.client.methods.messages import MessagesMethods
 from narya.client.methods.permissions import PermissionsMethods
+from narya.client.methods.providers import ProvidersMethods
 from narya.client.methods.records import RecordsMethods
+from narya.client.methods.sessions import SessionsMethods
 from narya.client.methods.sign_in import SignInMethods
 from narya.client.methods.tools import ToolsMethods
 
 
-class Methods(HostMethods, SignInMethods, ToolsMethods, CallsMethods, RecordsMethods, PermissionsMethods):
+class Methods(
+    HostMethods,
+    SignInMethods,
+    ToolsMethods,
+    CallsMethods,
+    RecordsMethods,
+    PermissionsMethods,
+    SessionsMethods,
+    MessagesMethods,
+    ProvidersMethods,
+):
     pass

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, TypeAlias
 
 from narya.model.messages import ImagePart, ReasoningPart, TextPart, ToolCallPart, ToolResultPart
+from narya.model.sessions import Effort
 from narya.providers.images import ImageRules
-from narya.providers.quirks import Effort, Quirks
+from narya.providers.quirks import Quirks
 from narya.providers.tool_definitions import Tool
 
 Item: TypeAlias = dict[str, Any]

@@ -1,0 +1,78 @@
+"""Sessions."""
+
+import os
+from typing import Annotated
+
+from msgspec import Meta
+
+from narya._util.text import well_formed
+from narya.api.paging import page_of, read_cursor
+from narya.api.services import Services, handles
+from narya.api.tools import caller_context
+from narya.errors import invalid_request
+from narya.model import Page, Session, TurnAccepted, UsageReport
+from narya.operations import (
+    ArchiveSession,
+    CompactSession,
+    CreateSession,
+    ForkSession,
+    GetSession,
+    GetUsage,
+    ListSessions,
+    UnarchiveSession,
+    UpdateSession,
+)
+
+_Time = Annotated[int, Meta(ge=0, le=2**62)]
+_Id = Annotated[str, Meta(pattern="^[0-9a-f-]*$")]
+
+
+@handles
+async def create_session(services: Services, request: CreateSession) -> Session:
+    directory = str(caller_context(request.directory, request.environment).directory)
+    if directory != well_formed(directory):
+        raise invalid_request({"directory": "expected a path in UTF-8"})
+    return await (await services.sessions()).create(request, directory)
+
+
+@handles
+async def list_sessions(services: Services, request: ListSessions) -> Page[Session]:
+    sessions, before = await services.sessions(), read_cursor(request.cursor, tuple[_Time, _Id])
+    directory = request.directory and well_formed(os.path.realpath(request.directory))  # noqa: ASYNC240
+    return page_of(await sessions.latest(request, directory, before), request.limit)
+
+
+@handles
+async def get_session(services: Services, request: GetSession) -> Session:
+    return await (await services.sessions()).get(request.id)
+
+
+@handles
+async def update_session(services: Services, request: UpdateSession) -> Session:
+    return await (await services.sessions()).update(request)
+
+
+@handles
+async def archive_session(services: Services, request: ArchiveSession) -> Session:
+    return await (await services.sessions()).set_archived(request.id, True)
+
+
+@handles
+async def unarchive_session(services: Services, request: UnarchiveSession) -> Session:
+    return await (await services.sessions()).set_archived(request.id, False)
+
+
+@handles
+async def fork_session(services: Services, request: ForkSession) -> Session:
+    return await (await services.sessions()).fork(request.id, request.message_id)
+
+
+@handles
+async def compact_session(services: Services, request: CompactSession) -> TurnAccepted:
+    caller_context(None, request.environment)
+    return TurnAccepted(turn_id=await (await services.sessions()).compact(request.id, request.environment))
+
+
+@handles
+async def get_usage(services: Services, request: GetUsage) -> UsageReport:
+    return await (await services.sessions()).usage(request.since)

@@ -1,0 +1,78 @@
+"""Loading the code that runs conversations only when it is needed, so that other hosts stay small."""
+
+from typing import TYPE_CHECKING
+
+import trio
+
+from narya._util.late_imports import load
+from narya.config.types import Config
+from narya.events.log import EventLog
+from narya.store.database import Store
+from narya.store.sessions import has_open_turns
+from narya.tools.path import ToolPath
+from narya.tools.registry import Registry
+from narya.toolservers.servers import ToolServers
+from narya.toolservers.supervision.context import HostContext
+
+if TYPE_CHECKING:
+    from narya.sessions.sessions import Sessions
+
+
+class LateSessions:
+    def __init__(
+        self,
+        config: Config,
+        host: HostContext,
+        store: Store,
+        events: EventLog,
+        path: ToolPath,
+        registry: Registry,
+        tool_servers: ToolServers,
+    ) -> None:
+        self._config, self._host, self._store, self._events = config, host, store, events
+        self._path, self._registry, self._tool_servers = path, registry, tool_servers
+        self._sessions: Sessions | None = None
+        self._is_recovered, self._loading = False, trio.Lock()
+
+    def reconfigure(self, config: Config) -> None:
+        self._config = config
+        if self._sessions:
+            self._sessions.reconfigure(config)
+
+    async def recover_from_crash(self) -> None:
+        if await self._store.read(has_open_turns):
+            await self.get()
+
+    async def get(self) -> "Sessions":
+        if not (self._sessions and self._is_recovered):
+            async with self._loading:
+                await load("narya.sessions.sessions")
+                self._sessions = self._sessions or self._assemble()
+                if not self._is_recovered:
+                    await self._sessions.recover()
+                    self._is_recovered = True
+        return self._sessions
+
+    def _assemble(self) -> "Sessions":
+        from narya.providers.registry import Providers
+        from narya.sessions.context import SessionContext
+        from narya.sessions.journal import Journal
+        from narya.sessions.sessions import Sessions
+
+        host = self._host
+        context = SessionContext(
+            home=host.home,
+            environment=host.environment,
+            tasks=host.tasks,
+            reaper=host.reaper,
+            journal=Journal(self._store, self._events),
+            providers=Providers(host.environment, host.secrets),
+            path=self._path,
+            registry=self._registry,
+            tool_servers=self._tool_servers,
+            settings=self._config.sessions,
+        )
+        sessions = Sessions(context)
+        sessions.reconfigure(self._config)
+        host.tasks.keep_running(sessions.keep_tidy)
+        return sessions

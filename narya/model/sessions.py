@@ -1,0 +1,51 @@
+"""Sessions, and what they have used."""
+
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from attrs import frozen
+
+from narya.model.common import described, optional
+from narya.model.messages import Usage
+
+PolicyName: TypeAlias = Literal["read-only", "workspace", "unrestricted"]
+Effort: TypeAlias = Literal["none", "low", "medium", "high"]
+
+
+@frozen(kw_only=True)
+class Session:
+    """A durable conversation."""
+
+    id: str = described("A UUID.")
+    directory: str = described("Where it works, with links resolved.")
+    title: str | None = optional("As it was given, or else the start of the first message.")
+    model: str | None = optional("`provider/model`. Absent while there is none, and no default.")
+    effort: Effort | None = optional("How hard the model reasons. Absent for the provider's default.")
+    policy: PolicyName = described("What the model may do unasked.")
+    status: Literal["idle", "running", "waiting"] = described(
+        "`waiting` is for a person's decision.", default="idle"
+    )
+    archived: bool = described("An archived session can be read, and takes no message.", default=False)
+    lane_id: str = described("Its main lane.")
+    forked_from: str | None = optional("The session whose transcript it began with.")
+    usage: Usage = described("What its own turns have taken.", factory=Usage)
+    created_at: datetime = described("When it was made.")
+    updated_at: datetime = described("When it last changed, or a turn began or ended.")
+
+
+@frozen(kw_only=True)
+class UsageTotal:
+    """What one day, model or session has taken."""
+
+    key: str = described("The day in the host's time zone, the model, or the session's id.")
+    usage: Usage = described("The sum.")
+
+
+@frozen(kw_only=True)
+class UsageReport:
+    """What requests to models have taken."""
+
+    total: Usage = described("The sum of all.")
+    days: list[UsageTotal] = described("By day, latest first.")
+    models: list[UsageTotal] = described("By model, largest first.")
+    sessions: list[UsageTotal] = described("By session, largest first.")

@@ -1,0 +1,52 @@
+"""Giving a session work, and following it."""
+
+from narya._util.limits import USER_MESSAGE_BYTES
+from narya.errors import Problem
+from narya.model.common import Accepted, described, optional
+from narya.model.messages import ImagePart, Limits, Message, Turn, TurnAccepted
+from narya.operations.calls import Wait
+from narya.operations.common import Operation, Paged, route
+from narya.operations.sessions import CLIENTS_VARIABLES, STARTS_A_TURN, Name
+
+_LANE = "The lane. By default, the main one."
+
+
+@route("POST /v1/sessions/{id}/messages", *STARTS_A_TURN, status=202)
+class SubmitMessage(Operation[TurnAccepted]):
+    """Store a message, and run a turn for it once those before it have ended."""
+
+    id: str = described("The session.")
+    text: str = described("What to tell the model. It may be empty only beside images.")
+    lane_id: Name | None = optional(_LANE)
+    images: list[ImagePart] | None = described(
+        "Images to show it.", default=None, max_bytes=2 * USER_MESSAGE_BYTES
+    )
+    steer: bool = described("Join the running turn at its next step, if there is one.", default=False)
+    unattended: bool = described("Deny at once whatever would wait for a person.", default=False)
+    limits: Limits | None = optional("The most that the turn may take.")
+    key: Name | None = optional("Sending the same key again gives the same turn, and stores nothing.")
+    environment: dict[str, str] | None = optional(CLIENTS_VARIABLES)
+
+
+@route("GET /v1/sessions/{id}/messages", Problem.UNKNOWN_SESSION, Problem.BAD_STORE)
+class ListMessages(Paged[Message]):
+    """List a transcript, oldest first. A page of large messages may hold fewer than `limit`."""
+
+    id: str = described("The session.")
+    lane_id: Name | None = optional(_LANE)
+
+
+@route("POST /v1/sessions/{id}/interrupt", Problem.UNKNOWN_SESSION, Problem.BAD_STORE, status=202)
+class InterruptSession(Operation[Accepted]):
+    """End the running turn and the queued ones. Their messages stay in the transcript."""
+
+    id: str = described("The session.")
+    lane_id: Name | None = optional(_LANE)
+
+
+@route("GET /v1/turns/{id}", Problem.UNKNOWN_TURN, Problem.BAD_STORE)
+class GetTurn(Operation[Turn]):
+    """Report how a turn stands."""
+
+    id: str = described("The turn.")
+    wait: Wait = described("Seconds to wait for it to end.", default=0)

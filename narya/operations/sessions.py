@@ -1,0 +1,104 @@
+"""Sessions."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, UnsetType
+
+from narya.errors import Problem
+from narya.model.common import changeable, described, optional
+from narya.model.messages import TurnAccepted
+from narya.model.sessions import Effort, PolicyName, Session, UsageReport
+from narya.operations.common import Directory, Operation, Paged, route
+
+Name = Annotated[str, Meta(min_length=1, max_length=256)]
+CLIENTS_VARIABLES = (
+    "The client's environment variables, for providers' keys and tool servers. They are not stored."
+)
+CHANGES_A_SESSION = (Problem.UNKNOWN_SESSION, Problem.STORE_REFUSED, Problem.BAD_STORE)
+STARTS_A_TURN = (
+    *CHANGES_A_SESSION,
+    Problem.SESSION_ARCHIVED,
+    Problem.NO_MODEL,
+    Problem.SETTINGS_UNUSABLE,
+    Problem.TOO_MANY_TURNS,
+)
+
+
+@route("POST /v1/sessions", Problem.SETTINGS_UNUSABLE, Problem.STORE_REFUSED, status=201)
+class CreateSession(Operation[Session]):
+    """Make a session. What is left out is taken from `[sessions]` in the config."""
+
+    directory: Directory = described("Where it works, as an absolute path.")
+    model: Name | None = optional("`provider/model`.")
+    effort: Effort | None = optional("How hard the model reasons.")
+    policy: PolicyName | None = optional("What the model may do unasked.")
+    title: Name | None = optional("Without one, it takes the start of its first message.")
+    environment: dict[str, str] | None = optional(CLIENTS_VARIABLES)
+
+
+@route("GET /v1/sessions", Problem.STORE_REFUSED, Problem.BAD_STORE, kw_only=True)
+class ListSessions(Paged[Session]):
+    """List sessions, the last one that was used first."""
+
+    directory: Directory | None = optional("Only those that work in exactly this directory.")
+    archived: bool = described("List the archived ones in place of the others.", default=False)
+    query: Annotated[str, Meta(max_length=2000)] | None = optional(
+        "Words that are all in the title, or in what the person or the model said."
+    )
+    id_prefix: Name | None = optional("Only those whose id starts so.")
+
+
+@route("GET /v1/sessions/{id}", Problem.UNKNOWN_SESSION, Problem.BAD_STORE)
+class GetSession(Operation[Session]):
+    """Describe a session."""
+
+    id: str = described("The session.")
+
+
+@route("PATCH /v1/sessions/{id}", *CHANGES_A_SESSION)
+class UpdateSession(Operation[Session]):
+    """Change a session. A turn that is running goes on as it began."""
+
+    id: str = described("The session.")
+    title: Name | UnsetType = changeable("Its title.")
+    model: Name | UnsetType = changeable("`provider/model`.")
+    effort: Effort | UnsetType | None = changeable("How hard the model reasons, or null for the default.")
+    policy: PolicyName | UnsetType = changeable("What the model may do unasked.")
+
+
+@route("POST /v1/sessions/{id}/archive", *CHANGES_A_SESSION)
+class ArchiveSession(Operation[Session]):
+    """Interrupt a session's turns, and put it away. Nothing is deleted."""
+
+    id: str = described("The session.")
+
+
+@route("POST /v1/sessions/{id}/unarchive", *CHANGES_A_SESSION)
+class UnarchiveSession(Operation[Session]):
+    """Let an archived session take messages again."""
+
+    id: str = described("The session.")
+
+
+@route("POST /v1/sessions/{id}/fork", *CHANGES_A_SESSION, status=201)
+class ForkSession(Operation[Session]):
+    """Make a session that begins with a copy of this one's transcript."""
+
+    id: str = described("The session.")
+    message_id: Name | None = optional("The last message to copy, with the results of its calls.")
+
+
+@route("POST /v1/sessions/{id}/compact", *STARTS_A_TURN, status=202)
+class CompactSession(Operation[TurnAccepted]):
+    """Have the model summarise the conversation, in a turn of its own. The transcript stays whole."""
+
+    id: str = described("The session.")
+    environment: dict[str, str] | None = optional(CLIENTS_VARIABLES)
+
+
+@route("GET /v1/usage", Problem.BAD_STORE)
+class GetUsage(Operation[UsageReport]):
+    """Total what models have taken, by day, model and session."""
+
+    since: Annotated[datetime, Meta(tz=True)] | None = optional("Only from this time on.")

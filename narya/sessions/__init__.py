@@ -1,0 +1,1 @@
+"""Conversations: sessions, their turns, and the loop in which a model works."""

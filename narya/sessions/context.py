@@ -1,0 +1,33 @@
+"""What one host lends to all of its sessions."""
+
+from collections.abc import Mapping
+
+from attrs import define, field
+
+from narya._util.tasks import Tasks
+from narya.config.sessions import SessionSettings
+from narya.home import Home
+from narya.processes.reaper import Reaper
+from narya.providers.registry import Providers
+from narya.sessions.journal import Journal
+from narya.sessions.turn import ActiveTurn
+from narya.tools.path import ToolPath
+from narya.tools.registry import Registry
+from narya.toolservers.servers import ToolServers
+
+
+@define(kw_only=True)
+class SessionContext:
+    home: Home
+    environment: Mapping[str, str]
+    tasks: Tasks
+    reaper: Reaper
+    journal: Journal
+    providers: Providers
+    path: ToolPath
+    registry: Registry
+    tool_servers: ToolServers
+    # This is replaced when the config changes.
+    settings: SessionSettings
+    # Those whose end is not in the store yet, by id.
+    turns: dict[str, ActiveTurn] = field(factory=dict)

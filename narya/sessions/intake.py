@@ -1,0 +1,107 @@
+"""Accepting a message for a session. It is in the store before it is acknowledged."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import partial
+from uuid import uuid4
+
+import trio
+from attrs import asdict, evolve
+
+from narya._util import limits
+from narya._util.text import well_formed
+from narya.errors import NaryaError, Problem
+from narya.model import Limits, Part, Turn, TurnStatus
+from narya.operations import SubmitMessage
+from narya.sessions.context import SessionContext
+from narya.sessions.incoming import title_from
+from narya.sessions.lane import check_cost_limit
+from narya.sessions.live import LiveSession
+from narya.sessions.transcript import new_message
+from narya.sessions.turn import ActiveTurn
+from narya.store import sessions as tables
+
+_NO_MODEL = (
+    "No model is chosen, and Narya never picks whom you pay. See them with `narya models`, and then run: "
+    "narya models --default PROVIDER/MODEL"
+)
+
+
+async def accept(
+    context: SessionContext,
+    session: LiveSession,
+    request: SubmitMessage,
+    parts: list[Part],
+    environment: Mapping[str, str],
+) -> str:
+    """The id of the turn that takes the message. With no parts, that turn is a compaction."""
+    key = request.key and well_formed(request.key)
+    async with session.changing:
+        if key and (
+            earlier := await context.journal.read(partial(tables.turn_of_key, session=request.id, key=key))
+        ):
+            return earlier
+        if session.stored.archived:
+            message = f"The session is archived. Run: narya sessions unarchive {session.stored.id}"
+            raise NaryaError(Problem.SESSION_ARCHIVED, message)
+        if request.steer and session.turns and session.turns[0].takes_steering:
+            return await _steer(context, session.turns[0], parts, key)
+        given = asdict(request.limits or Limits(), filter=lambda _, value: value is not None)
+        turn_limits = evolve(context.settings.limits, **given)
+        model = await _usable_model(context, session, turn_limits, environment)
+        await session.lane.transcript.load()
+        _check_room(context, session)
+        stored = session.stored
+        shown = Turn(
+            id=str(uuid4()),
+            session_id=stored.id,
+            lane_id=stored.lane_id,
+            status=TurnStatus.QUEUED,
+            created_at=datetime.now(UTC),
+        )
+        inbox = [new_message(shown, "person", parts)] if parts else []
+        turn = ActiveTurn(
+            shown, inbox, turn_limits, environment, request.unattended, takes_steering=bool(parts)
+        )
+        # Once it is stored the turn must run, even if its client has left.
+        with trio.CancelScope(shield=True):
+            await context.journal.accept(shown, inbox, key, is_new=True)
+            session.enqueue(turn, model=model, title=stored.title or title_from(parts))
+        return shown.id
+
+
+async def _steer(context: SessionContext, turn: ActiveTurn, parts: list[Part], key: str | None) -> str:
+    if len(turn.inbox) >= limits.QUEUED_TURNS:
+        raise _too_many(f"The turn is at the limit of {limits.QUEUED_TURNS} waiting messages")
+    message = new_message(turn.shown, "person", parts)
+    with trio.CancelScope(shield=True):
+        await context.journal.accept(turn.shown, [message], key, is_new=False)
+        turn.inbox.append(message)
+    return turn.shown.id
+
+
+async def _usable_model(
+    context: SessionContext, session: LiveSession, turn_limits: Limits, environment: Mapping[str, str]
+) -> str:
+    """What would fail the turn at once refuses its message, which then stays out of the transcript."""
+    context.settings.check()
+    if not (model_id := session.stored.model or context.settings.model):
+        raise NaryaError(Problem.NO_MODEL, _NO_MODEL)
+    model = context.providers.model(model_id, environment)
+    if turn_limits.cost:
+        await model.describe()
+        check_cost_limit(model, turn_limits)
+    return model_id
+
+
+def _check_room(context: SessionContext, session: LiveSession) -> None:
+    if len(session.turns) > limits.QUEUED_TURNS:
+        raise _too_many(f"The session is at the limit of {limits.QUEUED_TURNS} queued turns")
+    if not session.turns and len(context.turns) >= limits.RUNNING_TURNS:
+        busy = {turn.shown.lane_id for turn in context.turns.values() if not turn.ended.is_set()}
+        if len(busy) >= limits.RUNNING_TURNS:
+            raise _too_many(f"The host is at the limit of {limits.RUNNING_TURNS} running turns")
+
+
+def _too_many(cause: str) -> NaryaError:
+    return NaryaError(Problem.TOO_MANY_TURNS, f"{cause}. Send the message again later.")

@@ -1,0 +1,105 @@
+"""Saving what happens in sessions. Each change goes into the same transaction as its record."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import count
+from typing import Any, TypeVar
+
+from narya.events.log import EventLog
+from narya.model import EventType, Message, Session, Turn, Usage
+from narya.model.conversion import converter
+from narya.store import sessions as tables
+from narya.store.database import Store
+from narya.wire.codec import decode, encode
+
+T = TypeVar("T")
+
+
+def as_body(value: object) -> bytes:
+    return encode(converter.unstructure(value))
+
+
+def from_body(body: bytes, kind: type[T]) -> T:
+    return converter.structure(decode(body), kind)
+
+
+def usage_of(sums: tuple[Any, ...]) -> Usage:
+    read, cached, written, output, cost = sums
+    counts = {"input": read, "cache_read": cached, "cache_write": written, "output": output}
+    return Usage(**{f"{name}_tokens": tokens or 0 for name, tokens in counts.items()}, cost=cost)
+
+
+def labels_of(turn: Turn) -> dict[str, str]:
+    return {"sessionId": turn.session_id, "laneId": turn.lane_id, "turnId": turn.id}
+
+
+class Journal:
+    """An `async` method raises NRY-0012 and then has saved nothing. The others save with the next flush."""
+
+    def __init__(self, store: Store, events: EventLog) -> None:
+        self.events, self.store, self._serials = events, store, count()
+
+    async def read(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        await self.events.catch_up()
+        return await self.store.read(query)
+
+    async def commit_session(
+        self, kind: EventType, session: Session, also: Callable[[sqlite3.Connection], None] = lambda _: None
+    ) -> None:
+        save = _saving(session)
+
+        def write(db: sqlite3.Connection) -> None:
+            save(db)
+            also(db)
+
+        data = {"sessionId": session.id, "laneId": session.lane_id, "directory": session.directory}
+        await self.events.commit(kind, data, write)
+
+    async def accept(self, turn: Turn, messages: Sequence[Message], key: str | None, *, is_new: bool) -> None:
+        turn_body, bodies = as_body(turn), {message.id: as_body(message) for message in messages}
+
+        def write(db: sqlite3.Connection) -> None:
+            if is_new:
+                tables.save_turn(db, turn.id, True, turn_body)
+            for message_id, body in bodies.items():
+                tables.add_to_inbox(db, message_id, turn.id, body)
+            if key:
+                tables.remember_key(db, turn.session_id, key, turn.id)
+
+        await self.events.commit(
+            EventType.TURN_QUEUED if is_new else EventType.TURN_STEERED, labels_of(turn), write
+        )
+
+    def save_session(self, session: Session) -> None:
+        self.events.along_with_records(f"session {session.id}", _saving(session))
+
+    def finish(self, turn: Turn) -> None:
+        shown = converter.unstructure(turn)
+        self._write(partial(tables.save_turn, turn=turn.id, is_open=False, body=encode(shown)))
+        # The log holds no conversation, so the reply's text is left out.
+        outcome = {key: shown[key] for key in ("status", "usage", "error") if key in shown}
+        self.record(EventType.TURN_FINISHED, turn, outcome)
+
+    def add_message(self, turn: Turn, message: Message) -> None:
+        row = (turn.session_id, message.lane_id, message.id, message.origin, as_body(message))
+        self._write(lambda db: tables.add_message(db, *row))
+        self.record(EventType.MESSAGE_CREATED, turn, {"messageId": message.id})
+
+    def add_usage(self, turn: Turn, model: str, usage: Usage) -> None:
+        tokens = (usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens, usage.output_tokens)
+        row = (int(time.time()), turn.session_id, turn.id, model, *tokens, usage.cost)
+        self._write(lambda db: tables.add_usage(db, row))
+
+    def record(self, kind: EventType, turn: Turn, data: Mapping[str, Any] = {}) -> None:
+        self.events.record(kind, {**labels_of(turn), **data})
+
+    def _write(self, write: Callable[[sqlite3.Connection], None]) -> None:
+        self.events.along_with_records(f"change {next(self._serials)}", write)
+
+
+def _saving(session: Session) -> Callable[[sqlite3.Connection], None]:
+    updated = round(session.updated_at.timestamp() * 1_000_000)
+    row = (session.id, session.directory, session.title or "", session.archived, updated, as_body(session))
+    return lambda db: tables.save_session(db, row)

@@ -1,0 +1,41 @@
+"""The turn loop: ask the model, run its calls, repeat."""
+
+from narya.errors import NaryaError, Problem
+from narya.model import ToolCallPart
+from narya.providers.reply import ContextOverflowError, Reply
+from narya.sessions.compaction import compact, compact_after_overflow
+from narya.sessions.conversation import Conversation, text_in
+from narya.sessions.limits import Cycles, limit_reached
+from narya.sessions.toolbox import Toolbox
+
+
+async def run_turn(conversation: Conversation, tools: Toolbox) -> None:
+    """Until the model replies with no call. Raises `NaryaError` or `ProviderError`."""
+    cycles, has_called = Cycles(), False
+    while True:
+        await conversation.prepare()
+        if conversation.is_nearly_full:
+            await compact(conversation)
+        try:
+            reply = await conversation.next_reply()
+        except ContextOverflowError as overflow:
+            await compact_after_overflow(conversation, overflow)
+            continue
+        calls = [part for part in reply.parts if isinstance(part, ToolCallPart)]
+        if not calls:
+            _check_last_reply(reply, may_be_empty=has_called)
+            return
+        results = await tools.run(calls, lambda result: conversation.add("tool", [result]))
+        cycles.check(calls, results)
+        has_called = True
+
+
+def _check_last_reply(reply: Reply, *, may_be_empty: bool) -> None:
+    if reply.stop == "length":
+        raise limit_reached("the reply was cut off at the limit on its output")
+    if reply.stop == "refusal":
+        raise NaryaError(
+            Problem.PROVIDER_FAILED, f"The model refused to answer. {text_in(reply.parts)}".strip()
+        )
+    if not (text_in(reply.parts).strip() or may_be_empty):
+        raise NaryaError(Problem.PROVIDER_FAILED, "The model gave an empty reply.")

@@ -1,0 +1,202 @@
+"""All of a host's sessions. Those in use are in memory, and the others only in the store."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+import trio
+from attrs import asdict, evolve
+from msgspec import UNSET
+
+from narya._util.text import one_line, well_formed
+from narya.config.types import Config
+from narya.errors import NaryaError, Problem, invalid_request
+from narya.model import EventType, Message, Session, Turn, Usage, UsageReport
+from narya.operations import CreateSession, ListSessions, SubmitMessage, UpdateSession
+from narya.sessions import intake
+from narya.sessions.context import SessionContext
+from narya.sessions.incoming import checked_parts
+from narya.sessions.journal import from_body, usage_of
+from narya.sessions.lane import Lane
+from narya.sessions.live import HOST_STOPPED, LiveSession
+from narya.sessions.queries import latest_sessions, load_session, usage_report
+from narya.sessions.turn import ActiveTurn
+from narya.store import sessions as tables
+
+IDLE_SECONDS = 300
+
+_MOST_ENVIRONMENTS = 1000
+
+
+class Sessions:
+    def __init__(self, context: SessionContext) -> None:
+        self.journal, self.providers = context.journal, context.providers
+        self._context = context
+        self._live: dict[str, LiveSession] = {}
+        # The variables that each session was last given. They are never stored.
+        self._environments: dict[str, Mapping[str, str]] = {}
+
+    def reconfigure(self, config: Config) -> None:
+        self._context.settings = config.sessions
+        self.providers.configure(config.providers, config.saved_variables)
+
+    async def recover(self) -> None:
+        """End the turns that a crash left open."""
+        for body, inbox, sums in await self.journal.read(tables.open_turns):
+            shown = evolve(from_body(body, Turn), usage=usage_of(sums))
+            session = await self._open(shown.session_id)
+            await session.lane.transcript.load()
+            await session.finish(
+                ActiveTurn(shown, [from_body(each, Message) for each in inbox]), HOST_STOPPED
+            )
+
+    async def keep_tidy(self) -> None:
+        """Unload idle sessions, which frees their memory and their instances of tool servers."""
+        try:
+            while True:
+                await trio.sleep(IDLE_SECONDS / 10)
+                if self.journal.events.refusal:
+                    continue
+                for session in list(self._live.values()):
+                    is_busy = session.turns or session.changing.locked()
+                    if not is_busy and trio.current_time() - session.last_used >= IDLE_SECONDS:
+                        self._live.pop(session.stored.id).lane.close()
+        finally:
+            with trio.CancelScope(shield=True):
+                await self.providers.aclose()
+
+    async def latest(
+        self, request: ListSessions, directory: str | None, before: tuple[int, str] | None
+    ) -> list[tuple[tuple[int, str], Session]]:
+        found = await latest_sessions(self.journal, request, directory, before)
+        return [(key, self._live[each.id].shown if each.id in self._live else each) for key, each in found]
+
+    async def usage(self, since: datetime | None) -> UsageReport:
+        return await usage_report(self.journal, since)
+
+    async def get(self, session_id: str, lane_id: str | None = None) -> Session:
+        live = self._live.get(session_id)
+        session = live.shown if live else await load_session(self.journal, session_id)
+        if lane_id not in (None, session.lane_id):
+            raise invalid_request({"laneId": "the session has no such lane"})
+        return session
+
+    async def create(self, request: CreateSession, directory: str) -> Session:
+        settings, now = self._context.settings, datetime.now(UTC)
+        # With a mistake there, the default policy might be wider than the one that was meant.
+        settings.check()
+        if model := request.model or settings.model:
+            self.providers.check(model)
+        session = Session(
+            id=str(uuid4()),
+            directory=directory,
+            title=request.title and _as_title(request.title),
+            model=model,
+            effort=request.effort or settings.effort,
+            policy=request.policy or settings.policy,
+            lane_id=str(uuid4()),
+            created_at=now,
+            updated_at=now,
+        )
+        await self.journal.commit_session(EventType.SESSION_CREATED, session)
+        self._environment_of(session.id, request.environment)
+        (await self._load(session)).lane.transcript.begin_empty()
+        return session
+
+    async def update(self, request: UpdateSession) -> Session:
+        changes: dict[str, Any] = asdict(
+            request, filter=lambda field, value: field.name != "id" and value is not UNSET
+        )
+        session = await self._open(request.id)
+        if "model" in changes:
+            self.providers.check(changes["model"])
+        if "title" in changes:
+            changes["title"] = _as_title(changes["title"])
+        await session.update(EventType.SESSION_UPDATED, changes)
+        return session.shown
+
+    async def set_archived(self, session_id: str, archived: bool) -> Session:
+        session = await self._open(session_id)
+        if session.stored.archived != archived:
+            kind = EventType.SESSION_ARCHIVED if archived else EventType.SESSION_UNARCHIVED
+            await session.update(kind, {"archived": archived})
+        if archived:
+            await session.interrupt()
+            session.lane.close()
+        return session.shown
+
+    async def fork(self, session_id: str, message_id: str | None) -> Session:
+        parent, now = await self.get(session_id), datetime.now(UTC)
+        message_id = message_id and well_formed(message_id)
+        last = await self.journal.read(
+            partial(tables.last_place_of_fork, lane=parent.lane_id, message=message_id)
+        )
+        if last is None:
+            raise invalid_request({"messageId": "the session has no such message"})
+        fork = evolve(parent, id=str(uuid4()), lane_id=str(uuid4()), forked_from=parent.id, usage=Usage())
+        fork = evolve(fork, status="idle", archived=False, created_at=now, updated_at=now)
+        copy = partial(
+            tables.copy_messages,
+            lane=parent.lane_id,
+            last_place=last,
+            to_session=fork.id,
+            to_lane=fork.lane_id,
+        )
+        await self.journal.commit_session(EventType.SESSION_CREATED, fork, copy)
+        self._environment_of(fork.id, self._environments.get(parent.id))
+        return fork
+
+    async def submit(self, request: SubmitMessage) -> str:
+        """The id of the turn that takes the message."""
+        session = await self._open(request.id)
+        await self.get(request.id, request.lane_id)
+        environment = self._environment_of(request.id, request.environment)
+        mask_keys = partial(self.providers.mask_keys, client_environment=environment)
+        parts = checked_parts(request.text, request.images or (), mask_keys)
+        return await intake.accept(self._context, session, request, parts, environment)
+
+    async def compact(self, session_id: str, environment: Mapping[str, str] | None) -> str:
+        session, environment = await self._open(session_id), self._environment_of(session_id, environment)
+        return await intake.accept(self._context, session, SubmitMessage(session_id, ""), [], environment)
+
+    async def interrupt(self, session_id: str, lane_id: str | None) -> None:
+        await self.get(session_id, lane_id)
+        if session := self._live.get(session_id):
+            await session.interrupt()
+
+    async def turn(self, turn_id: str, wait: float) -> Turn:
+        if active := self._context.turns.get(turn_id):
+            with trio.move_on_after(wait):
+                await active.ended.wait()
+            return active.shown
+        if body := await self.journal.read(partial(tables.load, table="turns", row_id=turn_id)):
+            return from_body(body, Turn)
+        raise NaryaError(Problem.UNKNOWN_TURN, f'There is no turn "{turn_id[:100]}".')
+
+    async def _open(self, session_id: str) -> LiveSession:
+        session = self._live.get(session_id) or await self._load(await load_session(self.journal, session_id))
+        session.last_used = trio.current_time()
+        return session
+
+    async def _load(self, stored: Session) -> LiveSession:
+        # A fork's transcript names the saved results of the sessions that it came from.
+        lineage = [stored]
+        while parent := lineage[-1].forked_from:
+            lineage.append(await load_session(self.journal, parent))
+        lane = Lane(self._context, stored.lane_id, [self._context.home.results / each.id for each in lineage])
+        # Another request may have loaded it meanwhile.
+        return self._live.setdefault(stored.id, LiveSession(self._context, stored, lane))
+
+    def _environment_of(self, session_id: str, given: Mapping[str, str] | None) -> Mapping[str, str]:
+        if given is not None:
+            self._environments.pop(session_id, None)
+            self._environments[session_id] = given
+            if len(self._environments) > _MOST_ENVIRONMENTS:
+                del self._environments[next(iter(self._environments))]
+        return self._environments.get(session_id, {})
+
+
+def _as_title(text: str) -> str:
+    return one_line(well_formed(text), 256)

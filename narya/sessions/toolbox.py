@@ -1,0 +1,130 @@
+"""The tools that a model has for one turn, and running its calls of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import trio
+
+from narya._util.text import shorten, suggestion
+from narya.errors import NaryaError, Problem
+from narya.model import ToolCallPart, ToolResultPart
+from narya.permissions.policy import Policy
+from narya.sessions.model_call import ModelCall
+from narya.sessions.results import Results
+from narya.sessions.turn import ActiveTurn
+from narya.tools import own_arguments
+from narya.tools.catalogue import FIXED_SIZE
+from narya.tools.fixed import CALL_READ_ONLY_TOOL, CALL_TOOL, FIND_TOOLS
+from narya.tools.path import ToolPath
+from narya.toolservers.selection import INSTRUCTIONS_LENGTH, Selection
+from narya.wire.codec import MalformedError, Raw, check_nesting, decode, encode
+from narya.workspace.blocking import in_thread
+from narya.workspace.results import ToolError
+from narya.workspace.tools import BuiltinTools
+
+_MOST_AT_ONCE = 16
+_MALFORMED = (
+    "The call was not run, because its arguments were cut off or are not a JSON object. Make it again."
+)
+
+
+class Toolbox:
+    def __init__(
+        self,
+        path: ToolPath,
+        turn: ActiveTurn,
+        policy: Policy,
+        builtins: BuiltinTools,
+        servers: Selection,
+        budget: int,
+        results: Results,
+    ) -> None:
+        """`budget` is the most characters for the servers' tools, and likewise for their instructions."""
+        self._path, self._turn, self._policy, self._results = path, turn, policy, results
+        self._builtins, self._servers, self._budget = builtins, servers, budget
+        self._catalogue = servers.catalogue(max(budget, FIXED_SIZE))
+        self.definitions: list[Mapping[str, Any]] = [tool.definition for tool in builtins.tools.values()]
+        items = [item for section in self._catalogue.sections.values() for item in section.entry.items]
+        if budget < 2 * FIXED_SIZE and sum(item.size for item in items) <= budget:
+            # In a small window, the tools that find others would leave no room for those that there are.
+            self.definitions += [decode(item.definition) for item in items]
+        elif servers.servers():
+            self.definitions += decode(self._catalogue.tools)
+
+    @property
+    def instructions(self) -> dict[str, str]:
+        """By server."""
+        infos = {server.name: server.snapshot.info for server in self._servers.servers()}
+        given = {name: info.instructions for name, info in infos.items() if info and info.instructions}
+        length = min(INSTRUCTIONS_LENGTH, max(self._budget // (2 * len(given) or 1), 1))
+        return {name: shorten(text, length) for name, text in given.items()}
+
+    async def run(
+        self, calls: Sequence[ToolCallPart], on_result: Callable[[ToolResultPart], None]
+    ) -> list[ToolResultPart]:
+        """In order, but neighbours that only read run side by side. Each result is reported as it comes."""
+        results, limiter = [], trio.Semaphore(_MOST_AT_ONCE)
+
+        async def run_one(call: ToolCallPart) -> None:
+            results.append(result := await self._result_of(call))
+            on_result(result)
+
+        async def run_beside_others(call: ToolCallPart) -> None:
+            async with limiter:
+                await run_one(call)
+
+        for only_reads, group in groupby(calls, key=self._only_reads):
+            if only_reads and len(calls) > 1:
+                async with trio.open_nursery() as nursery:
+                    for call in group:
+                        nursery.start_soon(run_beside_others, call)
+            else:
+                for call in group:
+                    await run_one(call)
+        return results
+
+    def _only_reads(self, call: ToolCallPart) -> bool:
+        item = self._catalogue.listed.get(call.name)
+        tool = item.tool if item else self._builtins.tools.get(call.name)
+        return tool.is_read_only if tool else call.name in (FIND_TOOLS, CALL_READ_ONLY_TOOL)
+
+    async def _result_of(self, call: ToolCallPart) -> ToolResultPart:
+        """A failure is a result too, so that the model can act on it."""
+        if call.malformed is not None:
+            return self._results.of_text(call, _MALFORMED, is_error=True)
+        try:
+            check_nesting(arguments := encode(call.arguments))
+            if call.name == FIND_TOOLS:
+                search = own_arguments.read_search({"arguments": Raw(arguments)})
+                text = await self._servers.find_tools(*search, self._catalogue.listed)
+                return self._results.of_text(call, text, is_error=False)
+            admitted = await self._admit(call, Raw(arguments))
+            return await self._results.of_tool(call, await admitted.run())
+        except ToolError as error:
+            return self._results.of_text(call, str(error), is_error=True)
+        except NaryaError as error:
+            return self._results.of_text(call, error.message, is_error=True)
+        except MalformedError as error:
+            return self._results.of_text(
+                call, f"The call or its result cannot be used: {error}.", is_error=True
+            )
+
+    async def _admit(self, call: ToolCallPart, arguments: Raw) -> ModelCall:
+        new_call = partial(ModelCall, self._path, self._servers.caller, self._turn, call.id)
+        if call.name in self._builtins.tools:
+            verdict = await in_thread(self._builtins.verdict, call.name, arguments)
+            return new_call(self._builtins, call.name, arguments, verdict)
+        if call.name in (CALL_TOOL, CALL_READ_ONLY_TOOL):
+            name, tool, arguments = own_arguments.read_call({"arguments": arguments})
+        elif named := self._servers.tool_named(call.name):
+            name, tool = named
+        else:
+            nearest = suggestion(call.name, (each["name"] for each in self.definitions))
+            raise NaryaError(Problem.UNKNOWN_TOOL, f'There is no tool "{call.name}"{nearest}.')
+        server = self._servers.resolve(name)
+        is_read_only = tool in server.last_tools and server.last_tools[tool].is_read_only
+        verdict = await in_thread(self._policy.for_mcp_call, server.name, tool, is_read_only, arguments)
+        # A verdict that rests on the tool's being read-only has that checked again at sending.
+        return new_call(server, tool, arguments, verdict, is_read_only or call.name == CALL_READ_ONLY_TOOL)

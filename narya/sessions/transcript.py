@@ -1,0 +1,103 @@
+"""A lane's transcript, and the part of it that the model is shown.
+
+Every call in it has a result before any other message follows, so that any provider takes it.
+"""
+
+import sqlite3
+from datetime import UTC, datetime
+from typing import Any, Literal
+from uuid import uuid4
+
+from attrs import evolve
+
+from narya._util.pacing import map_in_turns
+from narya.model import Message, Part, ToolCallPart, ToolResultPart, Turn
+from narya.sessions.journal import Journal, from_body
+from narya.store import sessions as tables
+from narya.wire.codec import decode
+
+MAY_HAVE_RUN = (
+    "The call was interrupted before it gave a result. It may have run, so check before you repeat it."
+)
+_UNFINISHED = (
+    "The request before this message was not finished. Go on with it only if this message asks for that."
+)
+_ROLES: dict[str, Literal["user", "assistant", "tool"]] = {"model": "assistant", "tool": "tool"}
+
+
+def new_message(
+    turn: Turn, origin: Literal["person", "model", "tool", "compaction"], parts: list[Part], **fields: Any
+) -> Message:
+    fields.setdefault("id", str(uuid4()))
+    role, now = _ROLES.get(origin, "user"), datetime.now(UTC)
+    return Message(
+        lane_id=turn.lane_id, turn_id=turn.id, role=role, origin=origin, parts=parts, created_at=now, **fields
+    )
+
+
+def calls_in(message: Message) -> list[ToolCallPart]:
+    return [part for part in message.parts if isinstance(part, ToolCallPart)]
+
+
+def today() -> str:
+    return f"Today is {datetime.now():%A %Y-%m-%d}."
+
+
+class Transcript:
+    def __init__(self, journal: Journal, lane_id: str) -> None:
+        # The latest summary, what it kept, and all that followed. A summary replaces this list.
+        self.context: list[Message] = []
+        self._journal, self._lane_id = journal, lane_id
+        self._is_loaded = False
+        self._open_calls: dict[str, ToolCallPart] = {}
+
+    def begin_empty(self) -> None:
+        """For a new lane, which has nothing to load."""
+        self._is_loaded = True
+
+    async def load(self) -> None:
+        def read(db: sqlite3.Connection) -> list[bytes]:
+            bodies = tables.since_last_summary(db, self._lane_id)
+            kept = decode(bodies[0]).get("kept", ()) if bodies else ()
+            bodies[1:1] = filter(None, (tables.load_message(db, self._lane_id, each) for each in kept))
+            return bodies
+
+        if not self._is_loaded:
+            # What the store has not taken yet would be missing from what is read.
+            await self._journal.events.flush()
+            bodies = await self._journal.read(read)
+            self.context = await map_in_turns(lambda body: from_body(body, Message), bodies)
+            self._is_loaded = True
+            for message in self.context:
+                self._track_calls(message)
+
+    def append(self, turn: Turn, message: Message) -> None:
+        self._journal.add_message(turn, message)
+        self._track_calls(message)
+        if message.kept is None:
+            self.context.append(message)
+        else:
+            kept = set(message.kept)
+            self.context = [message, *(each for each in self.context if each.id in kept)]
+
+    def deliver(self, turn: Turn, message: Message) -> None:
+        """Append a person's message, with what the model should know first."""
+        last, notes = self.context[-1] if self.context else None, []
+        if not any(today() in (each.note or "") for each in reversed(self.context) if each.role == "user"):
+            notes.append(today())
+        if last and last.turn_id != turn.id and last.origin in ("person", "tool"):
+            notes.append(_UNFINISHED)
+        self.append(turn, evolve(message, note=" ".join(notes) or None))
+
+    def close_calls(self, turn: Turn) -> None:
+        """Give a result to each call that an interrupt, a crash or a fork has left without one."""
+        for call in list(self._open_calls.values()):
+            result = ToolResultPart(call_id=call.id, name=call.name, text=MAY_HAVE_RUN, is_error=True)
+            self.append(turn, new_message(turn, "tool", [result]))
+
+    def _track_calls(self, message: Message) -> None:
+        for part in message.parts:
+            if isinstance(part, ToolCallPart):
+                self._open_calls[part.id] = part
+            elif isinstance(part, ToolResultPart):
+                self._open_calls.pop(part.call_id, None)

@@ -1,0 +1,40 @@
+"""A turn that has not ended."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import trio
+from attrs import define, evolve, field
+
+from narya.model import Limits, Message, Turn, TurnStatus
+
+
+@define(eq=False)
+class ActiveTurn:
+    shown: Turn
+    # The messages that it has been given and has not yet put in the transcript. A compaction has none.
+    inbox: list[Message]
+    limits: Limits = field(factory=Limits)
+    environment: Mapping[str, str] = field(factory=dict, repr=False)
+    is_unattended: bool = False
+    # False once it is about to end, and for a compaction.
+    takes_steering: bool = False
+    # Cancelling this interrupts it.
+    scope: trio.CancelScope = field(factory=trio.CancelScope)
+    ended: trio.Event = field(factory=trio.Event)
+    _asks: int = 0
+
+    def update(self, **changes: Any) -> None:
+        self.shown = evolve(self.shown, **changes)
+
+    @contextmanager
+    def waiting_for_a_person(self) -> Iterator[None]:
+        self._asks += 1
+        self.update(status=TurnStatus.WAITING)
+        try:
+            yield
+        finally:
+            self._asks -= 1
+            if not self._asks:
+                self.update(status=TurnStatus.RUNNING)
