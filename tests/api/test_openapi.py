@@ -4,7 +4,7 @@ from openapi_spec_validator import validate
 
 from narya._util import limits
 from narya.api.openapi import describe_api
-from narya.testing import sample_server
+from narya.testing import Call, Reply, sample_model, sample_server
 from tests.api.raw import ask
 from tests.records.reading import open_stream
 from tests.signin.loopback import consent
@@ -36,7 +36,7 @@ class Witness:
         response = describe_api()["paths"]["/v1/events"]["get"]["responses"]["200"]
         async with open_stream(self.host.home, after=0) as stream:
             described = response["content"][stream.headers["content-type"].partition(";")[0]]
-            for event in await stream.until("permission.decided"):
+            for event in await stream.until("turn.finished"):
                 fits(event, described["x-data-schema"])
         self.seen.add(("GET /v1/events", 200))
 
@@ -101,12 +101,71 @@ async def check_permissions(host, check):
     await check(decide, 404, {"decision": "deny"}, id=waiting["id"])
 
 
-async def test_every_documented_response_really_occurs_and_fits_its_schema(monkeypatch, tracker):
+async def check_sessions(host, check, settings):
+    create, one, turn = "POST /v1/sessions", "/v1/sessions/{id}", "GET /v1/turns/{id}"
+    submit, compact = f"POST {one}/messages", f"POST {one}/compact"
+    session = {"id": (await check(create, 201, {"directory": "/"}))["id"]}
+    first = await check(submit, 202, {"text": "Read."}, **session)
+    assert (await check(turn, 200, query="?wait=30", id=first["turnId"]))["status"] == "completed"
+    await check(compact, 202, **session)
+    for operation, body in ((submit, {"text": "More."}), (compact, b"")):
+        await check(operation, 429, body, **session)
+    about_one = {
+        f"GET {one}": (200, b""),
+        f"PATCH {one}": (200, {"title": "New", "effort": None}),
+        f"GET {one}/messages": (200, b""),
+        f"POST {one}/fork": (201, b""),
+        f"POST {one}/interrupt": (202, b""),
+        f"POST {one}/unarchive": (200, b""),
+        f"POST {one}/archive": (200, b""),
+        submit: (409, {"text": "More."}),
+        compact: (409, b""),
+    }
+    for operation, (status, body) in about_one.items():
+        await check(operation, status, body, **session)
+        await check(operation, 404, body, id="nothing")
+    await check(turn, 404, id="nothing")
+    lists = dict.fromkeys(("GET /v1/sessions", "GET /v1/usage"), (200, b""))
+    for operation in lists:
+        await check(operation, 200)
+    with refusing_reads(host.home.store):
+        for operation, (_, body) in (about_one | lists | {turn: (200, b"")}).items():
+            await check(operation, 500, body, id="nothing")
+    with refusing_writes(host.home.store):
+        await check(create, 500, {"directory": "/"})
+    settings["policy"] = "read-ony"
+    await check("POST /v1/config/reload", 202)
+    await check(create, 409, {"directory": "/"})
+
+
+async def check_providers(check):
+    await check("GET /v1/providers", 200)
+    await check("POST /v1/providers/query", 200, {"environment": {"A": "b"}})
+    for provider, status in (("sample", 200), ("openai", 409), ("wrong-key", 502)):
+        await check("GET /v1/models", status, query=f"?provider={provider}")
+        await check("POST /v1/models/query", status, {"provider": provider})
+
+
+@pytest.fixture
+def model():
+    script = [
+        Reply(reasoning="Look.", calls=[Call("read", {"path": "nothing"})]),
+        "None.",
+        Reply(fault="silent"),
+    ]
+    with sample_model(script, api_key="the-right-key") as model:
+        yield model
+
+
+async def test_every_documented_response_really_occurs_and_fits_its_schema(monkeypatch, tracker, model):
+    monkeypatch.setattr(limits, "QUEUED_TURNS", 0)
     monkeypatch.setattr(limits, "CALLS_IN_FLIGHT", 1)
     servers = {"good": sample_server(), "missing": {"command": "no-such-program"}, "typo": {"comand": "x"}}
     servers["good"] |= {"deny": ["crash"], "ask": ["echo"]}
     servers["tracker"] = tracker.entry
-    async with ready_host(servers) as host:
+    sections = model.config()
+    sections["providers"]["wrong-key"] = model.provider() | {"api_key": "another-key"}
+    async with ready_host(servers, **sections) as host:
         witness = Witness(host)
         check = witness.check
         await check("GET /v1/host", 200)
@@ -151,6 +210,8 @@ async def test_every_documented_response_really_occurs_and_fits_its_schema(monke
             await check(submit, 500, slow)
         await check_sign_in(host, check)
         await check_permissions(host, check)
+        await check_providers(check)
+        await check_sessions(host, check, sections["sessions"])
         await check("GET /v1/records", 200)
         await check("GET /v1/records", 200, query="?limit=1")
         with refusing_reads(host.home.store):
@@ -160,7 +221,7 @@ async def test_every_documented_response_really_occurs_and_fits_its_schema(monke
 
         for operation in {operation for operation, _ in documented_responses()}:
             anywhere = {"id": "x", "name": "x"}
-            if operation.startswith("POST"):
+            if operation.startswith(("POST", "PATCH")):
                 await check(operation, 422, {"surplus": 1}, **anywhere)
                 await check(operation, 413, b"", f"Content-Length: {limits.MESSAGE_BYTES + 1}", **anywhere)
             else:

@@ -164,10 +164,10 @@ async def test_an_error_in_recording_a_change_costs_no_connection(plant):
 async def test_a_batch_that_cannot_be_written_does_not_block_later_records(monkeypatch):
     append = records.append
 
-    def faulty(db, batch):
+    def faulty(db, batch, after):
         if any(record.type == "host.started" for record in batch):
             raise RuntimeError("planted in append")
-        return append(db, batch)
+        return append(db, batch, after)
 
     monkeypatch.setattr(records, "append", faulty)
     async with ready_host({}) as host:

@@ -71,9 +71,9 @@ async def test_a_reader_that_stalls_is_not_read_ahead_for_and_delays_nobody(home
     fill(home, [past(1, padding="x" * 1000)] * 10_000)
     following, furthest = narya.store.records.following, []
 
-    def watched(db, types, after, limit):
+    def watched(db, types, after, *others):
         furthest.extend([] if types else [after])
-        return following(db, types, after, limit)
+        return following(db, types, after, *others)
 
     monkeypatch.setattr(narya.store.records, "following", watched)
     async with ready_host({"s": sample_server()}, home=home) as host:

@@ -138,7 +138,7 @@ async def test_a_garbled_record_or_outcome_is_named_as_damage_and_nothing_more_i
 ):
     contents = as_a_crash_leaves_it(
         path,
-        f"INSERT INTO records VALUES (1, 0, 0, 0, 'host.started', NULL, {garbled});"
+        f"INSERT INTO records VALUES (1, 0, 0, 0, 'host.started', NULL, {garbled}, NULL);"
         f"INSERT INTO tool_calls VALUES ('id', 0, 'succeeded', CAST({garbled} AS BLOB))",
     )
     before = contents()
