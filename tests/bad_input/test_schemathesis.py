@@ -1,5 +1,6 @@
 """Generated requests, sound and not, against the document that the host serves."""
 
+import os
 import socket
 import tempfile
 from pathlib import Path
@@ -15,7 +16,7 @@ from schemathesis.specs.openapi import checks
 
 from narya.api.openapi import all_operations, describe_api
 from narya.operations import StreamEvents
-from narya.testing import http_sample_server, sample_server
+from narya.testing import http_sample_server, sample_model, sample_server
 from tests.support import PATIENCE, background_host
 
 BASE = "http://localhost"
@@ -61,9 +62,13 @@ def client():
             "down": sample_server(faults={"missing-key"}),
             "unusable": {"command": "true", "mistake": 1},
         }
-        with pytest.MonkeyPatch.context() as patch:
+        with pytest.MonkeyPatch.context() as patch, sample_model(lambda _: "Done.") as model:
             patch.setenv("HOME", home)
-            with background_host(Path(home), servers) as client:
+            for name in [name for name in os.environ if name.endswith(("_API_KEY", "_BASE_URL"))]:
+                patch.delenv(name)
+            # The preset for Ollama needs no key, so a generated request could reach its real port.
+            sections = {"providers.ollama": model.provider(), "sessions": {"model": "ollama/sample"}}
+            with background_host(Path(home), servers, **sections) as client:
                 yield client
         assert "Traceback" not in client.home.host_log.read_text()
 
@@ -89,6 +94,11 @@ def test_no_request_gets_a_500_or_an_answer_outside_the_schema(client, operation
         + [held] * ("cancel" in operation.path),
         "type": ["tool-call", "host,permission"],
     }
+    if operation.path.startswith(("/v1/sessions", "/v1/turns")):
+        conversation = client.create_session(str(client.home.logs)).id
+        real["id"] = [conversation, client.run(conversation, "Hello.").id]
+        real["directory"] = [str(client.home.logs)]
+    real |= {"provider": ["ollama"], "model": ["ollama/sample"]}
     modes = list(schemathesis.GenerationMode) if operation.__attrs_attrs__ else []
     cases = st.one_of(
         described.as_strategy(), *(described.as_strategy(generation_mode=each) for each in modes)
