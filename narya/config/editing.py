@@ -53,6 +53,11 @@ class ConfigFile:
         del self._declared["servers"][name]
         self._text = without_tables(self._text, ("servers", name))
 
+    def set_default_model(self, model: str) -> None:
+        if not isinstance(sessions := self._declared.setdefault("sessions", {}), dict):
+            raise unreadable(self._home.config, '"sessions" is not a table')
+        sessions["model"] = model
+
     def save(self) -> None:
         path = self._home.config
         source = edited(self._text, True, lambda text: parse_toml(text, path), self._declared)
