@@ -13,25 +13,35 @@ from narya.cli.options import home_option
 from narya.errors import NaryaError, NoHostError
 from narya.version import VERSION
 
-# The commands of each module. A module is loaded only when one of its commands is wanted.
-_MODULES = {
-    "status": ["status"],
-    "tools": ["tools"],
-    "call": ["call"],
-    "catalogue": ["catalogue"],
-    "importing": ["import"],
-    "entries": ["add", "remove", "enable", "disable"],
-    "logs": ["logs"],
-    "mcp": ["mcp"],
-    "signin": ["login", "logout"],
-    "records": ["events", "records"],
-    "permissions": ["permissions", "approve", "deny"],
-    "lifecycle": ["start", "stop", "restart", "serve", "host"],
-    "service": ["service"],
-    "names": ["completion"],
-    "demo": ["demo"],
+# Each topic's commands, with their modules. A module is loaded only when one of its commands is wanted.
+_TOPICS = {
+    "Conversations": {
+        "run": "run",
+        "sessions": "sessions",
+        "providers": "providers",
+        "models": "models",
+        "usage": "usage",
+    },
+    "Tool servers": {
+        "status": "status",
+        "import": "importing",
+        **dict.fromkeys(["add", "remove", "enable", "disable"], "entries"),
+        **dict.fromkeys(["login", "logout"], "signin"),
+        "logs": "logs",
+    },
+    "Tools": {"tools": "tools", "call": "call", "catalogue": "catalogue", "mcp": "mcp"},
+    "Permissions and records": {
+        **dict.fromkeys(["permissions", "approve", "deny"], "permissions"),
+        **dict.fromkeys(["events", "records"], "records"),
+    },
+    "The host": {
+        **dict.fromkeys(["start", "stop", "restart", "serve", "host"], "lifecycle"),
+        "service": "service",
+        "completion": "names",
+        "demo": "demo",
+    },
 }
-_COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
+_COMMANDS = {name: module for topic in _TOPICS.values() for name, module in topic.items()}
 _EXIT_FAILED = 1
 _EXIT_NO_HOST = 3
 
@@ -47,6 +57,13 @@ class _Commands(click.Group):
             members = vars(import_module(f"narya.cli.{_COMMANDS[cmd_name]}")).values()
         return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for topic, names in _TOPICS.items():
+            found = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(topic):
+                formatter.write_dl([(f"{each.name:{width}}", each.get_short_help_str(80)) for each in found])
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -59,11 +76,12 @@ class _Commands(click.Group):
 @click.version_option(VERSION, prog_name="narya", message="%(prog)s %(version)s")
 @home_option
 def narya() -> None:
-    """One long-lived host for your MCP tool servers.
+    """One long-lived host for your agents' conversations and MCP tool servers.
 
     \b
     Example:
       narya demo
+      narya run "What does this project do?"
     """
 
 

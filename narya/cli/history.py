@@ -5,15 +5,19 @@ from datetime import datetime
 from typing import Any
 
 from narya._util.text import count
+from narya.cli.amounts import usage_in_words
 from narya.cli.client import CommandClient
 from narya.cli.health import COLOURS
 from narya.cli.output import Styled, print_table, say
+from narya.cli.session_ids import short
+from narya.cli.transcripts import gist
 from narya.errors import Problem
 from narya.operations.records import ListRecords
 
 _RECENT_CHANGES = 8
 _RECENT_CALLS = 100
 _MOST_NAMES = 5
+_GIST_LENGTH = 100
 _CAUSES = {problem.code: problem.title.lower() for problem in Problem}
 _NOT_ERRORS = ("succeeded", "cancelled", "denied")
 
@@ -22,6 +26,8 @@ def record_row(record: Mapping[str, Any]) -> tuple[Styled, str, Styled]:
     time = datetime.fromisoformat(record["time"]).astimezone().strftime("%m-%d %H:%M:%S")
     data = record["data"]
     text, colour = _in_words(record["type"], data)
+    if "sessionId" in data:
+        text = f"session {short(data['sessionId'])}: {text}"
     return Styled(time, "dim"), data.get("server", "-"), Styled(text + _because(record), colour)
 
 
@@ -55,7 +61,7 @@ def _outcome(call: Mapping[str, Any]) -> str:
 
 def _in_words(kind: str, data: Mapping[str, Any]) -> Styled:
     place = f" in {data['directory']}" if "directory" in data else ""
-    call = f"{data.get('tool')} by {data.get('caller')}{place}"
+    call = f"{data.get('tool')}" + ("" if "sessionId" in data else f" by {data.get('caller')}{place}")
     match kind:
         case "host.started":
             return Styled(f"Narya {data['version']} started, pid {data['pid']}", "cyan")
@@ -72,6 +78,8 @@ def _in_words(kind: str, data: Mapping[str, Any]) -> Styled:
             return Styled(f"tools {_changes(data, 'added', 'removed', 'redefined')}")
         case "tool-call.finished":
             return Styled(f"{call}: {_outcome(data)}", None if data["outcome"] == "succeeded" else "yellow")
+        case "tool.started":
+            return Styled(f"{call}: started")
         case "permission.asked":
             return Styled(f"{call}: held for approval as {data['id']}", "magenta")
         case "permission.decided":
@@ -88,6 +96,33 @@ def _in_words(kind: str, data: Mapping[str, Any]) -> Styled:
             return Styled(
                 f"the events after {data['after']} are not kept; going on from {data['resumesAt']}", "red"
             )
+    return _of_a_session(kind, data)
+
+
+def _of_a_session(kind: str, data: Mapping[str, Any]) -> Styled:
+    match kind:
+        case "session.created":
+            return Styled(f"created in {data['directory']}", "cyan")
+        case "session.updated" | "session.archived" | "session.unarchived" | "session.compacted":
+            return Styled(kind.partition(".")[2], "cyan")
+        case "turn.queued" | "turn.steered":
+            return Styled(kind.replace(".", " "))
+        case "turn.started":
+            return Styled(f"turn started with {data['model']}")
+        case "turn.retrying":
+            return Styled(f"trying again in {data['seconds']:.1f} s", "yellow")
+        case "turn.finished":
+            text = f"turn {data['status']}, {usage_in_words(data['usage'])}"
+            if "error" in data:
+                return Styled(f"{text}: {data['error']['message']}", "yellow")
+            return Styled(text, "green")
+        case "message.created" if "parts" in data:
+            return Styled(f"{data['origin']}: {gist(data, _GIST_LENGTH)}")
+        case "message.created":
+            # A record holds only the id. The stream adds the content.
+            return Styled(f"message {short(data['messageId'])} stored")
+        case "message.delta":
+            return Styled(f"{data['kind']}: {data['text']}", "dim")
     return Styled(kind)
 
 

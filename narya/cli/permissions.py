@@ -9,8 +9,11 @@ import click
 from narya._util.text import printable, with_nothing_invisible
 from narya.cli.client import CommandClient
 from narya.cli.options import command, json_option
-from narya.cli.output import note, print_body, say, seconds_since
+from narya.cli.output import duration, note, print_body, say, seconds_since
+from narya.cli.session_ids import short
 from narya.operations.permissions import DecidePermission, ListPermissions
+
+_LONG_WAIT = 600
 
 
 @command("permissions")
@@ -27,17 +30,24 @@ def permissions(as_json: bool) -> None:
         if number:
             say("")
         say(f"{ask['id']}  {describe_ask(ask)}", "magenta")
-        # The arguments are shown in full, since a part that was cut off might change the decision.
-        say(with_nothing_invisible(json.dumps(ask["arguments"], indent=2, ensure_ascii=False)))
-        time_left = max(int(-seconds_since(ask["expiresAt"])), 0)
-        say(f"Within {time_left} s: narya approve {ask['id']}, or narya deny {ask['id']}", "dim")
+        say(ask_details(ask))
+        left = max(int(-seconds_since(ask["expiresAt"])), 0)
+        within = duration(left) if left >= _LONG_WAIT else f"{left} s"
+        say(f"Within {within}: narya approve {ask['id']}, or narya deny {ask['id']}", "dim")
     if not asks:
         note("No call waits for a decision.", "dim")
 
 
 def describe_ask(ask: Mapping[str, Any]) -> str:
     place = f" in {ask['directory']}" if "directory" in ask else ""
-    return printable(f"{ask['caller']}{place} wants to call {ask['server']} {ask['tool']}")
+    who = f"session {short(ask['sessionId'])}" if "sessionId" in ask else ask["caller"]
+    return printable(f"{who}{place} wants to call {ask['server']} {ask['tool']}")
+
+
+def ask_details(ask: Mapping[str, Any]) -> str:
+    """The arguments in full, since a part that was cut off might change the decision, and why it asks."""
+    arguments = with_nothing_invisible(json.dumps(ask["arguments"], indent=2, ensure_ascii=False))
+    return arguments + (f"\nIt asks because {printable(ask['because'])}." if "because" in ask else "")
 
 
 @command("approve 3fa85f64")

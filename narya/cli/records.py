@@ -1,8 +1,7 @@
 """`narya events` and `narya records`."""
 
-import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 import click
 
@@ -11,13 +10,14 @@ from narya.cli.history import record_row
 from narya.cli.names import complete_server
 from narya.cli.options import command, json_option
 from narya.cli.output import note, print_body, print_table
+from narya.cli.session_ids import find_session
+from narya.cli.since import since_option
 from narya.operations.events import StreamEvents
 from narya.operations.records import ListRecords
 from narya.wire.codec import decode
 
-_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
-_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _LARGEST_PAGE = 10_000
+_DELTA = "message.delta"
 _HEADER = ["TIME", "SERVER", "EVENT"]
 
 _type_option = click.option(
@@ -27,34 +27,33 @@ _type_option = click.option(
     metavar="TYPE",
     help="Only this type, such as tool-call or tool-call.finished.",
 )
-
-
-def _read_moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
-    if text is None:
-        return None
-    try:
-        if span := _SPAN.fullmatch(text):
-            return datetime.now(UTC) - timedelta(seconds=float(span[1]) * _SECONDS[span[2]])
-        return datetime.fromisoformat(text).astimezone()
-    except (ValueError, OverflowError):
-        raise click.BadParameter(
-            "expected a span such as 30m, 2h or 7d, or a time such as 2027-01-31T03:00"
-        ) from None
+_session_option = click.option("--session", metavar="ID", help="Only this session's.")
 
 
 @command("records --server git --since 2h", "records --type tool-server.status-changed")
 @click.option("--server", metavar="NAME", shell_complete=complete_server, help="Only this server's.")
+@_session_option
 @_type_option
-@click.option("--since", metavar="WHEN", callback=_read_moment, help="A span such as 2h, or a local time.")
+@since_option
 @click.option("--limit", type=click.IntRange(min=1), default=50, show_default=True, help="The most to show.")
 @json_option
 def records(
-    server: str | None, types: tuple[str, ...], since: datetime | None, limit: int, as_json: bool
+    server: str | None,
+    session: str | None,
+    types: tuple[str, ...],
+    since: datetime | None,
+    limit: int,
+    as_json: bool,
 ) -> None:
     """Show what has happened, newest first."""
     client, rows, has_more = CommandClient(), [], False
+    session = session and find_session(client, session)["id"]
     query = ListRecords(
-        type=",".join(types) or None, server=server, since=since, limit=min(limit, _LARGEST_PAGE)
+        type=",".join(types) or None,
+        server=server,
+        session=session,
+        since=since,
+        limit=min(limit, _LARGEST_PAGE),
     )
     for body, items in client.pages(query):
         rows += items
@@ -74,20 +73,24 @@ def records(
 
 
 @command("events", "events --type tool-call --json")
+@_session_option
 @_type_option
 @click.option("--after", metavar="ID", help="First replay all that came after this event.")
 @json_option
-def events(types: tuple[str, ...], after: str | None, as_json: bool) -> None:
-    """Follow what happens, across restarts of the host."""
-    operation = StreamEvents(type=",".join(types) or None, last_event_id=after)
-    bodies = CommandClient().follow(
-        operation, on_lost=lambda: note("The host is gone. Waiting for it…", "dim")
-    )
+def events(session: str | None, types: tuple[str, ...], after: str | None, as_json: bool) -> None:
+    """Follow what happens, across restarts of the host.
+
+    The pieces of a model's reply are left out, unless you give --json or --type message.delta.
+    """
+    client, wanted = CommandClient(), ",".join(types)
+    session = session and find_session(client, session)["id"]
+    operation = StreamEvents(type=wanted or None, session=session, last_event_id=after)
+    bodies = client.follow(operation, on_lost=lambda: note("The host is gone. Waiting for it…", "dim"))
     # Ctrl-C is how this command is meant to end.
     with suppress(KeyboardInterrupt):
         for body in bodies:
             if as_json:
                 print_body(body)
-            else:
-                time, server, event = record_row(decode(body))
+            elif (record := decode(body))["type"] != _DELTA or _DELTA in wanted:
+                time, server, event = record_row(record)
                 print_table(["", "", ""], [[time, f"{server:12}", event]])

@@ -130,4 +130,6 @@ def test_the_demo_shows_a_working_a_silent_and_a_missing_server(home):
     assert ["working", "connected"] in lines
     assert ["silent", "down"] in lines
     assert ["missing", "down"] in lines
+    assert ["tool:", "42"] in lines
+    assert lines.count(["scripted", "model:"]) == 2
     assert list(home.iterdir()) == []

@@ -1,0 +1,85 @@
+"""Showing a turn: the answer on stdout, and the activity on stderr."""
+
+import shutil
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from narya._util.text import one_line, printable
+from narya.cli.amounts import usage_in_words
+from narya.cli.output import note
+from narya.cli.session_ids import short
+from narya.cli.transcripts import call_in_words, text_of
+
+_LOGGED_LENGTH = 300
+
+
+class TurnView:
+    def __init__(self, *, shows_answer: bool) -> None:
+        """A terminal gets each reply as it comes. Anything else gets only the answer of a completed turn."""
+        self._shows_answer, self._streams = shows_answer, shows_answer and sys.stdout.isatty()
+        self._streamed: dict[str, int] = {}
+        self._is_in_a_line = False
+        self._unshown_calls: dict[str, Mapping[str, Any]] = {}
+        self._text_before_calls: str | None = None
+
+    def show(self, kind: str, data: Mapping[str, Any]) -> None:
+        match kind:
+            case "message.delta" if data["kind"] == "text":
+                self._stream(data["messageId"], data["offset"], data["text"])
+            case "message.created" if data.get("origin") == "model":
+                self._show_reply(data)
+            case "message.created" if data.get("origin") == "tool":
+                for result in data["parts"]:
+                    # A call that was refused, or that only searches the catalogue, has no `tool.started`.
+                    self._show_call(result["callId"])
+                    if result.get("isError"):
+                        self.note(f"  {one_line(result['text'], _LOGGED_LENGTH)}", "yellow")
+            case "tool.started":
+                self._show_call(data["callId"])
+            case "turn.retrying":
+                void = " The text above is void." if self._streamed.get(data.get("messageId", "")) else ""
+                self.note(f"Trying again in {data['seconds']:.1f} s ({data['reason']}).{void}", "yellow")
+            case "session.compacted":
+                self.note("Compacted the conversation: a summary stands for its older messages.", "dim")
+
+    def note(self, text: str, colour: str | None) -> None:
+        self.end_line()
+        note(text, colour)
+
+    def end_line(self) -> None:
+        if self._is_in_a_line:
+            self._is_in_a_line = False
+            click.echo()
+
+    def finish(self, turn: Mapping[str, Any]) -> None:
+        # If the last reply was empty, the turn's text is that of an earlier step, which is no answer.
+        is_answer = turn["status"] == "completed" and turn.get("text") not in (None, self._text_before_calls)
+        if is_answer and self._shows_answer and not self._streams:
+            click.echo(turn["text"].encode(errors="backslashreplace"), nl=not turn["text"].endswith("\n"))
+        if "error" in turn:
+            self.note(f"narya: {turn['error']['message']}", "red")
+        self.note(f"session {short(turn['sessionId'])}: {usage_in_words(turn['usage'])}", "dim")
+
+    def _show_reply(self, message: Mapping[str, Any]) -> None:
+        text = text_of(message)
+        # The stream may leave out the deltas of a message that has ended.
+        self._stream(message["messageId"], 0, text)
+        self.end_line()
+        self._unshown_calls = {part["id"]: part for part in message["parts"] if part["type"] == "tool-call"}
+        if text:
+            self._text_before_calls = text if self._unshown_calls else None
+
+    def _show_call(self, call_id: str) -> None:
+        if call := self._unshown_calls.pop(call_id, None):
+            length = max(shutil.get_terminal_size().columns, 20) if sys.stderr.isatty() else _LOGGED_LENGTH
+            self.note(one_line(f"> {call_in_words(call)}", length), "cyan")
+
+    def _stream(self, message_id: str, offset: int, text: str) -> None:
+        done = self._streamed.get(message_id, 0)
+        if self._streams and offset <= done < offset + len(text):
+            self._streamed[message_id] = offset + len(text)
+            click.echo(printable(text[done - offset :].replace("\r", ""), keep="\n\t"), nl=False)
+            self._is_in_a_line = not text.endswith("\n")
