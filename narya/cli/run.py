@@ -133,7 +133,7 @@ def _continued(
     if session["directory"] != working_directory():
         note(f"This session works in {session['directory']}.", "dim")
     if session["status"] != "idle":
-        note("The session is busy, so this message waits for its turn. Ctrl-C interrupts both.", "dim")
+        note("The session is busy, so this message waits. An interrupt ends both turns.", "dim")
     if settings:
         client.fetch(UpdateSession(session["id"], **settings))
     try:

@@ -17,7 +17,9 @@ def test_each_error_of_a_first_run_names_the_next_command(home, scratch):
     shell = Shell(home, scratch)
     with sample_model(["Hello."], api_key=KEY) as model:
         write_config(home, {}, providers={"mine": model.provider() | {"api_key": "${MY_KEY}"}})
-        (home / "config.toml").write_text("# My comment\n" + (home / "config.toml").read_text())
+        (home / "config.toml").write_text(
+            "# My comment\n[sessions]\n# Another\n" + (home / "config.toml").read_text()
+        )
         assert "narya models --default" in shell("run", "Hi", code=1).stderr
         assert "narya providers key" in shell("models").stderr
         assert "narya providers key mine" in shell("models", "--default", "mine/sample").stderr
@@ -35,7 +37,7 @@ def test_each_error_of_a_first_run_names_the_next_command(home, scratch):
         assert shell("run", "Hi").stdout == "Hello.\n"
         assert "mine/sample" in shell("models", "mine").stdout
     assert "MY_KEY in .env" in shell("providers").stdout
-    assert "# My comment\n" in (home / "config.toml").read_text()
+    assert {"# My comment", "# Another"} < set((home / "config.toml").read_text().splitlines())
 
 
 @pytest.mark.parametrize("value", ["plain", "it's \\ #${x}\\"])
