@@ -90,6 +90,11 @@ def _differences(keys: Keys, old: Any, new: Any) -> Iterator[tuple[Keys, Any]]:
         yield keys, new
 
 
+def _holds_servers(keys: Keys, table: _Document) -> bool:
+    """A top-level table of tables, such as `[servers]`, unlike one of plain values such as `[sessions]`."""
+    return not keys[1:] and any(isinstance(value, dict) for value in table.values())
+
+
 def _canonical(value: Any) -> str:
     """Values are compared as text, since `==` takes true for 1, and finds NaN unlike itself."""
     return json.dumps(
@@ -116,7 +121,7 @@ class _Editor:
         # For each table, the last member that a new key can follow: if possible, one that is changing.
         # In a TOML table with no members it follows the header, except that a server gets its own table.
         neighbours = {span.keys: span for span in self._spans if span.base is None and span.keys[1:]}
-        headers = dict(neighbours)
+        headers = {span.keys: span for span in self._spans if span.base is None}
         changing = gone | values.keys()
         for span in sorted(members.values(), key=lambda span: (span.keys in changing, span.start)):
             neighbours |= {span.keys[:depth]: span for depth in range(len(span.base or ()), len(span.keys))}
@@ -127,7 +132,7 @@ class _Editor:
                 span = members[keys]
                 yield span.start, span.start, self._comments(span)
                 yield span.value_start, span.end, self._value(value)
-            elif keys in headers and isinstance(value, dict):
+            elif keys in headers and isinstance(value, dict) and not _holds_servers(keys, value):
                 additions[headers[keys]] += [self._member((key,), item) for key, item in value.items()]
             elif keys[:-1] in neighbours and (len(keys) > 1 or not self._is_toml):
                 span = neighbours[keys[:-1]]

@@ -144,3 +144,24 @@ def test_an_update_fills_a_table_that_has_only_its_header(home, source):
     with editing(Home(home)) as config:
         config.update("a", changes)
     assert tomllib.loads(path.read_text()) == {"servers": {"a": changes}}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "",
+        '[sessions]\n# model = "a/b"\n\n[servers.x]\ncommand = "x"\n',
+        '[sessions]\nmodel = "a/b"  # Mine\n',
+        '[sessions]  # Mine\npolicy = "read-only"\n',
+        "[sessions.limits]\nsteps = 5\n",
+        "sessions = {}\n",
+        'sessions.policy = "read-only"\n',
+    ],
+)
+def test_the_default_model_is_set_in_any_layout(home, source):
+    (home / "config.toml").write_text(source)
+    with editing(Home(home)) as config:
+        config.set_default_model("new/model")
+    edited = (home / "config.toml").read_text()
+    assert tomllib.loads(edited)["sessions"]["model"] == "new/model"
+    assert edited.count("#") == source.count("#")
