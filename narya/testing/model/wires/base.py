@@ -61,7 +61,7 @@ class Wire(ABC):
 
     def error_headers(self, retry_after: float | None) -> dict[str, str]:
         """Return the headers of an error response."""
-        return {} if retry_after is None else {"Retry-After": f"{retry_after:g}"}
+        return {} if retry_after is None else {"Retry-After": f"{retry_after:.15g}"}
 
     @abstractmethod
     def read(self, request: ModelRequest, body: Json) -> list[int] | None:

@@ -185,7 +185,7 @@ class Gemini(Wire):
         elif error.code:
             details["ErrorInfo"] = {"reason": error.code}
         if retry_after is not None:
-            details["RetryInfo"] = {"retryDelay": f"{retry_after:g}s"}
+            details["RetryInfo"] = {"retryDelay": f"{retry_after:.15g}s"}
         status = _STATUSES.get(error.status, "INTERNAL" if error.status >= 500 else "INVALID_ARGUMENT")
         typed = [
             {"@type": f"type.googleapis.com/google.rpc.{name}", **rest} for name, rest in details.items()
