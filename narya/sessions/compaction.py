@@ -33,23 +33,25 @@ _MOST_HALVINGS = 3
 
 
 async def compact_after_overflow(conversation: Conversation, overflow: ContextOverflowError) -> None:
-    """Raises NRY-1034 if there is nothing to summarise."""
+    """Raises NRY-1034 if a summary cannot help."""
     # The request did not fit, whatever was believed of the window or estimated of the request.
     conversation.window = min(
         filter(None, (overflow.window, conversation.window, conversation.prompt.tokens))
     )
     if not await compact(conversation, fits=False):
-        raise _too_full(f"there is nothing older to summarise. The provider said: {overflow.message}")
+        raise _too_full(f"too little of it is old enough to summarise. The provider said: {overflow.message}")
 
 
 async def compact(conversation: Conversation, *, fits: bool = True, was_asked_for: bool = False) -> bool:
-    """False if there is nothing to summarise. Raises NRY-1034 if a summary frees too little."""
+    """False if there is too little to be worth a summary. Raises NRY-1034 if a summary frees too little."""
     context = conversation.transcript.context
     sizes = {message.id: estimate_tokens(message) for message in context}
-    window = conversation.window or 2 * conversation.prompt.tokens
+    total = conversation.prompt.fixed_tokens + sum(sizes.values())
+    window = conversation.window or 2 * total
     kept = _to_keep(context, sizes, conversation.turn.shown.id, window)
     older = [message for message in context if message.id not in kept]
-    if all(message.origin == "compaction" for message in older):
+    unsummarised = sum(sizes[message.id] for message in older if message.origin != "compaction")
+    if unsummarised <= (0 if was_asked_for else total * _PROGRESS):
         return False
     summary = fits and await _summarise_in_place(conversation, window)
     summary = summary or await _summarise_in_parts(conversation, older, window)
@@ -65,8 +67,9 @@ async def compact(conversation: Conversation, *, fits: bool = True, was_asked_fo
 def _to_keep(context: Sequence[Message], sizes: dict[str, int], turn_id: str, window: int) -> set[str]:
     """The current request and the latest steps. A step is kept whole, so that no call loses its result."""
     kept = {message.id for message in context if message.turn_id == turn_id and message.origin == "person"}
-    room, step = min(window, sum(sizes.values())) * _LATEST_STEPS, list[str]()
-    is_last_step = True
+    request = sum(sizes[each] for each in kept)
+    room = (min(window, sum(sizes.values())) - request) * _LATEST_STEPS
+    step, is_last_step = list[str](), True
     for message in reversed(context):
         if message.origin == "compaction":
             break

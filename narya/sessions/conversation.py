@@ -33,7 +33,7 @@ class Conversation:
         self.window = info.context_window
         self._model, self._journal = prompt.setup.model, journal
         self._most_output = min(info.max_output or _OUTPUT_IF_UNKNOWN, _MOST_OUTPUT)
-        self._allowance = Allowance(turn.limits, has_price=self._model.worst_prices(0) is not None)
+        self.allowance = Allowance(turn.limits, has_price=self._model.worst_prices(0) is not None)
         self._streaming: OpenMessage | None = None
 
     @property
@@ -69,7 +69,7 @@ class Conversation:
         most_output = min(most_output, self._most_output)
         if self.window:
             most_output = min(most_output, max(self.window - tokens, self.window // 10))
-        with self._allowance.reserve(tokens, most_output, self._model.worst_prices(tokens)) as output:
+        with self.allowance.reserve(tokens, most_output, self._model.worst_prices(tokens)) as output:
             return await self._model.ask(prompt, self, output, extra)
 
     def add(
@@ -86,7 +86,7 @@ class Conversation:
             self._journal.events.add_delta(self._streaming, kind, text)
 
     async def on_retry(self, attempt: int, seconds: float, cause: str) -> None:
-        self._allowance.check()
+        self.allowance.check()
         data: dict[str, object] = {"attempt": attempt, "seconds": round(seconds, 3), "reason": cause}
         if self._streaming:
             # The next attempt is another message, so that the text of this one is never taken for its start.
@@ -96,7 +96,7 @@ class Conversation:
         await self._journal.events.flush()
 
     def on_usage(self, usage: Usage) -> None:
-        self._allowance.spend(usage)
+        self.allowance.spend(usage)
         self.turn.update(usage=self.turn.shown.usage + usage)
         self._journal.add_usage(self.turn.shown, self._model.id, usage)
 

@@ -34,6 +34,8 @@ class Allowance:
         self._most_tokens = limits.tokens or (inf if has_price else DEFAULT_TOKENS)
         # What is spent, and what the requests in flight have reserved.
         self._steps, self._tokens, self._cost = 0, 0, 0.0
+        # The limit that lowered the latest request's output, if one did.
+        self.binding_limit: str | None = None
 
     @contextmanager
     def reserve(
@@ -49,6 +51,7 @@ class Allowance:
         if min(by_tokens, by_cost) < min(_FEWEST_OUTPUT_TOKENS, most_output):
             raise self._exhausted(by_tokens <= by_cost)
         output = int(min(most_output, by_tokens, by_cost))
+        self.binding_limit = self._limit(by_tokens <= by_cost) if output < most_output else None
         tokens, cost = input_tokens + output, input_tokens * input_price + output * output_price
         self._steps, self._tokens, self._cost = self._steps + 1, self._tokens + tokens, self._cost + cost
         try:
@@ -67,8 +70,10 @@ class Allowance:
             raise self._exhausted(self._tokens > self._most_tokens)
 
     def _exhausted(self, by_tokens: bool) -> NaryaError:
-        limit = f"{self._most_tokens:,.0f} tokens" if by_tokens else f"${self._most_cost:g}"
-        return limit_reached(f"its next request could pass its limit of {limit}")
+        return limit_reached(f"its next request could pass its limit of {self._limit(by_tokens)}")
+
+    def _limit(self, by_tokens: bool) -> str:
+        return f"{self._most_tokens:,.0f} tokens" if by_tokens else f"${self._most_cost:g}"
 
 
 class Cycles:

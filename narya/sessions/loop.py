@@ -22,17 +22,18 @@ async def run_turn(conversation: Conversation, tools: Toolbox) -> None:
             await compact_after_overflow(conversation, overflow)
             continue
         calls = [part for part in reply.parts if isinstance(part, ToolCallPart)]
-        if not calls:
-            _check_last_reply(reply, may_be_empty=has_called)
+        if not calls or reply.stop == "refusal":
+            _check_last_reply(reply, conversation.allowance.binding_limit, may_be_empty=has_called)
             return
         results = await tools.run(calls, lambda result: conversation.add("tool", [result]))
         cycles.check(calls, results)
         has_called = True
 
 
-def _check_last_reply(reply: Reply, *, may_be_empty: bool) -> None:
+def _check_last_reply(reply: Reply, limit: str | None, *, may_be_empty: bool) -> None:
     if reply.stop == "length":
-        raise limit_reached("the reply was cut off at the limit on its output")
+        where = f"the turn's limit of {limit}" if limit else "the limit on its output"
+        raise limit_reached(f"the reply was cut off at {where}")
     if reply.stop == "refusal":
         raise NaryaError(
             Problem.PROVIDER_FAILED, f"The model refused to answer. {text_in(reply.parts)}".strip()

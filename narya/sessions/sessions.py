@@ -92,7 +92,7 @@ class Sessions:
         session = Session(
             id=str(uuid4()),
             directory=directory,
-            title=request.title and _as_title(request.title),
+            title=self._as_title(request.title or "", request.environment or {}),
             model=model,
             effort=request.effort or settings.effort,
             policy=request.policy or settings.policy,
@@ -113,7 +113,7 @@ class Sessions:
         if "model" in changes:
             self.providers.check(changes["model"])
         if "title" in changes:
-            changes["title"] = _as_title(changes["title"])
+            changes["title"] = self._as_title(changes["title"], self._environment_of(request.id, None))
         await session.update(EventType.SESSION_UPDATED, changes)
         return session.shown
 
@@ -197,6 +197,5 @@ class Sessions:
                 del self._environments[next(iter(self._environments))]
         return self._environments.get(session_id, {})
 
-
-def _as_title(text: str) -> str:
-    return one_line(well_formed(text), 256)
+    def _as_title(self, text: str, environment: Mapping[str, str]) -> str | None:
+        return one_line(self.providers.mask_keys(well_formed(text), environment), 256) or None

@@ -82,9 +82,8 @@ class Transcript:
 
     def deliver(self, turn: Turn, message: Message) -> None:
         """Append a person's message, with what the model should know first."""
-        last, notes = self.context[-1] if self.context else None, []
-        if not any(today() in (each.note or "") for each in reversed(self.context) if each.role == "user"):
-            notes.append(today())
+        last, date = self.context[-1] if self.context else None, today()
+        notes = [] if any(each.note and date in each.note for each in self.context) else [date]
         if last and last.turn_id != turn.id and last.origin in ("person", "tool"):
             notes.append(_UNFINISHED)
         self.append(turn, evolve(message, note=" ".join(notes) or None))

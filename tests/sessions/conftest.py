@@ -1,0 +1,32 @@
+import pytest
+
+from narya.testing import sample_model
+from tests.sessions.support import open_chat
+
+
+@pytest.fixture
+def project(scratch):
+    folder = scratch / "project"
+    folder.mkdir()
+    (folder / "notes.txt").write_text("Buy milk.\n")
+    return folder
+
+
+@pytest.fixture
+def model():
+    with sample_model() as server:
+        yield server
+    assert server.refusals == []
+
+
+@pytest.fixture
+async def chat(project):
+    async with open_chat(project) as opened:
+        yield opened
+
+
+@pytest.fixture
+def clock(mock_clock):
+    """It runs as a real one does, since the model is in threads, and a test jumps over the long waits."""
+    mock_clock.rate = 1
+    return mock_clock
