@@ -5,11 +5,13 @@ from contextlib import suppress
 
 from narya.errors import NaryaError, Problem
 from narya.model import ImagePart, Message, ReasoningPart, TextPart, ToolCallPart
-from narya.providers.reply import ContextOverflowError
-from narya.sessions.conversation import Conversation, text_in
+from narya.providers.prompt import Prompt
+from narya.providers.reply import ContextOverflowError, Reply
+from narya.sessions.conversation import Conversation
+from narya.sessions.limits import limit_reached
 from narya.sessions.prompt import BYTES_A_TOKEN, estimate_tokens
 from narya.sessions.results import head_and_tail
-from narya.sessions.transcript import new_message, today
+from narya.sessions.transcript import new_message, text_in, today
 from narya.wire.codec import encode
 
 _ASK = (
@@ -92,7 +94,7 @@ async def _summarise_in_place(conversation: Conversation, window: int) -> str:
     tokens = prompt.tokens + estimate_tokens(ask)
     if tokens + _summary_tokens(conversation) // 2 <= window or conversation.window is None:
         with suppress(ContextOverflowError):
-            reply = await conversation.request(prompt.encoded, tokens, [ask], _summary_tokens(conversation))
+            reply = await _request_summary(conversation, prompt.encoded, tokens, ask)
             return "" if reply.stop in ("tool-calls", "refusal") else text_in(reply.parts).strip()
     return ""
 
@@ -114,10 +116,18 @@ async def _fold(conversation: Conversation, texts: Sequence[str], length: int) -
         text = f"{earlier}The conversation:\n{whole[start : start + length]}\n\n{_ASK}"
         ask = new_message(conversation.turn.shown, "person", [TextPart(text=text)])
         prompt = setup.model.new_prompt(_SUMMARISER, [], conversation.prompt.cache_key, setup.effort)
-        reply = await conversation.request(prompt, estimate_tokens(ask), [ask], _summary_tokens(conversation))
+        reply = await _request_summary(conversation, prompt, estimate_tokens(ask), ask)
         if not (summary := text_in(reply.parts).strip()) or reply.stop == "refusal":
             raise _too_full("the model gave no summary")
     return summary
+
+
+async def _request_summary(conversation: Conversation, prompt: Prompt, tokens: int, ask: Message) -> Reply:
+    reply = await conversation.request(prompt, tokens, [ask], _summary_tokens(conversation))
+    # The few words that were left of an allowance must not stand for the conversation in every later turn.
+    if reply.stop == "length" and (limit := conversation.allowance.binding_limit):
+        raise limit_reached(f"a summary was cut off at the turn's limit of {limit}")
+    return reply
 
 
 def _summary_tokens(conversation: Conversation) -> int:

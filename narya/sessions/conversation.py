@@ -5,13 +5,13 @@ from typing import Literal
 from uuid import uuid4
 
 from narya.events.deltas import OpenMessage
-from narya.model import EventType, Message, ModelInfo, Part, TextPart, Usage
+from narya.model import EventType, Message, ModelInfo, Part, Usage
 from narya.providers.prompt import Prompt
 from narya.providers.reply import Reply
 from narya.sessions.journal import Journal, labels_of
 from narya.sessions.limits import Allowance
 from narya.sessions.prompt import LanePrompt
-from narya.sessions.transcript import Transcript, new_message
+from narya.sessions.transcript import Transcript, new_message, text_in
 from narya.sessions.turn import ActiveTurn
 
 _MOST_OUTPUT = 32_000
@@ -19,10 +19,6 @@ _MOST_OUTPUT = 32_000
 _OUTPUT_IF_UNKNOWN = 8192
 # The rest of the window is left for the reply, or for a summary.
 _FULL_AT = 0.8
-
-
-def text_in(parts: Sequence[Part]) -> str:
-    return "".join(part.text for part in parts if isinstance(part, TextPart))
 
 
 class Conversation:

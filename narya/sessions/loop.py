@@ -4,9 +4,10 @@ from narya.errors import NaryaError, Problem
 from narya.model import ToolCallPart
 from narya.providers.reply import ContextOverflowError, Reply
 from narya.sessions.compaction import compact, compact_after_overflow
-from narya.sessions.conversation import Conversation, text_in
+from narya.sessions.conversation import Conversation
 from narya.sessions.limits import Cycles, limit_reached
 from narya.sessions.toolbox import Toolbox
+from narya.sessions.transcript import text_in
 
 
 async def run_turn(conversation: Conversation, tools: Toolbox) -> None:

@@ -48,6 +48,7 @@ class Sessions:
             shown = evolve(from_body(body, Turn), usage=usage_of(sums))
             session = await self._open(shown.session_id)
             await session.lane.transcript.load()
+            shown = evolve(shown, text=session.lane.transcript.last_text(shown))
             await session.finish(
                 ActiveTurn(shown, [from_body(each, Message) for each in inbox]), HOST_STOPPED
             )

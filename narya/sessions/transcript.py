@@ -4,6 +4,7 @@ Every call in it has a result before any other message follows, so that any prov
 """
 
 import sqlite3
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
 from uuid import uuid4
@@ -11,7 +12,7 @@ from uuid import uuid4
 from attrs import evolve
 
 from narya._util.pacing import map_in_turns
-from narya.model import Message, Part, ToolCallPart, ToolResultPart, Turn
+from narya.model import Message, Part, TextPart, ToolCallPart, ToolResultPart, Turn
 from narya.sessions.journal import Journal, from_body
 from narya.store import sessions as tables
 from narya.wire.codec import decode
@@ -35,8 +36,8 @@ def new_message(
     )
 
 
-def calls_in(message: Message) -> list[ToolCallPart]:
-    return [part for part in message.parts if isinstance(part, ToolCallPart)]
+def text_in(parts: Sequence[Part]) -> str:
+    return "".join(part.text for part in parts if isinstance(part, TextPart))
 
 
 def today() -> str:
@@ -93,6 +94,13 @@ class Transcript:
         for call in list(self._open_calls.values()):
             result = ToolResultPart(call_id=call.id, name=call.name, text=MAY_HAVE_RUN, is_error=True)
             self.append(turn, new_message(turn, "tool", [result]))
+
+    def last_text(self, turn: Turn) -> str | None:
+        """That of the turn's last reply that had any."""
+        replies = (
+            each for each in reversed(self.context) if (each.turn_id, each.origin) == (turn.id, "model")
+        )
+        return next(filter(None, (text_in(reply.parts) for reply in replies)), None)
 
     def _track_calls(self, message: Message) -> None:
         for part in message.parts:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from narya.model import Limits
 from narya.testing import Reply
 from tests.sessions.support import WIRES, calling, config_for, held, host_with, open_chat, starts_with
 from tests.support import eventually
@@ -163,3 +164,24 @@ async def test_a_summary_that_is_interrupted_or_empty_changes_nothing(chat):
     assert (await chat.end_of(turn_id)).status == "interrupted"
     await chat.goes_on()
     assert starts_with(chat.model.requests[-1], before)
+
+
+async def test_a_summary_that_the_turns_limit_cut_short_replaces_nothing(project):
+    facts = {"context_window": 10_000, "input_price": 0, "output_price": 1000}
+    async with open_chat(project, facts=facts) as chat:
+        await chat.say("word " * 4000, "Yes.")
+        answer_with(chat, summary="fact " * 200)
+        turn = await chat.run("other " * 1500, limits=Limits(cost=0.02))
+        assert turn.status == "limited"
+        assert len(summaries(chat)) == 1
+        assert await chat.records("session.compacted") == []
+        await chat.say("Go on.")
+        assert "fact " * 199 in chat.sent_text
+
+
+async def test_a_step_whose_results_together_pass_the_window_is_summarised(project):
+    async with open_chat(project, window=6000) as chat:
+        answer_with(chat, [Reply(calls=[reply.calls[0] for reply in reads(chat, 16)])])
+        assert (await chat.say("Read every file.")).text == "Done."
+    assert {each.status for each in chat.model.requests} == {200}
+    assert chat.sent[-1].text.endswith("Read every file.")

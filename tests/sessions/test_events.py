@@ -127,7 +127,7 @@ async def test_a_crash_that_tears_the_last_write_loses_no_message_and_repeats_no
     sections = {"providers.sample": model.provider(), "sessions": {"model": "sample/sample"}}
     with background_host(home, {}, **sections, permissions={"ask": ["read"]}) as client:
         calls, talks = (client.create_session(str(project)).id for _ in range(2))
-        model.script += ["First.", calling("read", path="notes.txt"), held()]
+        model.script += ["First.", Reply(text="Looking.", calls=calling("read", path=".").calls), held()]
         client.run(calls, "One.")
         turns = [client.submit_message(calls, text).turn_id for text in ("Two.", "Three.")]
         wait_until(lambda: client.records(type="permission.asked").items)
@@ -140,10 +140,13 @@ async def test_a_crash_that_tears_the_last_write_loses_no_message_and_repeats_no
         log.write(b"\xff" * 5000)
     async with host_with(model, project, config_for(model), home, calls) as chat:
         ended = [await chat.client.turn(each) for each in turns]
-        assert [each.status for each in ended] == ["interrupted"] * 2
+        assert [(each.status, each.text) for each in ended] == [
+            ("interrupted", "Looking."),
+            ("interrupted", None),
+        ]
         assert ended[0].usage.input_tokens > 0
         assert (await chat.session()).usage == (await chat.client.usage()).total
-        assert list(filter(None, await chat.texts())) == ["One.", "First.", "Two.", "Three."]
+        assert list(filter(None, await chat.texts())) == ["One.", "First.", "Two.", "Looking.", "Three."]
         after = await until("turn.finished", chat.client.events(last_event_id=delta.id))
         assert after[0].type == "host.started"
         assert int(after[0].id) > int(delta.id)

@@ -5,8 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from narya.model import Usage
+from narya.sessions.lane import Lane
 from narya.testing import ModelUsage, Reply, sample_server
 from tests.sessions.support import PRICED, calling, config_for, held, host_with, open_chat, refused
+from tests.support import eventually
 
 
 async def listed(chat, **filters):
@@ -141,11 +143,14 @@ async def test_usage_adds_up_by_turn_session_model_and_day(project):
     assert (later.total, later.days) == (Usage(), [])
 
 
-async def test_a_session_that_was_unloaded_while_idle_goes_on(project, clock):
+async def test_a_session_that_was_unloaded_while_idle_goes_on(project, clock, monkeypatch):
+    closed = []
+    monkeypatch.setattr(Lane, "close", lambda lane: closed.append(lane))
     async with open_chat(project) as chat:
         await chat.say("One.", "First.")
         before = await chat.session()
         clock.jump(3600)
+        await eventually(lambda: closed)
         assert await chat.session() == before
         await chat.goes_on()
         assert chat.sent[1].text == "First."
