@@ -50,7 +50,8 @@ class Request:
 
     def check(self) -> None:
         """Raises `RefusedError`. A forwarded port must not let a web page in, so both names must be local."""
-        headers, accepted = self.headers, self.headers.get("accept", "")
+        # In HTTP, a request with no Accept header accepts anything.
+        headers, accepted = self.headers, self.headers.get("accept", "*/*")
         if not _LOCAL_HOST.fullmatch(headers.get("host", "")):
             raise RefusedError(421, "The Host header must name localhost.")
         if "origin" in headers and not _LOCAL_ORIGIN.fullmatch(headers["origin"]):
