@@ -119,9 +119,8 @@ class _Index:
                 pieces += [text[end:at], MASK]
             if at + len(start) > end:
                 # Tokens of one provider often start alike, so the longest match is masked.
-                end = at + max(
-                    _shared_length(each, text[at : at + len(each)]) for each in self._by_start[start]
-                )
+                alike = self._by_start[start]
+                end = at + max(_shared_length(each, text[at : at + len(each)]) for each in alike)
         return "".join([*pieces, text[end:]])
 
     def _starts_in(self, text: str) -> Iterator[tuple[int, str]]:

@@ -30,6 +30,18 @@ _UNNAMED = re.compile(
     r"|\b(?:Bearer|Basic) ++([\w.~+/=-]++)"
     r"|:([^\s:]+)@(?:tcp|unix)\("  # Go's MySQL driver.
     r"|:thin:\w++/([^\s:@]++)@"  # Oracle's JDBC driver.
+    r"|[?&]code=([^\s&#]++)"  # An Azure function's key, or an OAuth code.
+)
+# After `-p`, a port, a version or a package is no password. After `--user`, nor is a group or an address.
+_LOGIN_OPTION = re.compile(
+    r"-p (?!(?:(?:python)?[\d.:-]++(?:/[a-z]++)?|@?[a-z/_-]++(?:@[\d.]++|@latest)?)\Z)(.+)"
+    r"|(?:-u|--user)[ =]([^\s:]++):(?!//|\2\Z|\d++(?:/|\Z))(.+)"
+)
+# The first half passes over a file's path, since a hash in one is no secret.
+_PATH_OR_WORD = re.compile(r"""(?<![^\s=:,"'])[~.]*+/(?!/[^/])[^\s:,"']*+|([\w-]{16,}+)""")
+_TOKEN = re.compile(
+    r"\A(?:[rs]k_(?:live|test)_|sk-|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|AKIA|AIza)"
+    r"|(?i:(?<![a-z\d])(?=[a-z]*+\d)(?=\d*+[a-z])[a-z\d]{16})"  # A run of both letters and digits.
 )
 _NAME = re.compile(
     r"""(?<![\w.-]) (?: ([\w.-]++) (?: ["'\]]*+ \s*+ (?:=>|:(?!//)|=) | ",\s*+"value": )
@@ -62,6 +74,9 @@ def secrets_in_arguments(arguments: Sequence[str], variables: Container[str]) ->
     """`variables` are the names in the environment, which `docker run -e NAME` gives with no value."""
     for argument in arguments:
         yield from secrets_in_text(argument)
+    for option in (*arguments, *map(" ".join, pairwise(arguments))):
+        if found := _LOGIN_OPTION.fullmatch(option):
+            yield from _value_of("", found[1] or found[3])
     for name, value in pairwise(arguments):
         # A name with no dash is as in `--header X-Api-Key VALUE`, or else it is a package or a subcommand.
         is_name = name.startswith("-") or not (name in variables or _ORDINARY.fullmatch(value))
@@ -82,6 +97,7 @@ def secrets_in_text(text: str, depth: int = _DEEPEST) -> Iterator[str]:
     for found in _UNNAMED.finditer(text):
         if not (found[2] and _ORDINARY.fullmatch(found[2])):
             yield found[found.lastindex or 0]
+    yield from filter(_TOKEN.search, _PATH_OR_WORD.findall(text))
     yield from _assigned(text)
     if depth:
         for string, is_secret in _json_strings(text):

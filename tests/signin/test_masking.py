@@ -176,6 +176,10 @@ X = "s3cr3t-Value"
         ["--header", f"Cookie: theme=dark; sid={X}"],
         ["--headers", "X-Api-Key", X],
         ["--token", X],
+        ["-p", X],
+        ["--user", f"bob:{X}"],
+        [f"--user=bob:{X}"],
+        [f"http://h/run?code={X}&a=1"],
         ["-c", f"exec server --token {X} --verbose"],
         ["-c", f"API_KEY='{X}' server"],
         ["-c", f"API_KEY={X} server"],
@@ -214,6 +218,16 @@ def test_a_secret_with_punctuation_is_masked_whole_however_it_is_printed(secret)
             assert secrets.mask(f"<{printed}>") == "<***>"
 
 
+@pytest.mark.parametrize(
+    "token", ["sk_live_" + "aB" * 12, "ghp_" + "aB" * 18, "Zx81kQ0pLm3Vt7Rw", "a-1" + "b" * 20]
+)
+@pytest.mark.parametrize("text", ["{}", "--with={}", "http://h:80/s/{}/mcp", "/srv/app {}"])
+def test_a_token_with_no_name_is_known_by_its_look(text, token):
+    secrets = Secrets()
+    secrets.add_embedded(text.format(token))
+    assert secrets.mask(text.format(token)) == text.format("***")
+
+
 def test_ordinary_words_and_paths_are_left_alone():
     environment = {
         "PWD": "/project",
@@ -228,6 +242,11 @@ def test_ordinary_words_and_paths_are_left_alone():
     arguments = ["mcp-secrets", "production", "--use-token", "--verbose", "-e", "API_KEY", "example/image:1"]
     arguments += ["PWD=/project", "http://h:8080/@scope/package", f"Password={X};Database=orders"]
     arguments += [json.dumps({"auth": {"scheme": "password", "token": X}, "folder": "reports-2"})]
+    for value in ("8080", "127.0.0.1:8080:80/tcp", "python3.12", "@scope/package@1.2", "/srv/app"):
+        arguments += ["-p", value]
+    arguments += ["--user", "100000:100000", "-u", "postgres:postgres", "-u", "http://example/mcp"]
+    arguments += [f"{start}/0a1b2c3d4e5f6a7b8c/bin" for start in ("/nix", "--in=~", "/bin:/x", "file:///x")]
+    arguments += ["@modelcontextprotocol/server-everything"]
     secrets = Secrets()
     secrets.add_named(environment)
     secrets.add_arguments(arguments, environment)
@@ -237,7 +256,22 @@ def test_ordinary_words_and_paths_are_left_alone():
 
 @pytest.mark.parametrize(
     "piece",
-    ["a", "a=", "token=", "token='", "token={", "token=[", "--token ", "://a:", ":", '["', "%25", " "],
+    [
+        "a",
+        "a=",
+        "token=",
+        "token='",
+        "token={",
+        "token=[",
+        "--token ",
+        "://a:",
+        ":",
+        '["',
+        "%25",
+        " ",
+        ".",
+        "1",
+    ],
 )
 def test_a_megabyte_of_half_settings_is_searched_to_its_end(piece):
     secrets = Secrets()
