@@ -38,7 +38,7 @@ def show_servers(plan: Plan, home: Home, dry_run: bool) -> None:
         gap = "\n" if new else ""
         say(f"{gap}{count(same, 'server')} {'is' if same == 1 else 'are'} declared already.")
     _list("Notes:", [(server.name, line) for server in plan.servers for line in server.notes])
-    skipped = [*plan.edited, *plan.skipped, *((each, "it is Narya itself") for each in plan.own_entries)]
+    skipped = plan.edited + plan.skipped + [(each, "it already runs Narya") for each in plan.own_entries]
     _list("Not imported:", [(each.name, f"{why} ({_origin(each)})") for each, why in skipped])
 
 
@@ -49,17 +49,11 @@ def show_variables(plan: Plan, home: Home, known: Collection[str]) -> None:
         for name in sorted(set(needed_variables(server.entry)).difference(known)):
             meaning = f"{placeholders[name]}, " if name in placeholders else ""
             missing[name].append(f"{meaning}for {server.name}")
-    heading = (
-        f"These have no value here. For a caller that lacks one, put NAME=value in {_short(home.variables)}:"
-    )
+    heading = f"These have no value here. If a caller lacks one, put NAME=value in {_short(home.variables)}:"
     _list(heading, [(name, "; ".join(uses)) for name, uses in missing.items()])
-    sources = [
-        origin.declared.source
-        for each in plan.servers
-        if each.before is None and "command" in each.entry
-        for origin in each.origins
-    ]
-    if agents := sorted({each.dialect.agent for each in sources if each.dialect.passes_environment}):
+    new_commands = [server for server in plan.servers if server.before is None and "command" in server.entry]
+    dialects = [origin.declared.source.dialect for server in new_commands for origin in server.origins]
+    if agents := sorted({dialect.agent for dialect in dialects if dialect.passes_environment}):
         tell(
             f"\nServers had every variable of {', '.join(agents)}. Narya passes on the common ones and those "
             "that are named after a server, so name any other in its inherit_env."
@@ -72,10 +66,9 @@ def show_steps(path: Path, steps: Sequence[Step], done: bool) -> None:
         declared = step.origin.declared
         words = command_line(step.after)
         outcome = f"narya mcp {words[-1]}" if words else f"merged, in narya mcp --only {step.server}"
-        project = (
-            f" (in {_short(declared.project)})" if declared.project and not declared.source.project else ""
-        )
-        rows.append((declared.name, outcome + project + (f"; {step.remark}" if step.remark else "")))
+        if declared.project and not declared.source.project:
+            outcome += f" (in {_short(declared.project)})"
+        rows.append((declared.name, outcome + (f"; {step.remark}" if step.remark else "")))
     _list(f"{'Edited' if done else 'Would edit'} {_short(path)} ({dialect.agent}):", rows)
     if dialect.hides_switches and any(step.after is None for step in steps):
         tell(

@@ -77,9 +77,9 @@ def _start(plan: Plan, handover: Handover) -> bool:
     if not (running := [server.name for server in plan.servers if server.is_enabled]):
         return True
     say("")
-    all_up = show_first_results(link := CommandClient(start=True, reload=True), running)
+    all_up = show_first_results(client := CommandClient(start=True, reload=True), running)
     if remote := {step.server for step in handover.steps if "url" in step.origin.entry}:
-        for server in read_health(link, None, settle=False, only=remote)[1]:
+        for server in read_health(client, None, settle=False, only=remote)[1]:
             if server["status"] == "waiting-for-sign-in":
                 handover.wait_for_sign_in(server["name"])
     return all_up
@@ -116,9 +116,7 @@ def _undo(home: Home, record: Record, files: Sequence[str], dry_run: bool) -> bo
     if not paths:
         say("Nothing to undo.")
     elif undone and not dry_run:
-        report.tell(
-            "\nRestart each of these agents. The servers stay in config.toml until: narya remove NAME"
-        )
+        report.tell("\nRestart these agents. The servers stay in config.toml until: narya remove NAME")
     return undone == len(paths)
 
 
@@ -130,9 +128,7 @@ def _read_named(files: Sequence[str], record: Record) -> list[Declared]:
             note("Paste the snippet, then press Ctrl-D.", None)
         source = find_files.pasted(sys.stdin.buffer) if file == "-" else find_files.named(file)
         if not (servers := declared_in(source, record)):
-            raise unreadable(
-                source.path, 'it declares no servers; expected "mcpServers" or the like, or an entry'
-            )
+            raise unreadable(source.path, 'it declares no servers; expected an entry, or "mcpServers"')
         declared += servers
     return declared
 

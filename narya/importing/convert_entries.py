@@ -37,6 +37,7 @@ _CONNECTION_KEY = re.compile(
     r"|env_?file|^(url|tcp|dev|remote|environment_id|experimental_environment)$",
     re.IGNORECASE,
 )
+_WORKSPACE = re.compile(r"^\$\{workspace(Folder|Root)\}")
 _GENERIC_WORDS = {"", "MCP", "SERVER", "NARYA", "MODELCONTEXTPROTOCOL", "PYTHON", "NODE", "NPM", "UV"}
 _OTHER_PREFIXES = {"GITHUB": "GH_", "POSTGRES": "PG", "POSTGRESQL": "PG"}
 _NO_TRANSPORT = "it has no command or url, as with a server that an extension runs"
@@ -88,11 +89,11 @@ def convert(declared: Declared, shell: Mapping[str, str]) -> Converted:
         entry = _take_remote(fields, in_transport)
     else:
         raise ValueError(_ONLY_RULES if project and rules != Rules() else _NO_TRANSPORT)
-    _set_cwd(entry, declared)
-    if in_transport.uses_workspace or in_env.uses_workspace:
+    _set_cwd(entry, declared, in_transport)
+    if not project and (in_transport.uses_workspace or in_env.uses_workspace):
         notes.append('${workspaceFolder} became ".", the folder where the agent works')
     if "command" in entry and source.is_in_use and source.dialect.passes_environment:
-        _inherit_its_own_variables(name, entry, shell, notes)
+        _inherit_own_variables(name, entry, shell, notes)
 
     known = {*_IGNORED, *source.dialect.call_timeouts, *source.dialect.connect_timeouts}
     left = [key for key, value in fields.items() if value and value != "local" and key not in known]
@@ -154,9 +155,8 @@ def _tool_rules(tools: Any) -> Rules:
 
     def is_on(tool: Any) -> bool:
         switches = table_at(tool)
-        return tool is not False and is_true(
-            switches.get("enabled"), not is_true(switches.get("disabled"), False)
-        )
+        by_default = not is_true(switches.get("disabled"), False)
+        return tool is not False and is_true(switches.get("enabled"), by_default)
 
     included = list_at(tools, "include") or list_at(tools, "allow") or None
     excluded = [*list_at(tools, "exclude"), *list_at(tools, "deny")]
@@ -181,7 +181,8 @@ def _take_environment(fields: Document, command: Document, translate: Translator
     if os.path.basename(program) in ("docker", "podman"):  # noqa: PTH119
         passed = [name for flag, name in pairwise(args) if flag in ("-e", "--env") and name.isidentifier()]
         inherited += [name for name in passed if name not in env]
-    rest = {"env": env, "inherit_env": inherited, "cwd": _take(fields, "cwd", translate)}
+    cwd = _take(fields, "cwd", lambda value: translate(_WORKSPACE.sub(".", text(value))))
+    rest = {"env": env, "inherit_env": inherited, "cwd": cwd}
     return {key: value for key, value in rest.items() if value}
 
 
@@ -218,7 +219,7 @@ def _take_oauth(fields: Document, translate: Translator) -> Document:
     return oauth
 
 
-def _set_cwd(entry: Document, declared: Declared) -> None:
+def _set_cwd(entry: Document, declared: Declared, transport: Translator) -> None:
     """Keep only a `cwd` that is a fixed folder. The agent starts `narya mcp` in any other by itself."""
     cwd, project = entry.pop("cwd", "."), declared.project
     if declared.source.is_in_use and needed_variables(cwd):
@@ -227,23 +228,18 @@ def _set_cwd(entry: Document, declared: Declared) -> None:
         entry["cwd"] = cwd
     elif project and os.path.normpath(cwd) != ".":
         entry["cwd"] = os.path.normpath(f"{literal(project)}/{cwd}")
+        transport.uses_workspace = True
 
 
-def _inherit_its_own_variables(
-    name: str, entry: Document, shell: Mapping[str, str], notes: list[str]
-) -> None:
+def _inherit_own_variables(name: str, entry: Document, shell: Mapping[str, str], notes: list[str]) -> None:
     """The agent gave the server its whole environment. Keep the variables that are named after it."""
     package = program_of(entry)
     package = package if re.fullmatch(r"[\w@/.-]*mcp[\w@/.-]*|@[\w/.-]+", package) else ""
     words = set(re.split(r"[\W_]+", f"{name} {package}".upper())) - _GENERIC_WORDS
     prefixes = tuple(_OTHER_PREFIXES[word] for word in words if word in _OTHER_PREFIXES)
     given = {*entry.get("env", ()), *entry.get("inherit_env", ()), *common_environment(shell)}
-    own = sorted(
-        each
-        for each in shell.keys() - given
-        if each.isidentifier() and (each.partition("_")[0] in words or each.startswith(prefixes))
-    )
-    if own:
+    others = filter(str.isidentifier, shell.keys() - given)
+    if own := sorted(each for each in others if each.partition("_")[0] in words or each.startswith(prefixes)):
         entry["inherit_env"] = [*entry.get("inherit_env", ()), *own]
         notes.append(f"inherits {', '.join(own)}, as it did from the agent")
 

@@ -71,11 +71,11 @@ class Translator:
     def _known(self, name: str) -> str:
         if not name.startswith("workspace"):
             return str(Path.home()) if name == "userHome" else "/"
+        self.uses_workspace = True
         if self._project:
             return self._project.name if name.endswith("Basename") else str(self._project)
         if name.endswith("Basename"):
             raise ValueError("${workspaceFolderBasename} has no value outside a project")
-        self.uses_workspace = True
         return "."
 
     def _reference(self, match: re.Match[str]) -> str:

@@ -5,6 +5,7 @@ for the server. This runs at every start of a bridge, and loads a parser only wh
 """
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -26,17 +27,28 @@ def entry_environment(home: Home, server: str, environment: Mapping[str, str]) -
     # A file may be missing, half saved or of any shape, and the agent must still get its server.
     with suppress(Exception):
         for path, file in read_record(home).items():
-            changes = [each for each in file["changes"] if each["server"] == server and each["after"]]
-            with suppress(Exception):
-                document = _parse(Path(path)) if changes else {}
-                matches += [match for each in changes for match in _matches(each, document, environment)]
+            for change in (each for each in file["changes"] if each["server"] == server and each["after"]):
+                for candidate, project in _candidate_files(Path(path), change["project"]):
+                    with suppress(Exception):
+                        if found := list(_matches(change, _parse(candidate), project, environment)):
+                            matches += found
+                            break
     return max(matches, key=lambda match: match[0])[1] if matches else {}
 
 
-def _matches(change: Change, document: Any, environment: Mapping[str, str]) -> Iterator[_Match]:
+def _candidate_files(path: Path, project: str | None) -> Iterator[tuple[Path, str]]:
+    """Each file that may hold the entry, best first, and its project, which may have been copied or moved."""
+    for root in (folder for folder in path.parents if project and str(folder.resolve()) == project):
+        for folder in (Path.cwd(), *Path.cwd().parents):
+            if os.path.isfile(copy := folder / path.relative_to(root)):  # noqa: PTH113
+                yield copy, str(folder)
+    yield path, project or ""
+
+
+def _matches(change: Change, document: Any, project: str, environment: Mapping[str, str]) -> Iterator[_Match]:
     if change["copied"] is None:
         return
-    project = change["project"]
+    is_elsewhere = project and not Path.cwd().is_relative_to(Path(project).resolve())
     # The handover added these keys to fill in `${NAME}` in config.toml. They are not for the server.
     forwarded = env_of(change["after"]).keys() - env_of(change["before"]).keys()
     # Every entry of the table is tried, since the user may have renamed or copied the recorded one.
@@ -44,22 +56,18 @@ def _matches(change: Change, document: Any, environment: Mapping[str, str]) -> I
         env = env_of(entry)
         if not runs_through_narya(entry, change["server"]) or not env.keys() <= environment.keys():
             continue
-        if (
-            project
-            and not transport_of(entry).get("cwd")
-            and not Path.cwd().is_relative_to(Path(project).resolve())
-        ):
+        if is_elsewhere and not transport_of(entry).get("cwd"):
             continue
         names = [*(env.keys() - forwarded), *(environment.keys() & variable_names(entry))]
-        literals = {name: each for name, each in env.items() if isinstance(each, str) and _is_literal(each)}
+        literals = {name: each for name, each in env.items() if _is_literal(each)}
         agreeing = sum(environment[name] == value for name, value in literals.items())
         # Of several agents' entries, the caller's is likeliest to be the one that agrees with its values.
-        rank = (agreeing - len(literals), agreeing, len(names), len(project or ""))
+        rank = (agreeing - len(literals), agreeing, len(names), len(project))
         yield rank, dict.fromkeys(change["copied"]) | {name: environment[name] for name in names}
 
 
-def _is_literal(value: str) -> bool:
-    return not any(mark in value for mark in ("$", "{env:", "{file:"))
+def _is_literal(value: Any) -> bool:
+    return isinstance(value, str) and not any(mark in value for mark in ("$", "{env:", "{file:"))
 
 
 def _parse(path: Path) -> Any:

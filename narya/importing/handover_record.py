@@ -1,12 +1,13 @@
 """What `narya import --apply` changed in agents' files, as it is kept in the home."""
 
 import json
-from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from narya.errors import NaryaError, Problem
 from narya.home import Home, replace_private
 from narya.importing.entry_parts import Document
+
+_FILE = "handover.json"
 
 
 class Change(TypedDict):
@@ -23,6 +24,8 @@ class Change(TypedDict):
     before: Document
     after: Document | None
     """None if a merged entry replaced it."""
+    configured: NotRequired[Document | None]
+    """The server's transport in config.toml at the time, by which an undo sees later edits."""
 
 
 class FileRecord(TypedDict):
@@ -36,26 +39,23 @@ Record = dict[str, FileRecord]
 
 
 def read_record(home: Home) -> Record:
+    path = home.path / _FILE
     try:
-        record: Record = json.loads(_path(home).read_bytes())
+        record: Record = json.loads(path.read_bytes())
         if all(Change.__required_keys__ <= set(each) for file in record.values() for each in file["changes"]):
             return record
     except FileNotFoundError:
         return {}
     except OSError as error:
-        raise NaryaError(Problem.BAD_HOME, f"{_path(home)}: {error.strerror}") from error
+        raise NaryaError(Problem.BAD_HOME, f"{path}: {error.strerror}") from error
     except (ValueError, TypeError, LookupError, AttributeError):
         pass
-    raise NaryaError(Problem.BAD_HOME, f"{_path(home)} is damaged. Mend it, or move it away.")
+    raise NaryaError(Problem.BAD_HOME, f"{path} is damaged. Mend it, or move it away.")
 
 
 def write_record(home: Home, record: Record) -> None:
     kept = {path: file for path, file in record.items() if file["changes"]}
     try:
-        replace_private(_path(home), json.dumps(kept, default=float).encode())
+        replace_private(home.path / _FILE, json.dumps(kept, default=float).encode())
     except OSError as error:
         raise home.unwritable(error) from error
-
-
-def _path(home: Home) -> Path:
-    return home.path / "handover.json"

@@ -84,9 +84,8 @@ class Plan:
         self._variables = variables
         self._taken = set(existing)
         broken = {name for name, entry in existing.items() if mistake_in(name, table_at(entry))}
-        self._existing = {
-            name: Server(name, dict(entry), entry) for name, entry in existing.items() if name not in broken
-        }
+        sound = {name: entry for name, entry in existing.items() if name not in broken}
+        self._existing = {name: Server(name, dict(entry), entry) for name, entry in sound.items()}
         self._by_connection: dict[str, list[Server]] = defaultdict(list)
         for server in self._existing.values():
             self._by_connection[self._connection(server.entry)].append(server)
@@ -130,14 +129,10 @@ class Plan:
     def _assign(self, origin: Converted) -> None:
         """Join an agent's server to the entry of config.toml that matches it best, or to a new one."""
         alike = self._by_connection[self._connection(origin.entry)]
-        too_lax = [
-            each for each in alike if each.name in self._merged and not each.rules.covers(origin.rules)
-        ]
-        ranked = [
-            (_match_rank(each, origin), each.name == origin.name, each)
-            for each in alike
-            if each not in too_lax
-        ]
+        merged = [each for each in alike if each.name in self._merged]
+        too_lax = [each for each in merged if not each.rules.covers(origin.rules)]
+        usable = [each for each in alike if each not in too_lax]
+        ranked = [(_match_rank(each, origin), each.name == origin.name, each) for each in usable]
         fit, _, server = max(ranked, key=lambda each: each[:2], default=(0, False, None))
         change = origin.declared.change
         if change and change["server"] in self._existing:
@@ -156,9 +151,8 @@ class Plan:
     def _join(self, server: Server, origin: Converted) -> None:
         entry, project = server.entry, _project(origin)
         if "inherit_env" in origin.entry and "command" in entry and not origin.declared.change:
-            entry["inherit_env"] = list(
-                dict.fromkeys([*entry.get("inherit_env", []), *origin.entry["inherit_env"]])
-            )
+            inherited = [*entry.get("inherit_env", []), *origin.entry["inherit_env"]]
+            entry["inherit_env"] = list(dict.fromkeys(inherited))
         # The agent still applies its own timeout, so Narya's only needs to be at least as long.
         for key, time in origin.declared.timeouts.items():
             if time > seconds(entry.get(key, self._timing[key])):
@@ -192,10 +186,8 @@ class Plan:
         if not found:
             return None
         _, name, keys = min(found)
-        return (
-            f'config.toml has it as "{name}", which differs in {", ".join(keys)}; '
-            "to have both, give that entry another name"
-        )
+        advice = "to have both, give that entry another name"
+        return f'config.toml has it as "{name}", which differs in {", ".join(keys)}; {advice}'
 
     def _target(self, entry: Document) -> Document:
         def plain(value: Any) -> Any:
@@ -228,9 +220,10 @@ def _project(origin: Converted) -> str | None:
 
 
 def _serves_project(server: Server, origin: Converted) -> bool:
-    """False for an entry that is kept out of the project that `origin` is for."""
-    project = _project(origin)
-    return not project or (project in (server.folders or [project]) and not _excludes(server, project))
+    """False for an entry that is kept out of `origin`'s project, or that came from another project."""
+    if not (project := _project(origin)):
+        return "only_in" not in table_at(server.entry, "imported")
+    return project in (server.folders or [project]) and not _excludes(server, project)
 
 
 def _excludes(server: Server, project: str) -> bool:

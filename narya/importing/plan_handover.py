@@ -63,10 +63,9 @@ class Handover:
                     self.left_alone.append((origin, reason))
         # Agents may share one file through a link. An entry then changes only as far as all of them allow.
         left = {_location(origin) for origin, _ in self.left_alone}
-        steps = sorted(self.steps, key=lambda step: step.after is not None)
-        self.steps = list(
-            {_location(step.origin): step for step in steps if _location(step.origin) not in left}.values()
-        )
+        self.steps.sort(key=lambda step: step.after is not None)
+        steps = {_location(step.origin): step for step in self.steps}
+        self.steps = [step for location, step in steps.items() if location not in left]
 
     def wait_for_sign_in(self, server: str) -> None:
         """The agent's own sign-in cannot be copied, so its entry stays until Narya has one."""
@@ -108,7 +107,7 @@ class Handover:
             if env.get(name, written) != written:
                 yield f"it takes {name} from the agent, and also sets it in its env"
         if variables.uses_workspace:
-            yield "only the agent knows the ${workspaceFolder} that it names"
+            yield "it depends on the workspace folder, which only the agent knows"
         if re.search(r"[${]", "".join([*bridge_command(self._home), server.name])):
             yield "the agent might take a $ or a { in Narya's command for a variable"
         if not os.access(declared.source.path, os.W_OK):

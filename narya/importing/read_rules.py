@@ -134,9 +134,8 @@ def codex_requirements(requirements: Document, name: str, _: Document) -> Rules:
 
 
 def opencode(settings: Document, name: str, _: Document) -> Rules:
-    switches = {
-        glob: "allow" if is_true(on, True) else "deny" for glob, on in table_at(settings, "tools").items()
-    }
+    switches = table_at(settings, "tools").items()
+    switched = [(glob, "allow" if is_true(on, True) else "deny") for glob, on in switches]
     rules = Rules()
     listed = [
         # An exception for some resources does not lift a rule for the whole tool.
@@ -144,7 +143,7 @@ def opencode(settings: Document, name: str, _: Document) -> Rules:
         for rule in map(table_at, list_at(settings, "permissions"))
         if rule.get("effect") != "allow" or rule.get("resource", "*") == "*"
     ]
-    for glob, action in [*switches.items(), *table_at(settings, "permission").items(), *listed]:
+    for glob, action in [*switched, *table_at(settings, "permission").items(), *listed]:
         # A bare "*" is opencode's default, which goes on to apply to Narya's tools.
         tools = tools_under(f"{identifier(name)}_", {glob} - {"*"})
         if not tools:

@@ -56,9 +56,7 @@ def declared_in(source: Source, record: Record) -> list[Declared]:
     dialect = source.dialect
     own = _entries(source, record, (), source.project)
     projects = table_at(source.document, "projects") if dialect.has_projects and not source.project else {}
-    local = {
-        Path(folder): _entries(source, record, ("projects", folder), Path(folder)) for folder in projects
-    }
+    local = {Path(each): _entries(source, record, ("projects", each), Path(each)) for each in projects}
     if not own and not any(local.values()):
         return []
     documents = [source.document]
@@ -141,10 +139,8 @@ def _with_settings(settings: _Settings, server: Declared) -> Declared:
     timeouts, documents = dict(server.timeouts), [document for _, document in settings]
     # Claude Code takes its `env` settings from the shell too.
     tables = [entry, *documents, *(each.get(dialect.root) for each in documents), {"env": dict(os.environ)}]
-    for ours, keys in (
-        ("call_timeout", dialect.call_timeouts),
-        ("connect_timeout", dialect.connect_timeouts),
-    ):
+    their_keys = {"call_timeout": dialect.call_timeouts, "connect_timeout": dialect.connect_timeouts}
+    for ours, keys in their_keys.items():
         for key, table in product(keys, tables):
             *parents, last = key.split(".")
             per_second = 1 if dialect.times_in_seconds and not key.endswith("_ms") else 1000
@@ -189,6 +185,4 @@ def _inline(dialect: Dialect, documents: list[Document]) -> _Settings:
 
 
 def _read(files: dict[Path, RuleReader]) -> _Settings:
-    return [
-        (read, read_document(path)) for pattern, read in files.items() for path in files_matching(pattern)
-    ]
+    return [(read, read_document(path)) for glob, read in files.items() for path in files_matching(glob)]

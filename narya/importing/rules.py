@@ -45,10 +45,8 @@ class Rules:
 
     def as_entry(self) -> dict[str, Any]:
         lists = {"deny": self.deny, "ask": self.ask, "not_in": self.not_in}
-        return {
-            **({} if self.allow is None else {"allow": sorted(self.allow)}),
-            **{key: sorted(values) for key, values in lists.items() if values},
-        }
+        entry = {key: sorted(values) for key, values in lists.items() if values}
+        return entry if self.allow is None else {"allow": sorted(self.allow), **entry}
 
 
 def strictest(rules: Iterable[Rules]) -> Rules:

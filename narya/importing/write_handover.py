@@ -1,12 +1,14 @@
 """Making a handover's edits in an agent's file, and taking them back."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 
-from narya.config.editing import edit_lock
+from narya.config.editing import ConfigFile, edit_lock
 from narya.config.loading import unreadable
 from narya.config.text_edits import patch_between
+from narya.errors import NaryaError
 from narya.home import Home
 from narya.importing.entry_command import is_narya
 from narya.importing.entry_parts import Document, command_line, env_of, runs_through_narya, table_at
@@ -19,7 +21,7 @@ from narya.importing.write_file import AgentFile
 def apply(home: Home, path: Path, steps: Sequence[Step]) -> None:
     """Edit one file. Raises `NaryaError`, with the file unchanged, if that fails."""
     with edit_lock(home):
-        record, file = read_record(home), AgentFile(path)
+        record, file, transports = read_record(home), AgentFile(path), _transports(home)
         kept = record.setdefault(str(path), FileRecord(changes=[], patches=[]))
         intended = deepcopy(file.document)
         for step in steps:
@@ -33,7 +35,7 @@ def apply(home: Home, path: Path, steps: Sequence[Step]) -> None:
                 table[declared.name] = step.after
             place = (list(declared.table), declared.name)
             others = [each for each in kept["changes"] if (each["table"], each["name"]) != place]
-            kept["changes"] = [*others, _change(step)]
+            kept["changes"] = [*others, _change(step, transports.get(step.server))]
         text = file.text_for(intended)
         kept["patches"].append(patch_between(file.text, text))
         # The record is written first, so that no crash leaves an edit that cannot be undone.
@@ -47,20 +49,33 @@ def undo(home: Home, path: Path, dry_run: bool) -> list[tuple[str, str]]:
         record = read_record(home)
         if (kept := record.pop(str(path), None)) is None:
             return []
-        outcomes = [(change["name"], "its file is gone") for change in kept["changes"]]
-        if path.exists():
-            file = AgentFile(path)
-            intended = deepcopy(file.document)
-            outcomes = [(each["name"], _undo_change(intended, each, kept)) for each in kept["changes"]]
-            text = file.text_for(intended, kept["patches"])
-            if text != file.text and not dry_run:
-                file.save(text)
+        if not path.exists():
+            raise unreadable(path, "it is gone; handover.json keeps its entries, so put it back to undo them")
+        file, transports, outcomes = AgentFile(path), _transports(home), []
+        intended = deepcopy(file.document)
+        for change in kept["changes"]:
+            outcome = _undo_change(intended, change, kept)
+            then, now = change.get("configured"), transports.get(change["server"])
+            if then and now and (keys := [key for key in now if then.get(key) != now[key]]):
+                outcome += f"; it lacks your later edits to {', '.join(keys)} in config.toml"
+            outcomes.append((change["name"], outcome))
+        text = file.text_for(intended, kept["patches"])
         if not dry_run:
+            if text != file.text:
+                file.save(text)
             write_record(home, record)
     return outcomes
 
 
-def _change(step: Step) -> Change:
+def _transports(home: Home) -> dict[str, Document]:
+    """Each server's transport in config.toml. A broken config must not stop an undo."""
+    with suppress(NaryaError):
+        servers, keys = ConfigFile(home).servers, ("command", "args", "cwd", "url", "headers")
+        return {name: {key: table_at(entry).get(key) for key in keys} for name, entry in servers.items()}
+    return {}
+
+
+def _change(step: Step, configured: Document | None) -> Change:
     declared = step.origin.declared
     copied = list(env_of(declared.entry)) if "command" in step.origin.entry else None
     return Change(
@@ -71,15 +86,13 @@ def _change(step: Step) -> Change:
         copied=declared.change["copied"] if declared.change else copied,
         before=declared.entry,
         after=step.after,
+        configured=declared.change.get("configured") if declared.change else configured,
     )
 
 
 def _merge(home: Home, table: Document, step: Step) -> None:
-    declared, dialect, bridge = (
-        step.origin.declared,
-        step.origin.declared.source.dialect,
-        bridge_command(home),
-    )
+    declared, bridge = step.origin.declared, bridge_command(home)
+    dialect = declared.source.dialect
     del table[declared.name]
     for entry in filter(is_narya, map(table_at, table.values())):
         if entry.get("disabled") or entry.get("enabled") is False:

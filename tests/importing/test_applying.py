@@ -1,6 +1,7 @@
 """Editing an agent's file, and taking the edit back."""
 
 import json
+import shutil
 import stat
 import subprocess
 import tomllib
@@ -243,6 +244,55 @@ def test_a_projects_env_counts_only_inside_that_project(run_import, home, scratc
     assert entry_environment(Home(home), "db", {"A": "1"}) == {}
     monkeypatch.chdir(path.parent)
     assert entry_environment(Home(home), "db", {"A": "1"}) == {"A": "1"}
+
+
+@pytest.mark.parametrize(
+    ("make", "place"), [(shutil.copytree, "dev"), (shutil.copytree, "app/.trees/dev"), (shutil.move, "dev")]
+)
+def test_a_copied_or_moved_project_gets_its_own_env(make, place, run_import, home, scratch, monkeypatch):
+    path = save(scratch / "app" / CURSOR, {"mcpServers": {"db": DB | {"env": {"URL": "prod", "A": "1"}}}})
+    run_import("--apply", path)
+    copy = scratch / place
+    make(scratch / "app", copy)
+    save(copy / CURSOR, {"mcpServers": {"db": through_narya(home, "db") | {"env": {"URL": "dev", "B": "2"}}}})
+    monkeypatch.chdir(save(copy / "src/file", "").parent)
+    caller = {"URL": "dev", "A": "1", "B": "2"}
+    assert entry_environment(Home(home), "db", caller) == {"URL": "dev", "A": None, "B": "2"}
+    assert "it already runs Narya" in run_import("--apply", copy / CURSOR)
+
+
+def test_no_handover_ties_a_projects_copies_to_its_folder(run_import, home, scratch):
+    tied = {"a": {"args": ["${workspaceFolder}/db"]}, "b": {"cwd": "b"}, "c": {"cwd": "${workspaceFolder}/c"}}
+    free = {"d": {"cwd": "${workspaceFolder}"}, "e": {"env": {"A": "${workspaceFolder}"}}}
+    path = save(
+        scratch / "app" / CURSOR, {"mcpServers": {name: DB | more for name, more in (tied | free).items()}}
+    )
+    assert run_import("--apply", path).count("only the agent knows") == len(tied)
+    assert [name for name, entry in load(path)["mcpServers"].items() if entry["command"] != "db"] == [*free]
+    assert "cwd" not in servers_in(home)["d"]
+
+
+def test_undo_keeps_the_record_of_a_file_that_is_gone(run_import):
+    path = save(CURSOR, {"mcpServers": {"db": DB}})
+    run_import("--apply")
+    moved = path.rename(path.with_name("moved"))
+    assert "handover.json keeps its entries" in run_import("--undo", exit_code=1)
+    moved.rename(path)
+    run_import("--undo")
+    assert load(path) == {"mcpServers": {"db": DB}}
+
+
+@pytest.mark.parametrize("options", [[], ["--merge"]])
+def test_undo_warns_of_a_transport_that_was_edited_in_the_config(options, run_import, home):
+    path, config = save(CURSOR, {"mcpServers": {"db": DB | {"args": ["rw"]}}}), home / "config.toml"
+    run_import("--apply", *options)
+    assert "later edits" not in run_import("--undo", "--dry-run")
+    config.write_text(config.read_text().replace('"rw"', '"ro"'))
+    run_import("--apply", *options)
+    assert "lacks your later edits to args" in run_import("--undo", "--dry-run")
+    config.write_text("[broken")
+    run_import("--undo")
+    assert load(path)["mcpServers"]["db"]["args"] == ["rw"]
 
 
 keys = st.sampled_from(["a", "b", "c d", 'é"'])

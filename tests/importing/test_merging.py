@@ -138,6 +138,15 @@ def test_a_namesake_for_another_project_or_package_is_still_imported(run_import,
     assert list(servers_in(home)) == ["notes", "notes-two", "db", "db-2"]
 
 
+def test_a_users_server_gets_a_suffix_if_a_projects_took_its_name_first(run_import, home, scratch):
+    run_import(save(scratch / "app" / CURSOR, {"mcpServers": {"notes": NOTES | {"args": ["dev"]}}}))
+    save(CURSOR, {"mcpServers": {"notes": NOTES | {"args": ["prod"]}}})
+    run_import()
+    assert "Nothing to add" in run_import()
+    arguments = {name: entry["args"] for name, entry in servers_in(home).items()}
+    assert arguments == {"notes": ["dev"], "notes-cursor": ["prod"]}
+
+
 def test_rules_hold_from_an_agents_other_file(run_import, home):
     save(".config/opencode/opencode.json", {"mcp": {"notes": {"command": ["notes"]}}})
     save(".config/opencode/opencode.jsonc", {"permission": {"notes_drop": "deny"}})
