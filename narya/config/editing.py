@@ -1,12 +1,10 @@
 """Changing config.toml for the user, with their comments and layout kept."""
 
-import fcntl
-import os
 import re
 import time
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,7 @@ from narya.config.table import strings_in
 from narya.config.text_edits import edited, without_tables
 from narya.errors import NaryaError, Problem
 from narya.home import Home, replace_private
+from narya.home.lock import locked_folder
 
 _UNWRITABLE = re.compile("[\0\x1b\ud800-\udfff]")
 _POLL = 0.1
@@ -84,17 +83,11 @@ def editing(home: Home) -> Iterator[ConfigFile]:
         config.save()
 
 
-@contextmanager
-def edit_lock(home: Home) -> Iterator[None]:
+def edit_lock(home: Home) -> AbstractContextManager[None]:
     """Wait until no other command edits this home's files, and hold the others off meanwhile."""
     home.create()
     # The lock is on the logs folder: config.toml gets replaced, and starting a host locks the home.
-    lock = os.open(home.logs, os.O_RDONLY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(lock)
+    return locked_folder(home.logs)
 
 
 def is_unwritable(value: Any) -> bool:
