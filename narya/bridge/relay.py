@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
+from select import select
 from threading import Lock, Thread
 
 from narya._util import limits
-from narya.bridge.descriptors import read_all, write_lines
 from narya.bridge.requests import END_BYTES, OpenRequests, find_id
 from narya.daemon.lifecycle import is_listening, start_host
 from narya.errors import NaryaError, NoHostError, Problem
@@ -19,7 +19,7 @@ from narya.home.lock import is_locked
 from narya.version import VERSION
 from narya.wire import protocol
 from narya.wire.codec import RequestId, decode, encode
-from narya.wire.lines import SOCKET_BUFFER, LineSplitter, LineTooLongError, reuse_large_buffers
+from narya.wire.lines import READ_BYTES, SOCKET_BUFFER, LineSplitter, LineTooLongError, reuse_large_buffers
 
 _LOOK_FOR_HOST_EVERY = 1
 # `narya restart` leaves a moment with no host at all.
@@ -76,7 +76,7 @@ class Bridge:
             pass  # Let a reply that is being written get out.
 
     def _copy_requests(self) -> None:
-        splitter, chunks = LineSplitter(), chain(read_all(0), [b"\n"])
+        splitter, chunks = LineSplitter(), chain(_read_all(0), [b"\n"])
         for chunk in chunks:
             try:
                 lines = splitter.feed(chunk)
@@ -100,7 +100,7 @@ class Bridge:
             return
         # If this fails, the thread that reads from the host sees its end, and fails the request.
         with suppress(OSError):
-            write_lines(host.fileno(), lines)
+            _write_lines(host.fileno(), lines)
 
     def _reconnect(self) -> str | None:
         """Why there is still no host, if there is none."""
@@ -132,10 +132,10 @@ class Bridge:
                 return []
             host = socket.socket(socket.AF_UNIX)
             host.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER)
-            batches = filter(None, map(LineSplitter(sys.maxsize).feed, read_all(host.fileno())))
+            batches = filter(None, map(LineSplitter(sys.maxsize).feed, _read_all(host.fileno())))
             try:
                 host.connect(str(self._home.bridge_socket))
-                write_lines(host.fileno(), [encode({**self._greeting, "replay": self._requests.replay()})])
+                _write_lines(host.fileno(), [encode({**self._greeting, "replay": self._requests.replay()})])
                 first, *following = next(batches, [b""])
                 welcome = decode(first)
             except (OSError, ValueError):
@@ -190,6 +190,35 @@ class Bridge:
 
 def _tell_agent(lines: Sequence[bytes]) -> None:
     try:
-        write_lines(1, lines)
+        _write_lines(1, lines)
     except OSError:
         os._exit(0)  # The agent is gone, and the other thread may be blocked for good.
+
+
+def _read_all(descriptor: int) -> Iterator[bytes]:
+    """This and `_write_lines` block, even on a descriptor that an agent has made non-blocking."""
+    while True:
+        try:
+            chunk = os.read(descriptor, READ_BYTES)
+        except BlockingIOError:
+            select([descriptor], [], [])
+            continue
+        except ConnectionError:
+            return
+        if not chunk:
+            return
+        yield chunk
+
+
+def _write_lines(descriptor: int, lines: Sequence[bytes]) -> None:
+    # The last newline is written apart, so that a long line, which comes alone, is never copied.
+    unwritten = memoryview(b"\n".join(lines))
+    while lines:
+        try:
+            written = os.writev(descriptor, (unwritten, b"\n"))
+        except BlockingIOError:
+            select([], [descriptor], [])
+            continue
+        if written > len(unwritten):
+            return
+        unwritten = unwritten[written:]

@@ -37,10 +37,8 @@ def _envelopes(line: bytes) -> Sequence[Any]:
     except (msgspec.DecodeError, UnicodeDecodeError):
         try:
             return decode_messages(line)
-        except TooDeepError as error:
-            return [error.message] if error.message else ()
-        except MalformedError:
-            return ()
+        except MalformedError as error:
+            return error.messages
 
 
 def find_id(start: bytes, end: bytes) -> RequestId | None:

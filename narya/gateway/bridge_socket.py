@@ -13,7 +13,7 @@ from narya.gateway.router import receive
 from narya.tools.caller import CallerContext
 from narya.version import VERSION, other_version
 from narya.wire import protocol
-from narya.wire.codec import MalformedError, NotANumberError, TooDeepError, decode, decode_messages, encode
+from narya.wire.codec import MalformedError, decode, decode_messages, encode
 from narya.wire.lines import SOCKET_BUFFER, LineSplitter, LineTooLongError
 from narya.wire.pipes import Writer, read_chunks
 
@@ -64,18 +64,12 @@ class _Connection:
                 continue
             try:
                 messages = decode_messages(line, allow_nan=False)
-            except NotANumberError as error:
-                for message in error.messages:
-                    self._refuse(message.id if message.method else None, error)
             except MalformedError as error:
-                self._refuse(error.request_id if isinstance(error, TooDeepError) else None, error)
+                for refusal in protocol.refusals(error):
+                    self._send(refusal)
             else:
                 for message in messages:
                     receive(self._client, message, self._send)
-
-    def _refuse(self, request_id: int | str | None, error: MalformedError) -> None:
-        code = protocol.PARSE_ERROR if request_id is None else protocol.INVALID_REQUEST
-        self._send(protocol.error_reply(request_id, {"code": code, "message": f"Refused: {error}"}))
 
     def _greet(self, line: bytes) -> None:
         greeting = decode(line)

@@ -15,7 +15,6 @@ from narya.model import Status
 from narya.toolservers.instance import ToolServer
 from narya.toolservers.protocol.faults import Fault
 from narya.toolservers.servers import ToolServers
-from narya.toolservers.supervision.snapshot import Snapshot
 from narya.wire import protocol
 from narya.wire.codec import Fields, decode
 
@@ -53,8 +52,8 @@ class Subscriber:
                 self._known[kind] = given
                 self._changes.check_soon()
 
-    def was_given(self, kind: str) -> None:
-        if kind in self._known:
+    def was_given(self, view: View, kind: str) -> None:
+        if view is self._view and kind in self._known:
             self._known[kind] = self._state_of(kind)
 
     def check(self) -> None:
@@ -125,7 +124,13 @@ class Changes:
         self.tool_servers, self.log = tool_servers, log
         self.subscribers: set[Subscriber] = set()
         self._due = trio.Event()
-        tool_servers.listeners.append(self._on_change)
+        tool_servers.listeners.append(lambda _before, _after: self.check_soon())
+
+    def was_given(self, view: View, kind: str, is_modern: bool) -> None:
+        """The agent is about to get this list as it is now, so no earlier change is news to it."""
+        view.history.given[kind, is_modern] = view.state_of(kind, is_modern)
+        for subscriber in self.subscribers:
+            subscriber.was_given(view, kind)
 
     def check_soon(self) -> None:
         self._due.set()
@@ -138,6 +143,3 @@ class Changes:
             for subscriber in list(self.subscribers):
                 with contained(self.log, "telling an agent of a change"):
                     subscriber.check()
-
-    def _on_change(self, before: Snapshot, after: Snapshot) -> None:
-        self.check_soon()

@@ -1,7 +1,6 @@
 """One connected agent. Its request ids, progress tokens and questions are its own, and reach no other."""
 
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +8,7 @@ import trio
 
 from narya._util.text import one_line
 from narya.errors import NaryaError, first_cause
-from narya.gateway.changes import Changes, Notify, Subscriber
+from narya.gateway.changes import Changes, Subscriber
 from narya.gateway.eras import ProtocolError
 from narya.gateway.exchange import Exchange, Send
 from narya.gateway.relay import RelayContext
@@ -33,9 +32,8 @@ class McpClient:
         # The requests that the bridge repeats, to bring a session back after a restart of the host.
         self.replayed: set[RequestId | None] = set()
         self.is_resumed = self.is_introduced = False
-        self._changes, self._send = changes, send
+        self.changes, self._send = changes, send
         self._has_left = False
-        self._subscribers: set[Subscriber] = set()
 
     @cached_property
     def subscriber(self) -> Subscriber:
@@ -44,25 +42,7 @@ class McpClient:
         def notify(method: str, params: Any) -> None:
             self._send(protocol.notification(method, params))
 
-        subscriber = Subscriber(self._changes, self.view, notify, is_modern=False)
-        self._subscribers.add(subscriber)
-        return subscriber
-
-    @contextmanager
-    def listening(self, notify: Notify) -> Iterator[Subscriber]:
-        """One of a modern agent's streams."""
-        subscriber = Subscriber(self._changes, self.view, notify, is_modern=True)
-        self._subscribers.add(subscriber)
-        try:
-            yield subscriber
-        finally:
-            self._subscribers.discard(subscriber)
-            subscriber.close()
-
-    def was_given(self, kind: str, is_modern: bool) -> None:
-        self.view.history.given[kind, is_modern] = self.view.state_of(kind, is_modern)
-        for subscriber in self._subscribers:
-            subscriber.was_given(kind)
+        return Subscriber(self.changes, self.view, notify, is_modern=False)
 
     def introduce(self, implementation: Any) -> None:
         self.is_introduced = True
@@ -103,8 +83,8 @@ class McpClient:
         self._has_left = True
         for exchange in list(self.exchanges.values()):
             exchange.cancel("the agent left")
-        for subscriber in list(self._subscribers):
-            subscriber.close()
+        if "subscriber" in vars(self):  # A modern agent's streams close with their exchanges.
+            self.subscriber.close()
         if not self.caller.is_transient:
             self.context.rounds.abandon(self.caller)
-        self._changes.tool_servers.release(self.caller)
+        self.changes.tool_servers.release(self.caller)

@@ -1,4 +1,4 @@
-"""Protocol fields between the eras. All that an agent sends or gets is translated here, but for content."""
+"""Translating all that an agent sends or gets, between its revision and its server's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,20 +20,14 @@ _OF_ONE_HOP = (
     "progressToken",
 )
 _MODERN_RESULT_FIELDS = ("resultType", "ttlMs", "cacheScope")
-_CACHEABLE = (
-    "server/discover",
-    "tools/list",
-    "prompts/list",
-    "resources/list",
-    "resources/templates/list",
-    "resources/read",
-)
+LISTINGS = {listing.method: listing for listing in (PROMPTS, RESOURCES, TEMPLATES)}
+_CACHEABLE = ("server/discover", "tools/list", *LISTINGS, "resources/read")
 # What an agent is shown depends on who it is, and a server may go down at any moment.
 _NOT_TO_BE_CACHED = {"ttlMs": 0, "cacheScope": "private"}
-_LISTINGS = {listing.method: listing for listing in (PROMPTS, RESOURCES, TEMPLATES)}
+_WITH_AUDIO = "2025-03-26"
+# This revision added links and structured results. No later one has added a type of content.
+WITH_ALL_CONTENT = "2025-06-18"
 _URL_ELICITATION_REQUIRED = -32042
-_ONLY_OLDER = ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
-_ONLY_MODERN = ("server/discover", "subscriptions/listen")
 
 
 class ProtocolError(Exception):
@@ -42,10 +36,6 @@ class ProtocolError(Exception):
     def __init__(self, code: int, message: str, data: Any = None) -> None:
         super().__init__(message)
         self.error = {"code": code, "message": message} | ({} if data is None else {"data": data})
-
-
-def is_of_era(method: str, features: ClientFeatures) -> bool:
-    return method not in (_ONLY_OLDER if features.is_modern else _ONLY_MODERN)
 
 
 def agreed_revision(requested: Any) -> str:
@@ -88,8 +78,8 @@ def own_result(method: str, result: Mapping[str, Any], is_modern: bool) -> Mappi
 
 def relayed_result(method: str, result: Raw | Fields, is_modern: bool) -> Raw | Mapping[str, Any]:
     """`result` is a modern server's if it comes as fields."""
-    if method in _LISTINGS:
-        return own_result(method, _mended_page(_LISTINGS[method], result), is_modern)
+    if method in LISTINGS:
+        return own_result(method, _mended_page(LISTINGS[method], result), is_modern)
     if isinstance(result, Raw):
         return own_result(method, decode_fields(result), True) if is_modern else result
     if is_modern:
@@ -108,6 +98,36 @@ def relayed_result(method: str, result: Raw | Fields, is_modern: bool) -> Raw | 
     return older
 
 
+def with_older_content(result: Raw | Mapping[str, Any], revision: str) -> Raw:
+    """The result of `tools/call` or `prompts/get`, for a revision before `WITH_ALL_CONTENT`.
+
+    Its agent would reject the whole result for one block of a type that it does not know.
+    """
+    fields = as_object(decode(encode(result)))
+    if "structuredContent" in fields and not fields.get("content"):
+        fields["content"] = [{"type": "text", "text": encode(fields["structuredContent"]).decode()}]
+    if isinstance(fields.get("content"), list):
+        fields["content"] = [_older_block(block, revision) for block in fields["content"]]
+    for message in fields["messages"] if isinstance(fields.get("messages"), list) else ():
+        if "content" in as_object(message):
+            message["content"] = _older_block(message["content"], revision)
+    return Raw(encode(fields))
+
+
+def _older_block(block: Any, revision: str) -> Any:
+    kind = as_object(block).get("type")
+    older: dict[str, Any]
+    if kind == "resource_link":
+        details = [f"{key}: {block[key]}" for key in ("name", "mimeType", "description") if block.get(key)]
+        older = {"type": "text", "text": "\n".join([f"A link to the resource {block.get('uri')}", *details])}
+    elif kind == "audio" and revision < _WITH_AUDIO:
+        audio = {"uri": "narya:audio", "mimeType": block.get("mimeType"), "blob": block.get("data")}
+        older = {"type": "resource", "resource": audio}
+    else:
+        return block
+    return older | {key: block[key] for key in ("annotations", "_meta") if key in block}
+
+
 def _mended_page(listing: Listing, result: Raw | Fields) -> dict[str, Any]:
     page = as_object(decode(encode(result)))
     cursor = {"nextCursor": page["nextCursor"]} if isinstance(page.get("nextCursor"), str) else {}
@@ -117,29 +137,19 @@ def _mended_page(listing: Listing, result: Raw | Fields) -> dict[str, Any]:
 def relayed_error(
     method: str, error: Mapping[str, Any], *, from_modern: bool, to_modern: bool
 ) -> Mapping[str, Any]:
-    code = error.get("code")
+    code, message = error.get("code"), str(error.get("message", ""))
     if method == "resources/read" and to_modern and code == protocol.RESOURCE_NOT_FOUND:
         code = protocol.INVALID_PARAMS
     elif method == "resources/read" and from_modern and not to_modern and code == protocol.INVALID_PARAMS:
         code = protocol.RESOURCE_NOT_FOUND
+    elif to_modern and code == _URL_ELICITATION_REQUIRED:
+        # An older server demands that a person visit a page, with a code that the modern era forbids.
+        code = protocol.INTERNAL_ERROR
+        message += f" The user has to do this first: {encode(error.get('data')).decode()}"
     elif type(code) is not int or code in (protocol.HEADER_MISMATCH, protocol.UNSUPPORTED_REVISION):
         # These codes are about our request to the server, but an agent would take them to be about its own.
         code = protocol.INTERNAL_ERROR
-    return {**error, "code": code, "message": str(error.get("message", ""))}
-
-
-def error_as_text(error: Mapping[str, Any], to_modern: bool) -> str | None:
-    """An older server's demand that a person visit a page. The modern era forbids its error code."""
-    if not to_modern or error.get("code") != _URL_ELICITATION_REQUIRED:
-        return None
-    pages = as_object(error.get("data")).get("elicitations")
-    visits = [
-        f"{page.get('message')} {page.get('url')}"
-        for page in map(as_object, pages if isinstance(pages, list) else ())
-    ]
-    return "\n".join(
-        [f"{error.get('message')} The user has to do this first, and then you can call again:", *visits]
-    )
+    return {**error, "code": code, "message": message}
 
 
 def resource_not_found(uri: str, reason: str, is_modern: bool) -> ProtocolError:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+from attrs import Factory, define
+
 from narya.errors import NaryaError, Problem
 from narya.gateway import eras
 from narya.gateway.eras import ProtocolError
@@ -15,31 +17,22 @@ Send: TypeAlias = Callable[[bytes], None]
 _CALLERS_MISTAKES = (Problem.UNKNOWN_SERVER, Problem.UNKNOWN_TOOL)
 
 
+@define(eq=False)
 class Exchange:
-    is_open = True
+    id: RequestId
+    method: str
+    params: Fields
+    features: ClientFeatures
+    send: Send
+    _open_exchanges: dict[RequestId, "Exchange"]
+    meta: Fields = Factory(dict)
+    on_cancel: list[Callable[[str], None]] = Factory(list)
+    is_open: bool = True
     # Whether it calls one of Narya's own tools, such as `call_tool`.
-    is_indirect = False
+    is_indirect: bool = False
 
-    def __init__(
-        self,
-        request_id: RequestId,
-        method: str,
-        params: Fields,
-        features: ClientFeatures,
-        send: Send,
-        open_exchanges: dict[RequestId, "Exchange"],
-    ) -> None:
-        self.id, self.method, self.params, self.features, self.send = (
-            request_id,
-            method,
-            params,
-            features,
-            send,
-        )
-        self.meta: Fields = {}
-        self.on_cancel: list[Callable[[str], None]] = []
-        self._open_exchanges = open_exchanges
-        open_exchanges[request_id] = self
+    def __attrs_post_init__(self) -> None:
+        self._open_exchanges[self.id] = self
 
     def text(self, name: str) -> str:
         given = self.params.get(name)

@@ -23,12 +23,8 @@ class Gateway:
     def __init__(self, path: ToolPath, tool_servers: ToolServers, registry: Registry, tasks: Tasks) -> None:
         self.tool_servers, self.tasks = tool_servers, tasks
         self.changes = Changes(tool_servers, tasks.log)
-        self._path, self._registry, self._rounds, self._listings = (
-            path,
-            registry,
-            Rounds(tasks),
-            Listings(tasks),
-        )
+        self._path, self._registry = path, registry
+        self._rounds, self._listings = Rounds(tasks), Listings(tasks)
         # Nothing tells one stateless agent from another, so together they are one client.
         self._stateless_histories = defaultdict[str | None, ListingHistory](
             lambda: ListingHistory(is_shared=True)

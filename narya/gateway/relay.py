@@ -12,7 +12,6 @@ from narya.errors import NaryaError
 from narya.gateway import eras
 from narya.gateway.approval import prompt_in_agent
 from narya.gateway.exchange import Exchange
-from narya.gateway.older_content import WITH_ALL_CONTENT, with_older_content
 from narya.gateway.questions import DirectQuestions, Rounds
 from narya.tools.caller import Caller
 from narya.tools.path import ToolCall
@@ -149,16 +148,14 @@ class Relay(ServerRequest):
         translated = eras.relayed_result(
             self.method, self.adapt(result) if self.adapt else result, features.is_modern
         )
-        if features.revision < WITH_ALL_CONTENT and self.method in ("tools/call", "prompts/get"):
-            translated = with_older_content(translated, features.revision)
+        if features.revision < eras.WITH_ALL_CONTENT and self.method in ("tools/call", "prompts/get"):
+            translated = eras.with_older_content(translated, features.revision)
         exchange.reply(protocol.result_reply(exchange.id, translated))
 
     def _fail_with(self, error: NaryaError) -> None:
         exchange, to_modern = self._exchange, self._exchange.features.is_modern
         if not isinstance(error, SourceError):
             exchange.fail(error, partial(self._absent_servers, self.server))
-        elif self.method == "tools/call" and (text := eras.error_as_text(error.error, to_modern)):
-            exchange.answer_in_text(text, is_error=True)
         else:
             exchange.refuse(
                 eras.relayed_error(self.method, error.error, from_modern=self.is_modern, to_modern=to_modern)

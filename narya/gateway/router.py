@@ -1,8 +1,9 @@
 """What each MCP request means, on every front and in both eras."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from functools import partial
+from inspect import iscoroutinefunction
 from typing import Any
 
 import trio
@@ -10,6 +11,7 @@ from attrs import evolve
 
 from narya.errors import NaryaError
 from narya.gateway import eras
+from narya.gateway.changes import Subscriber
 from narya.gateway.client import McpClient
 from narya.gateway.eras import ProtocolError
 from narya.gateway.exchange import Exchange, Send
@@ -65,14 +67,13 @@ def _route(client: McpClient, exchange: Exchange) -> None:
         elif method == "tools/call":
             if own_tool := client.view.call_tool(exchange):
                 client.start(own_tool, exchange)
-        elif not (method in _AT_ONCE or method in _IN_A_TASK) or not eras.is_of_era(
-            method, exchange.features
-        ):
-            raise ProtocolError(protocol.METHOD_NOT_FOUND, f"Method not found: {method}")
-        elif method in _AT_ONCE:
-            _AT_ONCE[method](client, exchange)
+        elif handle := (_MODERN if exchange.features.is_modern else _OLDER).get(method):
+            if iscoroutinefunction(handle):
+                client.start(partial(handle, client, exchange), exchange)
+            else:
+                handle(client, exchange)
         else:
-            client.start(partial(_IN_A_TASK[method], client, exchange), exchange)
+            raise ProtocolError(protocol.METHOD_NOT_FOUND, f"Method not found: {method}")
     except Exception as error:
         client.fail(exchange, error)
 
@@ -113,20 +114,14 @@ async def _discover(client: McpClient, exchange: Exchange) -> None:
     exchange.answer({"supportedVersions": protocol.MODERN_REVISIONS, "_meta": meta, **offer})
 
 
-async def _list_tools(client: McpClient, exchange: Exchange) -> None:
-    await client.view.settle()
-    client.was_given("tools", exchange.features.is_modern)
-    client.view.list_tools(exchange)
-
-
-async def _list_others(client: McpClient, exchange: Exchange) -> None:
-    await client.view.settle()
-    client.was_given(exchange.method.partition("/")[0], exchange.features.is_modern)
-    await client.view.serve(exchange)
-
-
 async def _serve(client: McpClient, exchange: Exchange) -> None:
-    await client.view.serve(exchange)
+    if exchange.method.endswith("/list"):
+        await client.view.settle()
+        client.changes.was_given(client.view, exchange.method.partition("/")[0], exchange.features.is_modern)
+    if exchange.method == "tools/list":
+        client.view.list_tools(exchange)
+    else:
+        await client.view.serve(exchange)
 
 
 async def _subscribe(client: McpClient, exchange: Exchange) -> None:
@@ -153,7 +148,7 @@ async def _listen(client: McpClient, exchange: Exchange) -> None:
     kinds = [kind for kind in LISTS if wanted.get(f"{kind}ListChanged") is True]
     agreed: dict[str, Any] = {f"{kind}ListChanged": True for kind in kinds}
     uris = wanted.get("resourceSubscriptions")
-    with client.listening(notify) as subscriber:
+    with closing(Subscriber(client.changes, client.view, notify, is_modern=True)) as subscriber:
         for uri in uris if isinstance(uris, list) else ():
             with suppress(ProtocolError, NaryaError):
                 await subscriber.follow(str(uri))
@@ -165,21 +160,15 @@ async def _listen(client: McpClient, exchange: Exchange) -> None:
         await trio.sleep_forever()
 
 
-_AT_ONCE: dict[str, Callable[[McpClient, Exchange], None]] = {
+# Each era's requests, besides `tools/call`. An async handler gets a task, and any other runs at once.
+_SHARED: dict[str, Callable[[McpClient, Exchange], Any]] = dict.fromkeys(
+    ("tools/list", *eras.LISTINGS, "prompts/get", "resources/read", "completion/complete"), _serve
+)
+_MODERN = _SHARED | {"server/discover": _discover, "subscriptions/listen": _listen}
+_OLDER = _SHARED | {
     "initialize": _initialize,
     "ping": lambda _, exchange: exchange.answer({}),
     "logging/setLevel": _set_log_level,
-    "resources/unsubscribe": _unsubscribe,
-}
-_IN_A_TASK: dict[str, Callable[[McpClient, Exchange], Awaitable[None]]] = {
-    "server/discover": _discover,
-    "subscriptions/listen": _listen,
-    "tools/list": _list_tools,
-    "prompts/list": _list_others,
-    "resources/list": _list_others,
-    "resources/templates/list": _list_others,
-    "prompts/get": _serve,
-    "resources/read": _serve,
-    "completion/complete": _serve,
     "resources/subscribe": _subscribe,
+    "resources/unsubscribe": _unsubscribe,
 }

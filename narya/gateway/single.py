@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from math import inf
 from typing import Any
 
+from narya.gateway.eras import LISTINGS
 from narya.gateway.exchange import Exchange
 from narya.gateway.merged import CAPABILITIES
 from narya.gateway.view import View
@@ -12,12 +13,6 @@ from narya.tools.source import Tool
 from narya.toolservers.instance import ToolServer
 from narya.wire import protocol
 from narya.wire.codec import ABSENT, Raw
-
-_LISTS = {
-    "prompts/list": "prompts",
-    "resources/list": "resources",
-    "resources/templates/list": "resourceTemplates",
-}
 
 
 class SingleView(View):
@@ -41,11 +36,10 @@ class SingleView(View):
         }
         if "resources" in capabilities:
             capabilities["resources"]["subscribe"] = info.offers("resources", "subscribe")
-        instructions = {"instructions": info.instructions} if info.instructions else {}
-        return {**protocol.IMPLEMENTATION, **info.implementation}, {
-            "capabilities": capabilities,
-            **instructions,
-        }
+        offer: dict[str, Any] = {"capabilities": capabilities}
+        if info.instructions:
+            offer["instructions"] = info.instructions
+        return {**protocol.IMPLEMENTATION, **info.implementation}, offer
 
     def tools(self, is_modern: bool) -> Raw:
         if (server := self._listed()) is None:
@@ -67,12 +61,10 @@ class SingleView(View):
         self._relay(exchange, server, {**exchange.params, "name": tool}, call)
 
     async def serve(self, exchange: Exchange) -> None:
-        if exchange.method in _LISTS:
-            await self.settle()
-            if self._listed() is None:
-                exchange.answer({_LISTS[exchange.method]: []})
-                return
-        self._relay(exchange, self.resolve(self._name), dict(exchange.params))
+        if (listing := LISTINGS.get(exchange.method)) and self._listed() is None:
+            exchange.answer({listing.field: []})
+        else:
+            self._relay(exchange, self.resolve(self._name), dict(exchange.params))
 
     async def locate(self, uri: str, is_modern: bool) -> tuple[ToolServer, str]:
         return self.resolve(self._name), uri

@@ -30,6 +30,9 @@ ABSENT = Raw()
 class MalformedError(ValueError):
     """Text that is not the JSON that was expected."""
 
+    # Those that it holds, as far as they could be read.
+    messages: "Sequence[Message]" = ()
+
 
 class NotANumberError(MalformedError):
     """NaN or Infinity. We carry them from a server, but most servers would never answer them."""
@@ -44,8 +47,7 @@ class TooDeepError(MalformedError):
 
     def __init__(self, message: "Message | None" = None) -> None:
         super().__init__(limits.NESTED_TOO_DEEPLY)
-        self.message = message
-        self.request_id = message.id if message and message.method else None
+        self.message, self.messages = message, [message] if message else ()
 
 
 class Message(msgspec.Struct, omit_defaults=True, gc=False):

@@ -22,13 +22,8 @@ _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri
 _NEEDS_NO_ENCODING = re.compile(r"(?!=\?base64\?.*\?=$)([!-~]([ -~]*[!-~])?)?")
 _ENCODED = re.compile(r"=\?base64\?(.*)\?=")
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
-# JSON Schema's keywords that hold further schemas: one or a list of them, or a table of them by name.
-_SUBSCHEMAS = {
-    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema"),
-    *("items", "prefixItems", "contains", "unevaluatedItems"),
-    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
-}
-_TABLES_OF_SUBSCHEMAS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+# JSON Schema's keywords that hold values, in which nothing is an annotation.
+_DATA = ("const", "default", "enum", "examples")
 
 
 def mirrored_arguments(input_schema: Any) -> Mirrored:
@@ -91,11 +86,10 @@ def _annotated(schema: Any, path: Path | None) -> Iterator[tuple[Path | None, di
     if _ANNOTATION in protocol.as_object(schema):
         yield path, schema
     for keyword, value in protocol.as_object(schema).items():
-        if keyword in _TABLES_OF_SUBSCHEMAS:
+        if keyword == "properties":
             for name, inner in protocol.as_object(value).items():
-                is_argument = keyword == "properties" and path is not None
-                yield from _annotated(inner, (*(path or ()), name) if is_argument else None)
-        elif keyword in _SUBSCHEMAS:
+                yield from _annotated(inner, None if path is None else (*path, name))
+        elif keyword not in _DATA:
             for inner in value if isinstance(value, list) else [value]:
                 yield from _annotated(inner, None)
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from narya.version import VERSION
-from narya.wire.codec import RequestId, encode
+from narya.wire.codec import MalformedError, RequestId, encode
 
 OLDER_REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 MODERN_REVISIONS = ("2026-07-28",)
@@ -72,6 +72,13 @@ def result_reply(request_id: RequestId | None, result: Any) -> bytes:
 
 def error_reply(request_id: RequestId | None, error: Mapping[str, Any]) -> bytes:
     return encode({"jsonrpc": "2.0", "id": request_id, "error": error})
+
+
+def refusals(error: MalformedError) -> list[bytes]:
+    """An error reply for each message of a line that is refused."""
+    ids = [message.id if message.method else None for message in error.messages] or [None]
+    code = INVALID_REQUEST if error.messages else PARSE_ERROR
+    return [error_reply(each, {"code": code, "message": f"Refused: {error}"}) for each in ids]
 
 
 def describe_error(error: Mapping[str, Any]) -> str:

@@ -18,6 +18,8 @@ _HEARTBEAT = 15
 _LONGEST_BACKLOG = 1000
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache, no-transform")]
 
+StatusOf = Callable[[bytes], int]
+
 
 class Outbox:
     def __init__(self) -> None:
@@ -36,15 +38,18 @@ class Outbox:
         self._arrived.set()
 
     async def answer(
-        self, request: Request, headers: Headers = (), status_of: Callable[[bytes], int] | None = None
+        self, request: Request, headers: Headers = (), status_of: StatusOf | None = None
     ) -> None:
         """Until the reply is sent. With `status_of`, a stream is put off so that a status can be chosen."""
         await self._wait(_QUICK_REPLY)
-        if self._has_reply:
-            await self._send_json(request, headers, status_of)
-            return
+        await (self._send_json if self._has_reply else self.stream)(request, headers, status_of)
+
+    async def stream(
+        self, request: Request, headers: Headers = (), status_of: StatusOf | None = None
+    ) -> None:
+        """Until the reply is sent, this is closed, or the client leaves."""
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(_cancel_on_disconnect, request, nursery.cancel_scope)
+            nursery.start_soon(request.cancel_on_disconnect, nursery.cancel_scope)
             if status_of:
                 await self._wait(_HEARTBEAT)
             if self._has_reply:
@@ -53,26 +58,18 @@ class Outbox:
                 await self._send_events(request, headers)
             nursery.cancel_scope.cancel()
 
-    async def stream(self, request: Request) -> None:
-        """Until this is closed, or the client leaves."""
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(_cancel_on_disconnect, request, nursery.cancel_scope)
-            await self._send_events(request, ())
-            nursery.cancel_scope.cancel()
-
     @property
     def _has_reply(self) -> bool:
         return bool(self._messages) and protocol.is_reply(self._messages[0])
 
     async def _wait(self, seconds: float) -> None:
         if not (self._messages or self._is_closed):
-            self._arrived = trio.Event()
+            if self._arrived.is_set():  # If it is not, another stream may be waiting for it.
+                self._arrived = trio.Event()
             with trio.move_on_after(seconds):
                 await self._arrived.wait()
 
-    async def _send_json(
-        self, request: Request, headers: Headers, status_of: Callable[[bytes], int] | None
-    ) -> None:
+    async def _send_json(self, request: Request, headers: Headers, status_of: StatusOf | None) -> None:
         reply = _as_strict_json(self._messages.popleft())
         await request.respond(status_of(reply) if status_of else 200, reply, headers)
 
@@ -89,11 +86,6 @@ class Outbox:
             await request.send({"type": "http.response.body", "body": event, "more_body": True})
             await self._wait(_HEARTBEAT)
         await request.send({"type": "http.response.body", "body": b""})
-
-
-async def _cancel_on_disconnect(request: Request, scope: trio.CancelScope) -> None:
-    await request.wait_for_disconnect()
-    scope.cancel()
 
 
 def _as_strict_json(message: bytes) -> bytes:

@@ -4,17 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+import trio
+
 from narya._util import limits
 from narya.wire import protocol
-from narya.wire.codec import (
-    MalformedError,
-    Message,
-    NotANumberError,
-    RequestId,
-    TooDeepError,
-    decode_messages,
-    on_one_line,
-)
+from narya.wire.codec import MalformedError, Message, decode_messages, on_one_line
 
 Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
 
@@ -27,15 +21,11 @@ _EVENTS = re.compile(r"text/(event-stream|\*)|\*/\*", re.IGNORECASE)
 class RefusedError(Exception):
     """A request that gets an HTTP error status, with a JSON-RPC error as its body."""
 
-    def __init__(
-        self,
-        status: int,
-        cause: str,
-        code: int = protocol.INVALID_REQUEST,
-        request_id: RequestId | None = None,
-    ) -> None:
-        super().__init__(cause)
-        self.status, self.body = status, protocol.error_reply(request_id, {"code": code, "message": cause})
+    def __init__(self, status: int, cause: str | bytes) -> None:
+        """`cause` is the error's message, or the whole body."""
+        if isinstance(cause, str):
+            cause = protocol.error_reply(None, {"code": protocol.INVALID_REQUEST, "message": cause})
+        self.status, self.body = status, cause
 
 
 class Request:
@@ -66,12 +56,8 @@ class Request:
         body = await self._read_body()
         try:
             messages = decode_messages(on_one_line(body), allow_nan=False)
-        except NotANumberError as error:
-            raise RefusedError(400, f"Refused: {error}", request_id=error.messages[0].id) from None
-        except TooDeepError as error:
-            raise RefusedError(400, f"Refused: {error}", request_id=error.request_id) from None
         except MalformedError as error:
-            raise RefusedError(400, f"Refused: {error}", protocol.PARSE_ERROR) from None
+            raise RefusedError(400, protocol.refusals(error)[0]) from None
         if not self.headers.get("content-type", "").lower().startswith("application/json"):
             raise RefusedError(415, "The Content-Type header must be application/json.")
         if len(messages) > 1:
@@ -83,9 +69,10 @@ class Request:
         await self.send({"type": "http.response.start", "status": status, "headers": headers})
         await self.send({"type": "http.response.body", "body": body})
 
-    async def wait_for_disconnect(self) -> None:
+    async def cancel_on_disconnect(self, scope: trio.CancelScope) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
+        scope.cancel()
 
     async def _read_body(self) -> bytes:
         parts, size = [], 0

@@ -19,26 +19,20 @@ _MOST_SESSIONS = 10_000
 class _HttpSession:
     def __init__(self, gateway: Gateway, server: str | None) -> None:
         self.id, self.server = token_hex(16), server
-        # What belongs to no request waits here for the agent's GET.
-        self.notices, self.is_streaming = Outbox(), False
+        # What belongs to no request waits here for the agent's GET. If it has several, one of them gets it.
+        self.notices = Outbox()
         self.client = gateway.connect(self.notices.put, server=server)
         self.life = trio.CancelScope()
-        self._open_requests, self._last_used = 0, trio.current_time()
+        self.open_requests, self.last_used = 0, trio.current_time()
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        self._open_requests += 1
+        self.open_requests += 1
         try:
             yield
         finally:
-            self._open_requests -= 1
-            self._last_used = trio.current_time()
-
-    async def wait_until_over(self) -> None:
-        with self.life:
-            while self._open_requests or trio.current_time() < self._last_used + IDLE_SECONDS:
-                idle_since = trio.current_time() if self._open_requests else self._last_used
-                await trio.sleep_until(idle_since + IDLE_SECONDS)
+            self.open_requests -= 1
+            self.last_used = trio.current_time()
 
 
 class HttpSessions:
@@ -50,7 +44,8 @@ class HttpSessions:
         if request.method == "POST":
             await self._post(request, server)
         elif request.method == "GET":
-            await self._stream_notices(request, self._find(request, server))
+            with (session := self._find(request, server)).in_use():
+                await session.notices.stream(request)
         elif request.method == "DELETE":
             self._end(self._find(request, server))
             await request.respond(200)
@@ -68,16 +63,6 @@ class HttpSessions:
                 await outbox.answer(request, [(SESSION.encode(), session.id.encode())] if is_opening else ())
             else:
                 await request.respond(202)
-
-    async def _stream_notices(self, request: Request, session: _HttpSession) -> None:
-        if session.is_streaming:
-            raise RefusedError(409, "This session already has a stream of notifications.")
-        session.is_streaming = True
-        try:
-            with session.in_use():
-                await session.notices.stream(request)
-        finally:
-            session.is_streaming = False
 
     def _open(self, server: str | None) -> _HttpSession:
         if len(self._sessions) >= _MOST_SESSIONS:
@@ -97,7 +82,10 @@ class HttpSessions:
 
     async def _expire(self, session: _HttpSession) -> None:
         try:
-            await session.wait_until_over()
+            with session.life:
+                while session.open_requests or trio.current_time() < session.last_used + IDLE_SECONDS:
+                    idle_since = trio.current_time() if session.open_requests else session.last_used
+                    await trio.sleep_until(idle_since + IDLE_SECONDS)
         finally:
             self._end(session)
 

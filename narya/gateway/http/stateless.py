@@ -7,7 +7,7 @@ from narya.gateway import eras
 from narya.gateway.eras import ProtocolError
 from narya.gateway.gateway import Gateway
 from narya.gateway.http.outbox import Outbox
-from narya.gateway.http.request import Request
+from narya.gateway.http.request import RefusedError, Request
 from narya.gateway.router import receive
 from narya.gateway.view import View
 from narya.wire import headers, protocol
@@ -34,10 +34,9 @@ async def serve_stateless(gateway: Gateway, request: Request, server: str | None
             _check(message, request.headers, client.view)
         except ProtocolError as refusal:
             status = 404 if refusal.error["code"] == protocol.METHOD_NOT_FOUND else 400
-            await request.respond(status, protocol.error_reply(message.id, refusal.error))
-        else:
-            receive(client, message, outbox.put)
-            await outbox.answer(request, status_of=_status_of)
+            raise RefusedError(status, protocol.error_reply(message.id, refusal.error)) from None
+        receive(client, message, outbox.put)
+        await outbox.answer(request, status_of=_status_of)
 
 
 def _check(message: Message, given: Mapping[str, str], view: View) -> None:
