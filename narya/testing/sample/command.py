@@ -2,14 +2,13 @@
 
 import os
 import sys
-import time
 from contextlib import suppress
 from typing import NoReturn
 
-from . import faults
 from .options import parse_arguments
 from .server import Server
 from .stdio import serve_stdio
+from .toolbox import die
 
 
 def main() -> NoReturn:
@@ -17,22 +16,17 @@ def main() -> NoReturn:
         with suppress(KeyboardInterrupt):
             _run(Server(parse_arguments(sys.argv[1:])))
     except (ValueError, OSError) as error:
-        faults.die(f"Cannot run the sample server: {error}. See `python -m narya.testing --help`.", 2)
+        die(f"Cannot run the sample server: {error}. See `python -m narya.testing --help`.", 2)
     # An orderly exit would wait for timers, and for threads that are blocked on a full pipe.
     os._exit(0)
 
 
 def _run(server: Server) -> None:
     if "missing-key" in server.faults:
-        faults.die("Error: SAMPLE_API_KEY is not set", 1)
+        die("Error: SAMPLE_API_KEY is not set", 1)
     if server.settings.transport != "stdio":
         from .http_server import serve_http  # It would double the start-up time of a stdio sample.
 
         serve_http(server)
-        return
-    if "stubborn" in server.faults:
-        server.children = faults.become_stubborn()
-    with suppress(BrokenPipeError):
+    else:
         serve_stdio(server)
-    if "stubborn" in server.faults:
-        time.sleep(faults.STUBBORN_SECONDS)

@@ -9,18 +9,10 @@ import time
 from abc import ABC, abstractmethod
 from urllib.parse import urlsplit
 
+from . import protocol
 from .headers import find_mismatch
 from .http_exchange import Exchange, Outbox, Outgoing, SharedOutbox
-from .protocol import (
-    HEADER_MISMATCH,
-    INVALID_REQUEST,
-    META_REVISION,
-    STATELESS_REVISION,
-    Json,
-    McpSession,
-    RpcError,
-    decode,
-)
+from .protocol import INVALID_REQUEST, STATELESS_REVISION, Json, McpSession, RpcError, decode
 from .server import Server
 
 _SESSION_HEADER = "Mcp-Session-Id"
@@ -96,10 +88,11 @@ class _Handler(Exchange, ABC):
             headers = {name.lower(): value for name, value in self.headers.items()}
             self.server.core.record(message, headers=headers, **details)
 
-    def find_session(self, session_id: str) -> McpSession:
-        if session := self.server.sessions.get(session_id):
+    def find_session(self, session_id: str | None) -> McpSession:
+        if session := self.server.sessions.get(session_id or ""):
             return session
-        raise _RefusedError(404, RpcError(INVALID_REQUEST, "Session not found").reply_to(None))
+        status, problem = (400, "Missing session ID") if session_id is None else (404, "Session not found")
+        raise _RefusedError(status, RpcError(INVALID_REQUEST, problem).reply_to(None))
 
     def _admit(self) -> None:
         if answer := self.server.proxy_answer:
@@ -116,22 +109,22 @@ class _Handler(Exchange, ABC):
 
 class _Streamable(_Handler):
     def route(self, message: Json) -> None:
-        core = self.server.core
+        core, session_id = self.server.core, self.headers[_SESSION_HEADER]
         if self.command != "POST" and not core.older_revisions:
             raise _RefusedError(405)
         if self.command == "GET":
-            outbox = self._session().channel
+            outbox = self.find_session(session_id).channel
             assert isinstance(outbox, Outbox)
             self.begin_stream()
             self.stream(outbox)
         elif self.command == "DELETE":
-            self._session()
-            self.server.end_session(self.headers[_SESSION_HEADER])
+            self.find_session(session_id)
+            self.server.end_session(session_id)
             self.respond(200)
         elif core.speaks_stateless and (
             not core.older_revisions
             or self.headers["MCP-Protocol-Version"] == STATELESS_REVISION
-            or META_REVISION in message.get("params", {}).get("_meta", {})
+            or protocol.META_REVISION in message.get("params", {}).get("_meta", {})
         ):
             self._post_stateless(message)
         elif message.get("method") == "initialize":
@@ -139,12 +132,7 @@ class _Streamable(_Handler):
             session = McpSession(Outbox())
             self._post(message, session, {_SESSION_HEADER: self.server.open_session(session)})
         else:
-            self._post(message, self._session(), {})
-
-    def _session(self) -> McpSession:
-        if _SESSION_HEADER not in self.headers:
-            raise _RefusedError(400, RpcError(INVALID_REQUEST, "Missing session ID").reply_to(None))
-        return self.find_session(self.headers[_SESSION_HEADER])
+            self._post(message, self.find_session(session_id), {})
 
     def _post_stateless(self, message: Json) -> None:
         core = self.server.core
@@ -152,7 +140,7 @@ class _Streamable(_Handler):
             problem = (
                 f"The {name} header is missing or differs from the body, which {STATELESS_REVISION} forbids"
             )
-            raise _RefusedError(400, RpcError(HEADER_MISMATCH, problem).reply_to(message["id"]))
+            raise _RefusedError(400, RpcError(protocol.HEADER_MISMATCH, problem).reply_to(message["id"]))
         session = McpSession()
         core.sessions.add(session)
         try:

@@ -46,21 +46,8 @@ class SampleOptions(TypedDict, total=False):
     require_header: str
 
 
-class Settings(argparse.Namespace):
-    transport: str
-    port: int
-    controlled: bool
-    revisions: Sequence[str]
-    instructions: str | None
-    tools: str
-    default_tools: bool
-    page_size: int
-    start_delay: float
-    serial: bool
-    journal: str | None
-    faults: Sequence[Fault]
-    replies: str
-    require_header: str | None
+# What the server reads: each of `SampleOptions`, and `transport`, `port` and `controlled`.
+Settings = argparse.Namespace
 
 
 class _Parser(argparse.ArgumentParser):
@@ -90,7 +77,7 @@ def _parser() -> _Parser:
 
 def parse_arguments(arguments: Sequence[str]) -> Settings:
     """Read a command line. Raises ValueError, naming the option at fault."""
-    settings = _parser().parse_args(arguments, Settings())
+    settings = _parser().parse_args(arguments)
     if settings.page_size < 0 or settings.start_delay < 0:
         raise ValueError("the page size and the start delay cannot be negative")
     if not 0 <= settings.port <= 65535:

@@ -73,6 +73,8 @@ class Channel(Protocol):
 
     def finish(self, message: bytes | None, status: int = 200) -> None:
         """Send the reply, or end without one. Only streamable HTTP has a use for the status."""
+        if message is not None:
+            self.send(message)
 
     def send_endlessly(self, start: bytes) -> None:
         """Send a message that never ends."""
@@ -101,12 +103,8 @@ class Request:
         self.channel = channel
         self.stateless = speaks_stateless and META_REVISION in self.meta
         self.revision = self.meta[META_REVISION] if self.stateless else session.revision
+        self.capabilities = self.meta.get(META_CAPABILITIES, {}) if self.stateless else session.capabilities
         self._cancelled: threading.Event | None = None
-
-    @property
-    def capabilities(self) -> Json:
-        declared: Json = self.meta[META_CAPABILITIES] if self.stateless else self.session.capabilities
-        return declared
 
     def keep_open(self) -> threading.Event:
         """Mark the request as one that is answered later. The event is set if it is cancelled."""

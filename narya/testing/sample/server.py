@@ -5,47 +5,24 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
 
-from . import content, faults
+from . import content, protocol
 from .options import Settings
-from .protocol import (
-    INTERNAL_ERROR,
-    INVALID_PARAMS,
-    INVALID_REQUEST,
-    META_CAPABILITIES,
-    META_SERVER_INFO,
-    META_SUBSCRIPTION,
-    METHOD_NOT_FOUND,
-    STATELESS_REVISION,
-    UNSUPPORTED_REVISION,
-    Channel,
-    Json,
-    McpSession,
-    Request,
-    RpcError,
-    encode,
-)
-from .state import State
-from .toolbox import call_tool, initial_definitions
+from .protocol import STATELESS_REVISION, Channel, Json, McpSession, Request, RpcError, encode
+from .toolbox import Toolbox, die, write_stderr
+from .tools import DEFAULT_TOOLS
 
 _SERVER_INFO = {"name": "narya-sample", "version": "1.0.0"}
-_CACHEABLE = {
-    "server/discover",
-    "tools/list",
-    "prompts/list",
-    "resources/list",
-    "resources/templates/list",
-    "resources/read",
-}
+# The endings of the methods whose results say how long they may be cached.
+_CACHEABLE = ("/discover", "/list", "/read")
 
 # A method that returns None answers later, or never.
 Method = Callable[[Request], Json | None]
 
 
-class Server(State):
+class Server(Toolbox):
     def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, initial_definitions(settings))
+        super().__init__(settings, DEFAULT_TOOLS if settings.default_tools else {})
         self.faults = frozenset(settings.faults)
         self.speaks_stateless = STATELESS_REVISION in settings.revisions
         self.older_revisions = [each for each in settings.revisions if each != STATELESS_REVISION]
@@ -56,7 +33,7 @@ class Server(State):
             self._journal = os.open(settings.journal, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         shared: dict[str, Method] = dict(content.METHODS)
         if "no-tools" not in self.faults:
-            shared |= {"tools/list": self._list_tools, "tools/call": partial(call_tool, self)}
+            shared |= {"tools/list": self._list_tools, "tools/call": self.call_tool}
         self._stateless_methods = shared | {
             "server/discover": self._discover,
             "subscriptions/listen": self._listen,
@@ -64,9 +41,7 @@ class Server(State):
         self._older_methods = shared | {
             "initialize": self._initialize,
             "ping": self._ping,
-            "logging/setLevel": self._set_log_level,
-            "resources/subscribe": self._subscribe,
-            "resources/unsubscribe": self._unsubscribe,
+            **dict.fromkeys(("logging/setLevel", "resources/subscribe", "resources/unsubscribe"), _set_up),
         }
 
     def record(self, message: Json, **details: object) -> None:
@@ -93,11 +68,11 @@ class Server(State):
         if self.faults:
             if session.revision is None and method != "initialize":
                 if "exit-unless-initialize" in self.faults:
-                    faults.die("expected initialize as the first message", 1)
+                    die("expected initialize as the first message", 1)
                 if "silent-unless-initialize" in self.faults:
                     return
             if "stderr-flood" in self.faults:
-                faults.flood_stderr()
+                write_stderr("\n".join(["flood ".ljust(127, ".")] * 8192))  # One MiB
         if method is None:
             if on_answer := session.questions.pop(message.get("id"), None):
                 on_answer(message)
@@ -114,10 +89,12 @@ class Server(State):
         except RpcError as error:
             request.refuse(error)
         except (LookupError, TypeError, ValueError, AttributeError) as error:
-            request.refuse(RpcError(INVALID_PARAMS, f"Invalid params for {request.method}: {error!r}"))
+            request.refuse(
+                RpcError(protocol.INVALID_PARAMS, f"Invalid params for {request.method}: {error!r}")
+            )
         else:
             if result is not None:
-                if request.stateless and request.method in _CACHEABLE:
+                if request.stateless and request.method.endswith(_CACHEABLE):
                     result = result | {"ttlMs": 0, "cacheScope": "private"}
                 request.reply(result)
 
@@ -127,22 +104,22 @@ class Server(State):
                 supported = self.settings.revisions
                 requested = request.revision or request.params.get("protocolVersion", "")
                 raise RpcError(
-                    UNSUPPORTED_REVISION,
+                    protocol.UNSUPPORTED_REVISION,
                     f"Unsupported protocol version: this server speaks {', '.join(supported)}",
                     {"supported": supported, "requested": requested},
                 )
-            if META_CAPABILITIES not in request.meta:
-                raise RpcError(INVALID_PARAMS, f"_meta lacks {META_CAPABILITIES}")
+            if protocol.META_CAPABILITIES not in request.meta:
+                raise RpcError(protocol.INVALID_PARAMS, f"_meta lacks {protocol.META_CAPABILITIES}")
         method = (self._stateless_methods if request.stateless else self._older_methods).get(request.method)
         if method is None:
-            raise RpcError(METHOD_NOT_FOUND, f"Method not found: {request.method}")
+            raise RpcError(protocol.METHOD_NOT_FOUND, f"Method not found: {request.method}")
         if request.revision is None and request.method not in ("initialize", "ping"):
-            raise RpcError(INVALID_REQUEST, "Send initialize first")
+            raise RpcError(protocol.INVALID_REQUEST, "Send initialize first")
         return method
 
     def _greet(self) -> Json:
         if "dies-soon" in self.faults:
-            faults.die_soon()
+            threading.Timer(1, die, ("fatal: lost the connection to the backend", 1)).start()
         capabilities: Json = {
             "prompts": {},
             "resources": {"subscribe": True},
@@ -161,12 +138,12 @@ class Server(State):
         return {"protocolVersion": session.revision, "serverInfo": _SERVER_INFO, **self._greet()}
 
     def _discover(self, request: Request) -> Json:
-        meta = {META_SERVER_INFO: _SERVER_INFO}
+        meta = {protocol.META_SERVER_INFO: _SERVER_INFO}
         return {"supportedVersions": self.settings.revisions, "_meta": meta, **self._greet()}
 
     def _ping(self, request: Request) -> Json | None:
         if "ping-error" in self.faults:
-            raise RpcError(INTERNAL_ERROR, "This server does not handle ping")
+            raise RpcError(protocol.INTERNAL_ERROR, "This server does not handle ping")
         return None if "ignores-ping" in self.faults else {}
 
     def _list_tools(self, request: Request) -> Json:
@@ -182,19 +159,18 @@ class Server(State):
     def _listen(self, request: Request) -> None:
         wanted = request.params["notifications"].items()
         agreed = {key: value for key, value in wanted if key in ("toolsListChanged", "resourceSubscriptions")}
-        meta = {META_SUBSCRIPTION: request.id}
+        meta = {protocol.META_SUBSCRIPTION: request.id}
         # The request is opened before it is acknowledged, so that no change falls between the two.
         request.keep_open()
         request.notify("notifications/subscriptions/acknowledged", {"_meta": meta, "notifications": agreed})
 
-    def _set_log_level(self, request: Request) -> Json:
+
+def _set_up(request: Request) -> Json:
+    """What an older client sets for the rest of its session."""
+    if request.method == "logging/setLevel":
         request.session.log_level = request.params["level"]
-        return {}
-
-    def _subscribe(self, request: Request) -> Json:
+    elif request.method == "resources/subscribe":
         request.session.subscriptions.add(request.params["uri"])
-        return {}
-
-    def _unsubscribe(self, request: Request) -> Json:
+    else:
         request.session.subscriptions.discard(request.params["uri"])
-        return {}
+    return {}

@@ -1,24 +1,26 @@
-"""The stdio transport."""
+"""The stdio transport, and the faults that only it has."""
 
+import signal
 import sys
 import threading
 import time
+from contextlib import suppress
+from itertools import filterfalse
 
-from .protocol import McpSession, RpcError, decode
+from .protocol import Channel, McpSession, RpcError, decode
 from .server import Server
 
+# Long enough to outlast any test, without leaving processes for ever when one fails.
+_STUBBORN_SECONDS = 600
 
-class _Stdout:
+
+class _Stdout(Channel):
     def __init__(self, noisy: bool) -> None:
         self._noise = b"INFO sample: this log line is not JSON\n" if noisy else b""
         self._lock = threading.Lock()
 
     def send(self, message: bytes) -> None:
         self._write(b"%b%b\n" % (self._noise, message))
-
-    def finish(self, message: bytes | None, status: int = 200) -> None:
-        if message is not None:
-            self.send(message)
 
     def send_endlessly(self, start: bytes) -> None:
         self._write(start)
@@ -33,17 +35,29 @@ class _Stdout:
 
 def serve_stdio(server: Server) -> None:
     """Serve until stdin ends."""
+    if "stubborn" in server.faults:
+        server.children = _become_stubborn()
     time.sleep(server.settings.start_delay)
     stdout = _Stdout(noisy="stdout-noise" in server.faults)
     session = McpSession(stdout)
     server.sessions.add(session)
-    for line in sys.stdin.buffer:
-        if line.isspace():
-            continue
-        try:
-            message = decode(line)
-        except RpcError as error:
-            stdout.send(error.reply_to(None))
-        else:
-            server.record(message)
-            server.receive(message, session, stdout)
+    with suppress(BrokenPipeError):
+        for line in filterfalse(bytes.isspace, sys.stdin.buffer):
+            try:
+                message = decode(line)
+            except RpcError as error:
+                stdout.send(error.reply_to(None))
+            else:
+                server.record(message)
+                server.receive(message, session, stdout)
+    if "stubborn" in server.faults:
+        time.sleep(_STUBBORN_SECONDS)
+
+
+def _become_stubborn() -> list[int]:
+    """Ignore SIGTERM, and return the pids of two children that do too: one in this group, one detached."""
+    import subprocess  # Most samples never need it, and it would slow their start.
+
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    command = [sys.executable, "-I", "-S", "-c", f"import time; time.sleep({_STUBBORN_SECONDS})"]
+    return [subprocess.Popen(command, start_new_session=detached).pid for detached in (False, True)]

@@ -6,86 +6,39 @@ import threading
 import time
 from collections.abc import Callable
 
-from . import faults
 from .protocol import INVALID_PARAMS, META_LOG_LEVEL, MISSING_CAPABILITY, Json, Request, RpcError, encode
-from .state import State
+from .toolbox import Run, Tool, Toolbox, define, die, stand_in, structured, text, write_stderr
 
-Run = Callable[[State, Request, Json], Json | None]
-
-_TYPES: dict[str, tuple[type, ...]] = {"string": (str,), "integer": (int,), "number": (int, float)}
+DEFAULT_TOOLS: dict[str, Tool] = {}
 _question_numbers = itertools.count(1)
 
 
-class Tool:
-    def __init__(self, name: str, description: str, run: Run, read_only: bool, types: dict[str, str]) -> None:
-        self.run = run
-        self._types = {key: kind.removesuffix("?") for key, kind in types.items()}
-        self._required = [key for key, kind in types.items() if not kind.endswith("?")]
-        properties = {key: {"type": kind} for key, kind in self._types.items()}
-        self.definition: Json = {
-            "name": name,
-            "description": description,
-            "inputSchema": {"type": "object", "properties": properties, "required": self._required},
-        }
-        if read_only:
-            self.definition["annotations"] = {"readOnlyHint": True}
-
-    def find_problem(self, arguments: Json) -> str | None:
-        for key, kind in self._types.items():
-            if (key in arguments or key in self._required) and type(arguments.get(key)) not in _TYPES[kind]:
-                return f'The argument "{key}" must be given as type {kind}.'
-        return None
-
-
-DEFAULT_TOOLS: dict[str, Tool] = {}
-
-
 def _tool(description: str, *, read_only: bool = True, **types: str) -> Callable[[Run], Run]:
-    """Declare a default tool. `types` gives each argument's JSON type, with "?" if it is optional."""
-
     def declare(run: Run) -> Run:
         name = run.__name__.removeprefix("_")
-        DEFAULT_TOOLS[name] = Tool(name, description, run, read_only, types)
+        DEFAULT_TOOLS[name] = Tool(define(name, description, types, read_only), run)
         return run
 
     return declare
 
 
-def text(value: str) -> Json:
-    return {"content": [{"type": "text", "text": value}]}
-
-
-def structured(value: Json) -> Json:
-    return text(encode(value).decode()) | {"structuredContent": value}
-
-
-def stand_in(name: str) -> Json:
-    """The definition of a tool that only reports that it was reached."""
-    return {
-        "name": name,
-        "description": f"Answer with the name {name} and the arguments that were given.",
-        "inputSchema": {"type": "object", "properties": {"text": {"type": "string"}}},
-        "annotations": {"readOnlyHint": True},
-    }
-
-
 @_tool("Return the given text.", text="string")
-def _echo(server: State, request: Request, arguments: Json) -> Json:
+def _echo(server: Toolbox, request: Request, arguments: Json) -> Json:
     return text(arguments["text"])
 
 
 @_tool("Add two numbers.", a="number", b="number")
-def _add(server: State, request: Request, arguments: Json) -> Json:
+def _add(server: Toolbox, request: Request, arguments: Json) -> Json:
     return text(str(arguments["a"] + arguments["b"]))
 
 
 @_tool("Return any arguments as structured content, beside a field that MCP does not define.")
-def _mirror(server: State, request: Request, arguments: Json) -> Json:
+def _mirror(server: Toolbox, request: Request, arguments: Json) -> Json:
     return structured(arguments) | {"unknownField": {"kept": True}}
 
 
 @_tool("Wait for some seconds, reporting progress if asked.", seconds="number", progress_every="number?")
-def _sleep(server: State, request: Request, arguments: Json) -> None:
+def _sleep(server: Toolbox, request: Request, arguments: Json) -> None:
     seconds, token = arguments["seconds"], request.meta.get("progressToken")
     step = max(arguments.get("progress_every") or seconds, 0.001)
     cancelled = request.keep_open()
@@ -108,7 +61,7 @@ def _sleep(server: State, request: Request, arguments: Json) -> None:
 
 
 @_tool("Describe this server's process, and what it knows about the caller.")
-def _about(server: State, request: Request, arguments: Json) -> Json:
+def _about(server: Toolbox, request: Request, arguments: Json) -> Json:
     waiting = [each for session in list(server.sessions) for each in list(session.open_requests.values())]
     return structured(
         {
@@ -124,46 +77,46 @@ def _about(server: State, request: Request, arguments: Json) -> Json:
 
 
 @_tool("Return a result that is marked as an error.")
-def _fail(server: State, request: Request, arguments: Json) -> Json:
+def _fail(server: Toolbox, request: Request, arguments: Json) -> Json:
     return text("This tool always fails.") | {"isError": True}
 
 
 @_tool("Exit the server with code 3, without answering.", read_only=False)
-def _crash(server: State, request: Request, arguments: Json) -> None:
-    faults.die("fatal: crashed on request", 3)
+def _crash(server: Toolbox, request: Request, arguments: Json) -> None:
+    die("fatal: crashed on request", 3)
 
 
 @_tool("Return a text of the given number of bytes.", size="integer")
-def _big(server: State, request: Request, arguments: Json) -> Json:
+def _big(server: Toolbox, request: Request, arguments: Json) -> Json:
     return text("x" * arguments["size"])
 
 
 @_tool("Send a reply that never ends, which ruins the connection.", read_only=False)
-def _endless_line(server: State, request: Request, arguments: Json) -> None:
+def _endless_line(server: Toolbox, request: Request, arguments: Json) -> None:
     start = b'{"jsonrpc":"2.0","id":%b,"result":{"content":[{"type":"text","text":"' % encode(request.id)
     request.channel.send_endlessly(start)
 
 
 @_tool("Send the given text, unchecked, as the JSON-RPC result.", result="string")
-def _raw(server: State, request: Request, arguments: Json) -> None:
+def _raw(server: Toolbox, request: Request, arguments: Json) -> None:
     request.reply_verbatim(arguments["result"].encode(errors="surrogatepass"))
 
 
 @_tool("Add a tool, and announce that the list has changed.", read_only=False, name="string")
-def _add_tool(server: State, request: Request, arguments: Json) -> Json:
+def _add_tool(server: Toolbox, request: Request, arguments: Json) -> Json:
     server.definitions[arguments["name"]] = stand_in(arguments["name"])
     server.announce("notifications/tools/list_changed")
     return text(f"Added {arguments['name']}.")
 
 
 @_tool("Tell the subscribers of a resource that it was updated.", read_only=False, uri="string")
-def _touch(server: State, request: Request, arguments: Json) -> Json:
+def _touch(server: Toolbox, request: Request, arguments: Json) -> Json:
     server.announce("notifications/resources/updated", arguments["uri"])
     return text(f"Touched {arguments['uri']}.")
 
 
 @_tool("Send the text as an MCP log message, at level info.", text="string")
-def _log(server: State, request: Request, arguments: Json) -> Json:
+def _log(server: Toolbox, request: Request, arguments: Json) -> Json:
     level = request.meta.get(META_LOG_LEVEL) if request.stateless else request.session.log_level
     if level not in ("debug", "info"):
         return text("Not logged: the caller has not asked for level info.")
@@ -172,27 +125,27 @@ def _log(server: State, request: Request, arguments: Json) -> Json:
 
 
 @_tool("Write the text as a line on the server's stderr.", text="string")
-def _stderr(server: State, request: Request, arguments: Json) -> Json:
-    faults.write_stderr(arguments["text"])
+def _stderr(server: Toolbox, request: Request, arguments: Json) -> Json:
+    write_stderr(arguments["text"])
     return text("Written.")
 
 
 @_tool("Ask the user a question, and return the answer.", message="string")
-def _ask(server: State, request: Request, arguments: Json) -> Json | None:
+def _ask(server: Toolbox, request: Request, arguments: Json) -> Json | None:
     schema = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
     params = {"message": arguments["message"], "requestedSchema": schema}
     return _question(request, "elicitation", {"method": "elicitation/create", "params": params})
 
 
 @_tool("Ask the caller's model for a completion, and return it.", prompt="string")
-def _sample(server: State, request: Request, arguments: Json) -> Json | None:
+def _sample(server: Toolbox, request: Request, arguments: Json) -> Json | None:
     message = {"role": "user", "content": {"type": "text", "text": arguments["prompt"]}}
     params = {"messages": [message], "maxTokens": 100}
     return _question(request, "sampling", {"method": "sampling/createMessage", "params": params})
 
 
 @_tool("Ask the caller for its roots, and return them.")
-def _roots(server: State, request: Request, arguments: Json) -> Json | None:
+def _roots(server: Toolbox, request: Request, arguments: Json) -> Json | None:
     return _question(request, "roots", {"method": "roots/list"})
 
 
