@@ -45,7 +45,9 @@ async def query_tools(services: Services, request: QueryTools) -> Page[Tool]:
         ranked = await services.registry.search.rank(entries, request.query)
         keyed = ((position, item) for position, item in enumerate(ranked, 1) if position > seen)
     else:
-        keyed = _by_name(entries, read_cursor(request.cursor, tuple[str, str]) or ("", ""))
+        after = read_cursor(request.cursor, tuple[str, str]) or ("", "")
+        items = (item for entry in entries if entry.server >= after[0] for item in entry.items)
+        keyed = ((key, item) for item in items if (key := (item.server, item.tool.name)) > after)
     wanted = ((key, item.for_the_api) for key, item in keyed if request.name in (None, item.tool.name))
     return page_of(wanted, request.limit)
 
@@ -84,15 +86,3 @@ async def _wait_as_a_call_would(tool_servers: ToolServers, server: ToolServer) -
             raise server.refusal()
         with trio.move_on_at(inf if is_starting else deadline):
             await tool_servers.changed()
-
-
-def _by_name(
-    entries: Sequence[RegistryEntry], after: tuple[str, str]
-) -> Iterator[tuple[tuple[str, str], Item]]:
-    return (
-        ((item.server, item.tool.name), item)
-        for entry in entries
-        if entry.server >= after[0]
-        for item in entry.items
-        if (item.server, item.tool.name) > after
-    )

@@ -10,12 +10,8 @@ from narya.tools.catalogue import Catalogue
 
 def unmatched_globs(config: ToolSettings, tools: Collection[str]) -> Iterator[str]:
     rules = config.rules
-    for key, globs in {
-        "allow": rules.allow or (),
-        "deny": rules.deny,
-        "ask": rules.ask,
-        "pin": config.pin,
-    }.items():
+    settings = {"allow": rules.allow or (), "deny": rules.deny, "ask": rules.ask, "pin": config.pin}
+    for key, globs in settings.items():
         for glob in globs if tools else ():
             if glob not in tools and not any(any_names((glob,), config.name, tool) for tool in tools):
                 nearest = suggestion(glob, tools)

@@ -52,12 +52,8 @@ def _reply(found: Sequence[Item], query: str, limit: int | None, listed: Contain
         return "No tool matched. Try other words, or an empty query to list the tools."
     if exact := named(found, query):
         entries = [f"{_heading(item)}\n{_definition(item)}" for item in exact[:limit]]
-        return "\n\n".join(
-            [
-                *entries,
-                _more(len(found) - len(entries), "Use other words") + _how_to_call(exact[:limit], listed),
-            ]
-        )
+        more = _more(len(found) - len(entries), "Use other words")
+        return "\n\n".join([*entries, more + _how_to_call(exact[:limit], listed)])
     entries = _summaries(found, limit)
     more = _more(len(found) - len(entries), "Raise limit or use other words")
     return "\n\n".join([*entries, f"{more}{_how_to_call(found[: len(entries)], listed)} {_NOTATION}"])

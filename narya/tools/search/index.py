@@ -1,15 +1,16 @@
-"""One server's tools in an FTS5 table, in memory."""
+"""One server's tools in an FTS5 table, in memory. Text is split into words here, and FTS5 stems them."""
 
+import re
 import sqlite3
+import unicodedata
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from narya.tools.entry import Item
-from narya.tools.search.words import words
 from narya.wire.protocol import as_object
 
 # Each field's weight, and its usual length in words. A word counts for less in a longer field.
@@ -24,6 +25,10 @@ _LENGTH_EFFECT = 0.2
 _FIELD_CHARACTERS = 4_000
 _SCHEMA_PARTS = 300
 _SHORTEST_PREFIX = 3
+# Kana and Han, which are written without spaces, and Hangul, which joins particles to its words.
+_UNSPACED = "\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003134a"
+_RUN = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)")
+_CASE_CHANGE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 _WEIGHT_OF_PLACE = f"CASE col {' '.join(f'WHEN {field!r} THEN weights.{field}' for field in _FIELDS)} END"
 _FREQUENCIES = f"""
@@ -44,6 +49,19 @@ def _open(columns: Iterable[str]) -> sqlite3.Connection:
         CREATE VIRTUAL TABLE places USING fts5vocab(texts, instance);
     """)
     return database
+
+
+def words(text: str) -> list[str]:
+    """`getURL` gives `getURL`, `get` and `URL`. Unspaced text gives each character and each pair."""
+    found: list[str] = []
+    for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", text)):
+        if unspaced:
+            found += [*unspaced, *map("".join, pairwise(unspaced))]
+        elif word.islower() or len(parts := _CASE_CHANGE.split(word)) == 1:
+            found.append(word)
+        else:
+            found += [word, *parts]
+    return found
 
 
 def stems(found: Iterable[str]) -> list[str]:

@@ -14,12 +14,10 @@ from weakref import WeakKeyDictionary
 import trio
 
 from narya.tools.entry import Item, RegistryEntry
-from narya.tools.search.index import Index, stems
-from narya.tools.search.synonyms import Phrase, phrases, synonyms
-from narya.tools.search.words import query_words, words
+from narya.tools.search.index import Index
+from narya.tools.search.query import Phrase, ideas, synonyms
 
 _QUERY_CHARACTERS = 2_000
-_QUERY_WORDS = 64
 _SATURATION = 1.5
 # "repo" also finds "repository", and a whole word scores as a prefix too, so it still ranks higher.
 _PREFIX_WEIGHT = 1.5
@@ -57,20 +55,15 @@ class Search:
         return sorted(scores, key=lambda item: (-scores[item], item.server, item.tool.name))
 
     def _scores(self, entries: Sequence[RegistryEntry], query: str, tools: int) -> dict[Item, float]:
-        indexes = [self._index(entry) for entry in entries]
-        terms = list(dict.fromkeys(stems(query_words(query)[:_QUERY_WORDS])))
-        ideas = [(term,) for term in terms] + phrases(stems(words(query)))[:_QUERY_WORDS]
-        scores_of = cache(partial(_term_scores, indexes, tools))
+        for entry in entries:
+            if entry not in self._indexes:
+                self._indexes[entry] = Index(entry.items)
+        scores_of = cache(partial(_term_scores, [self._indexes[entry] for entry in entries], tools))
         scores: dict[Item, float] = defaultdict(float)
-        for idea in ideas:
+        for idea in ideas(query):
             for item, score in _idea_scores(idea, scores_of).items():
                 scores[item] += score
         return scores
-
-    def _index(self, entry: RegistryEntry) -> Index:
-        if entry not in self._indexes:
-            self._indexes[entry] = Index(entry.items)
-        return self._indexes[entry]
 
 
 def _idea_scores(idea: Phrase, scores_of: Callable[[str, float], dict[Item, float]]) -> dict[Item, float]:
