@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -41,50 +42,37 @@ def typed_arguments(given: Mapping[str, list[str]], schema: Mapping[str, Any]) -
                 raise _usage(complaint)
             note(complaint)
         options = _alternatives(properties.get(key), schema)
-        items = [
-            _alternatives(option.get("items"), schema) for option in options if "array" in _types(option)
-        ]
-        is_one_value = len(values) == 1 and (values[0].lstrip().startswith("[") or _takes_text(options))
-        if items and not is_one_value:
-            arguments[key] = [_typed(key, value, items[0]) for value in values]
+        types, arrays = _types(options), [option for option in options if "array" in _types([option])]
+        is_one_value = len(values) == 1 and (values[0].lstrip().startswith("[") or "string" in types)
+        if arrays and not is_one_value:
+            item_types = _types(_alternatives(arrays[0].get("items"), schema))
+            arguments[key] = [_typed(key, value, item_types) for value in values]
         elif len(values) > 1:
             raise _usage(f'"{key}" is given {len(values)} times, and is not an array.')
         else:
-            arguments[key] = _typed(key, values[0], options)
+            arguments[key] = _typed(key, values[0], types)
     return arguments
 
 
-def _typed(key: str, text: str, options: list[dict[str, Any]]) -> Any:
-    types = [name for option in options for name in _types(option)]
-    wanted = [
-        kind
-        for name in types
-        if name != "null" or not _takes_text(options)
-        for kind in _PYTHON_TYPES.get(name, ())
-    ]
-    try:
+def _typed(key: str, text: str, types: list[str]) -> Any:
+    with suppress(ValueError, RecursionError):
         value = json.loads(text.lower() if text in ("True", "False") else text, parse_constant=int)
-    except (ValueError, RecursionError):
-        pass
-    else:
-        if not types or type(value) in wanted:
+        fits = any(type(value) in _PYTHON_TYPES.get(name, ()) for name in types)
+        if not types or (fits and (value is not None or "string" not in types)):
             return value
-    if not types or _takes_text(options):
+    if not types or "string" in types:
         return text
     raise _usage(f'"{key}" takes {" or ".join(dict.fromkeys(types))}, and "{text}" is not that.')
 
 
-def _takes_text(options: list[dict[str, Any]]) -> bool:
-    return any("string" in _types(option) for option in options)
-
-
-def _types(schema: Mapping[str, Any]) -> list[str]:
-    declared = schema.get("type")
-    if declared is None and isinstance(schema.get("enum"), list):
-        return ["string"] if all(isinstance(value, str) for value in schema["enum"]) else []
-    return [
-        name for name in (declared if isinstance(declared, list) else [declared]) if isinstance(name, str)
-    ]
+def _types(options: list[dict[str, Any]]) -> list[str]:
+    names: list[Any] = []
+    for option in options:
+        declared, values = option.get("type"), option.get("enum")
+        if declared is None and isinstance(values, list) and all(isinstance(each, str) for each in values):
+            declared = "string"
+        names += declared if isinstance(declared, list) else [declared]
+    return [name for name in names if isinstance(name, str)]
 
 
 def _alternatives(schema: Any, root: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -1,6 +1,5 @@
 """`narya call`."""
 
-import json
 import os
 import sys
 from collections.abc import Mapping
@@ -12,13 +11,11 @@ from typing import Any, cast
 import click
 
 from narya._util.limits import MESSAGE_BYTES, MESSAGE_TOO_LARGE
-from narya._util.text import printable
 from narya.cli.arguments import split_pairs, typed_arguments
 from narya.cli.client import CommandClient
-from narya.cli.names import server_argument
-from narya.cli.options import command, json_option
+from narya.cli.options import command, json_option, server_argument
 from narya.cli.output import note, print_body, waiting
-from narya.cli.saving import Output, base64_in
+from narya.cli.result import Output, print_result
 from narya.client.base import as_exception
 from narya.errors import NaryaError, Problem
 from narya.home import working_directory
@@ -66,8 +63,7 @@ def call(
     if pairs and given_json is not None:
         raise click.UsageError("Give KEY=VALUE pairs or --args, not both.")
     given, arguments = split_pairs(pairs), _read_json(given_json)
-    if output := Output(path, tool, force) if path else None:
-        output.check()
+    output = Output(path, tool, force) if path else None
     client = CommandClient(start=True)
     directory, environment = working_directory(), dict(os.environ)
     with waiting(f"Waiting for {server}"):
@@ -116,7 +112,7 @@ def _report(body: bytes | None, outcome: Mapping[str, Any], output: Output | Non
     if body is not None:
         print_body(body)
     elif "result" in outcome:
-        _print_result(outcome["result"], is_saving=output is not None)
+        print_result(outcome["result"], is_saving=output is not None)
     if "error" in outcome:
         raise as_exception(outcome["error"]["code"], outcome["error"]["message"])
     if "result" not in outcome:
@@ -124,37 +120,4 @@ def _report(body: bytes | None, outcome: Mapping[str, Any], output: Output | Non
     if outcome["result"].get("isError"):
         sys.exit(1)
     if output:
-        _save(outcome["result"], output)
-
-
-def _blocks(result: Mapping[str, Any]) -> list[dict[str, Any]]:
-    blocks = result.get("content")
-    return list(map(as_object, blocks if isinstance(blocks, list) else ()))
-
-
-def _save(result: Mapping[str, Any], output: Output) -> None:
-    blocks = list(filter(base64_in, _blocks(result)))
-    if not blocks:
-        raise click.ClickException("The tool ran, but its result has no image, audio or blob to save.")
-    for block in blocks:
-        note(f"Saved {output.save(block, is_first=block is blocks[0])}", None)
-
-
-def _print_result(result: Mapping[str, Any], *, is_saving: bool) -> None:
-    parts = [_as_text(block) for block in _blocks(result) if not (is_saving and base64_in(block))]
-    if not parts and "structuredContent" in result:
-        parts = [json.dumps(result["structuredContent"], indent=2, ensure_ascii=False)]
-    for part in parts:
-        # A pipe gets the text as it is, and a terminal gets its control characters escaped.
-        shown = printable(part.replace("\r\n", "\n"), keep="\n\t") if sys.stdout.isatty() else part
-        click.echo(shown.encode(errors="backslashreplace"), nl=not shown.endswith("\n"))
-
-
-def _as_text(block: Mapping[str, Any]) -> str:
-    source = as_object(block.get("resource")) or block
-    if isinstance(source.get("text"), str):
-        return str(source["text"])
-    about = " ".join(
-        str(part) for part in (block.get("type"), source.get("mimeType"), source.get("uri")) if part
-    )
-    return f"[{about}; {'--output FILE saves it' if base64_in(block) else '--json shows it'}]"
+        output.save(outcome["result"])

@@ -3,8 +3,7 @@
 from typing import Any
 
 from narya.cli.client import CommandClient
-from narya.cli.names import server_argument
-from narya.cli.options import command, json_option
+from narya.cli.options import command, json_option, server_argument
 from narya.cli.output import Cell, Styled, print_body, print_table, say
 from narya.operations.tools import GetCatalogue, ListTools
 

@@ -13,8 +13,7 @@ import click
 from narya._util.text import printable
 from narya.cli.client import CommandClient, QuietClient
 from narya.cli.health import show_first_results
-from narya.cli.names import server_argument
-from narya.cli.options import command, current_home
+from narya.cli.options import command, current_home, server_argument
 from narya.cli.output import note, say
 from narya.config.defaults import choose_scope, command_for_the_host
 from narya.config.editing import editing, is_unwritable

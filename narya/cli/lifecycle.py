@@ -7,8 +7,7 @@ import click
 
 from narya.cli.client import CommandClient
 from narya.cli.health import format_health, read_health
-from narya.cli.names import server_argument
-from narya.cli.options import command, current_home, json_option
+from narya.cli.options import command, current_home, json_option, server_argument
 from narya.cli.output import duration, note, print_body, print_fields, say, waiting
 from narya.daemon.lifecycle import stop_host
 from narya.daemon.service import refusal_file

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import click
 
-from narya.cli.names import declared_names, server_argument
-from narya.cli.options import command, current_home
+from narya.cli.options import command, current_home, declared_names, server_argument
 from narya.cli.output import note, say
 from narya.errors import unknown_server
 from narya.home.logs import server_log_path

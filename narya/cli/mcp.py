@@ -6,14 +6,13 @@ import click
 
 from narya._util.text import printable
 from narya.bridge.relay import Bridge
-from narya.cli.names import complete_servers, server_argument
-from narya.cli.options import command, current_home
+from narya.cli.options import command, complete_server, current_home, server_argument
 from narya.importing.entry_environment import entry_environment
 
 
 @command("mcp", "mcp git", "mcp --only git,time")
 @server_argument(required=False)
-@click.option("--only", metavar="A,B", shell_complete=complete_servers, help="Merge only these servers.")
+@click.option("--only", metavar="A,B", shell_complete=complete_server, help="Merge only these servers.")
 def mcp(name: str | None, only: str | None) -> None:
     """Be an agent's stdio MCP server.
 

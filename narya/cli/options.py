@@ -1,11 +1,13 @@
-"""What every command has in common."""
+"""What commands have in common: options, and server names that the shell completes with no host running."""
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import click
 
+from narya.errors import NaryaError
 from narya.home import Home
 
 _HOME = "narya.home"
@@ -47,3 +49,37 @@ def command(
         return home_option(click.command(name, cls, epilog=epilog, short_help=summary)(function))
 
     return decorate
+
+
+def declared_names(home: Home) -> list[str]:
+    """Empty if the config cannot be read."""
+    from narya.config.loading import parse_toml, read_text
+
+    with suppress(NaryaError):
+        if isinstance(servers := parse_toml(read_text(home.config), home.config).get("servers"), dict):
+            return sorted(servers)
+    return []
+
+
+def complete_server(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
+    return [name for name in declared_names(home_of(ctx)) if name.startswith(start) and name.isprintable()]
+
+
+def server_argument(name: str = "name", *, required: bool = True) -> Callable[[Any], Any]:
+    return click.argument(name, required=required, shell_complete=complete_server)
+
+
+@command("completion fish > ~/.config/fish/completions/narya.fish")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print a shell's completion script.
+
+    For bash or zsh, add this to your .bashrc or .zshrc: eval "$(narya completion SHELL)"
+    """
+    from click.shell_completion import get_completion_class
+
+    script = get_completion_class(shell)
+    assert script
+    click.echo(
+        script(click.get_current_context().find_root().command, {}, "narya", "_NARYA_COMPLETE").source()
+    )

@@ -8,8 +8,7 @@ import click
 
 from narya.cli.client import CommandClient
 from narya.cli.history import record_row
-from narya.cli.names import complete_server
-from narya.cli.options import command, json_option
+from narya.cli.options import command, complete_server, json_option
 from narya.cli.output import note, print_body, print_table
 from narya.operations.events import StreamEvents
 from narya.operations.records import ListRecords

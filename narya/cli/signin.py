@@ -12,8 +12,7 @@ import click
 from narya._util.text import count
 from narya.cli.client import CommandClient
 from narya.cli.health import read_health
-from narya.cli.names import server_argument
-from narya.cli.options import command
+from narya.cli.options import command, server_argument
 from narya.cli.output import duration, note, say, waiting
 from narya.errors import NaryaError, Problem
 from narya.model.sign_in import SignIn, SignInStatus

@@ -8,8 +8,7 @@ import click
 from narya._util.text import count
 from narya.cli.client import CommandClient
 from narya.cli.health import explain_how_to_declare, format_health, print_detail, read_health, summary
-from narya.cli.names import server_argument
-from narya.cli.options import command, json_option
+from narya.cli.options import command, json_option, server_argument
 from narya.cli.output import note, print_body, say
 from narya.cli.permissions import describe_ask
 from narya.operations.permissions import ListPermissions

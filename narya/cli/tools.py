@@ -10,8 +10,7 @@ import click
 from narya._util.text import one_line
 from narya.cli.client import CommandClient
 from narya.cli.health import read_health
-from narya.cli.names import complete_server
-from narya.cli.options import command, json_option
+from narya.cli.options import command, complete_server, json_option
 from narya.cli.output import note, print_body, print_table, say, waiting
 from narya.errors import NaryaError, Problem
 from narya.home import working_directory

@@ -3,8 +3,8 @@
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from itertools import accumulate
 from queue import Empty, SimpleQueue
 from threading import Thread
@@ -82,28 +82,15 @@ def watch_health(client: CommandClient) -> None:
 
     table = _HealthTable(client)
     Thread(target=follow, daemon=True).start()
-    with _screen(), suppress(KeyboardInterrupt):
-        while True:
-            _draw(table)
-            with suppress(NoHostError):
-                if batch := _next_batch(events, _REDRAW_SECONDS if sys.stdout.isatty() else None):
-                    table.apply(batch)
-
-
-def _next_batch(events: SimpleQueue[Mapping[str, Any]], timeout: float | None) -> list[Mapping[str, Any]]:
-    try:
-        batch = [events.get(timeout=timeout)]
-    except Empty:
-        return []
-    time.sleep(_BATCH_SECONDS)
-    return batch + [events.get() for _ in range(events.qsize())]
-
-
-@contextmanager
-def _screen() -> Iterator[None]:
     click.echo(_ALTERNATE_SCREEN * sys.stdout.isatty(), nl=False)
     try:
-        yield
+        with suppress(KeyboardInterrupt):
+            while True:
+                _draw(table)
+                with suppress(Empty, NoHostError):
+                    first = events.get(timeout=_REDRAW_SECONDS if sys.stdout.isatty() else None)
+                    time.sleep(_BATCH_SECONDS)
+                    table.apply([first, *(events.get() for _ in range(events.qsize()))])
     finally:
         click.echo(_MAIN_SCREEN * sys.stdout.isatty(), nl=False)
 

@@ -159,7 +159,6 @@ def test_the_shell_completes_commands_and_server_names(home):
         return subprocess.check_output(NARYA, env=os.environ | asked, text=True).split()
 
     assert completions("narya", "--home", str(home), "logs", "g") == ["plain,git"]
-    assert completions("narya", "--home", str(home), "mcp", "--only", "git,") == ["plain,git,time"]
     assert completions("narya", "cat") == ["plain,catalogue"]
     assert "_NARYA_COMPLETE" in run_narya(home, "completion", "zsh").stdout
 

@@ -1,7 +1,9 @@
-"""Saving the images, audio and other binary content of a result."""
+"""A tool's result: its text is printed, and its images, audio and blobs are saved."""
 
+import json
 import os
 import re
+import sys
 from base64 import b64decode
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,10 +15,12 @@ from typing import Any
 import click
 from attrs import frozen
 
+from narya._util.text import printable
+from narya.cli.output import note
 from narya.wire.protocol import as_object
 
 
-def base64_in(block: Mapping[str, Any]) -> str | None:
+def _base64_in(block: Mapping[str, Any]) -> str | None:
     data = as_object(block.get("resource")).get("blob", block.get("data"))
     return data if isinstance(data, str) else None
 
@@ -29,7 +33,7 @@ class Output:
     tool: str
     force: bool
 
-    def check(self) -> None:
+    def __attrs_post_init__(self) -> None:
         """Refuse an unusable path before the call, since a lost result would mean running the tool again."""
         is_folder = os.path.isdir(self.path)  # noqa: PTH112
         folder = self.path if is_folder else self.path.parent
@@ -41,11 +45,17 @@ class Output:
         if problem:
             raise click.BadParameter(problem, param_hint="--output")
 
-    def save(self, block: Mapping[str, Any], *, is_first: bool) -> Path:
+    def save(self, result: Mapping[str, Any]) -> None:
+        if not (blocks := list(filter(_base64_in, _blocks(result)))):
+            raise click.ClickException("The tool ran, but its result has no image, audio or blob to save.")
+        for block in blocks:
+            note(f"Saved {self._write(block, is_first=block is blocks[0])}", None)
+
+    def _write(self, block: Mapping[str, Any], *, is_first: bool) -> Path:
         """Write a block's data, and return the file. A name that is taken gets a number."""
         path, media_type = self.path, (as_object(block.get("resource")) or block).get("mimeType")
         try:
-            text = re.sub(r"\s|=", "", base64_in(block) or "").replace("-", "+").replace("_", "/")
+            text = re.sub(r"\s|=", "", _base64_in(block) or "").replace("-", "+").replace("_", "/")
             data = b64decode(text + "=" * (-len(text) % 4), validate=True)
             if path.is_dir():
                 # The tool's name comes from the server, so it must not be able to form a path.
@@ -64,3 +74,28 @@ class Output:
         except ValueError:
             raise click.ClickException("The tool ran, but its data is not base64. --json shows it.") from None
         return free
+
+
+def _blocks(result: Mapping[str, Any]) -> list[dict[str, Any]]:
+    blocks = result.get("content")
+    return list(map(as_object, blocks if isinstance(blocks, list) else ()))
+
+
+def print_result(result: Mapping[str, Any], *, is_saving: bool) -> None:
+    parts = [_as_text(block) for block in _blocks(result) if not (is_saving and _base64_in(block))]
+    if not parts and "structuredContent" in result:
+        parts = [json.dumps(result["structuredContent"], indent=2, ensure_ascii=False)]
+    for part in parts:
+        # A pipe gets the text as it is, and a terminal gets its control characters escaped.
+        shown = printable(part.replace("\r\n", "\n"), keep="\n\t") if sys.stdout.isatty() else part
+        click.echo(shown.encode(errors="backslashreplace"), nl=not shown.endswith("\n"))
+
+
+def _as_text(block: Mapping[str, Any]) -> str:
+    source = as_object(block.get("resource")) or block
+    if isinstance(source.get("text"), str):
+        return str(source["text"])
+    about = " ".join(
+        str(part) for part in (block.get("type"), source.get("mimeType"), source.get("uri")) if part
+    )
+    return f"[{about}; {'--output FILE saves it' if _base64_in(block) else '--json shows it'}]"
