@@ -32,8 +32,8 @@ from narya.tools.registry import Registry
 from narya.tools.submissions import Submissions
 from narya.toolservers.recorder import StatusRecorder
 from narya.toolservers.servers import ToolServers
-from narya.toolservers.signin.context import SignInContext
 from narya.toolservers.signin.credentials import Credentials
+from narya.toolservers.signin.window import SignInContext
 from narya.toolservers.supervision.context import HostContext
 from narya.version import VERSION
 

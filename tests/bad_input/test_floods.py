@@ -32,7 +32,7 @@ async def test_a_remote_server_that_asks_and_never_accepts_a_reply_is_cut_off(mo
     async def never(*_):
         await trio.sleep_forever()
 
-    monkeypatch.setattr("narya.toolservers.transports.http.transport._try_to_post", never)
+    monkeypatch.setattr("narya.toolservers.transports.http.transport.HttpTransport._deliver", never)
     ping = b"data: %b\n\n" % json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}).encode()
     async with scripted_server() as server, ready_host({"s": {"url": server.url}}) as host:
         (stream,) = await eventually(lambda: list(server.streams))

@@ -6,7 +6,8 @@ import pytest
 
 from narya._util import limits
 from narya.toolservers.protocol.faults import Fault
-from narya.toolservers.transports.http.bodies import EventReader, read_whole
+from narya.toolservers.transports.http.client import read_whole
+from narya.toolservers.transports.http.streams import EventReader
 from tests.toolservers.scripted_http import connected, response, scripted_server
 
 REPLY = b'{"jsonrpc":"2.0","id":null,"result":{"price":1.50}}'

@@ -35,11 +35,10 @@ class Transport(Protocol):
 class Receiver(Protocol):
     """Gets one reply or one fault for its request, and any progress before that."""
 
-    def on_reply(self, reply: Message) -> None: ...
+    def on_outcome(self, outcome: Message | Fault) -> None: ...
 
-    def on_fault(self, fault: Fault) -> None: ...
-
-    def on_progress(self, params: Fields) -> None: ...
+    def on_progress(self, params: Fields) -> None:
+        return
 
 
 class Observer(Protocol):
@@ -58,7 +57,7 @@ class Observer(Protocol):
         """A request or notification from the server. `related` is the request whose stream it came on."""
 
 
-class Answer:
+class Answer(Receiver):
     """A receiver for a task to wait on."""
 
     def __init__(self) -> None:
@@ -66,15 +65,9 @@ class Answer:
         self.outcome: Message | Fault | None = None
         self.arrived = trio.Event()
 
-    def on_reply(self, reply: Message | Fault) -> None:
-        self.outcome = reply
+    def on_outcome(self, outcome: Message | Fault) -> None:
+        self.outcome = outcome
         self.arrived.set()
-
-    def on_fault(self, fault: Fault) -> None:
-        self.on_reply(fault)
-
-    def on_progress(self, params: Fields) -> None:
-        pass
 
     async def get(self) -> Message:
         await self.arrived.wait()
@@ -142,7 +135,7 @@ class Connection:
         try:
             answer.request_id = self.send(method, params, answer)
         except NotRun as fault:
-            answer.on_fault(fault)
+            answer.on_outcome(fault)
         return answer
 
     async def request(self, method: str, params: Mapping[str, Any]) -> Message:
@@ -180,7 +173,7 @@ class Connection:
             if receiver := self._pending.pop(_as_ours(message.id), None):
                 if self._posted_after is not None and _as_ours(message.id) > self._posted_after:
                     self._posted_after = None
-                receiver.on_reply(message)
+                receiver.on_outcome(message)
             elif message.id is None and message.error and self.observer:
                 # Some servers answer a notification that they do not know with such an error too.
                 if self._posted_after is None:
@@ -220,7 +213,7 @@ class Connection:
         if receiver := self._pending.pop(_as_ours(request_id), None):
             if self.observer:
                 self.observer.on_fault(fault)
-            receiver.on_fault(fault)
+            receiver.on_outcome(fault)
 
     def close(self, fault: Fault) -> None:
         """No request will get a reply. Only the first cause counts."""
@@ -233,7 +226,7 @@ class Connection:
             # A fault such as `NotRun` says nothing of the requests already sent, which may have run.
             fault = Fault(fault.cause)
         while self._pending:
-            self._pending.pop(next(iter(self._pending))).on_fault(fault)
+            self._pending.pop(next(iter(self._pending))).on_outcome(fault)
 
 
 def _as_ours(value: Any) -> int:

@@ -49,7 +49,9 @@ class Listening:
         )
         for stream in self._streams:
             if stream.request.request_id == named:
-                (stream.opened if notice.method == protocol.ACKNOWLEDGED else stream.request).on_reply(notice)
+                (stream.opened if notice.method == protocol.ACKNOWLEDGED else stream.request).on_outcome(
+                    notice
+                )
         return True
 
     def _ask(self, wanted: Mapping[str, Any]) -> Answer:
@@ -63,7 +65,7 @@ class Listening:
                 await stream.request.arrived.wait()
                 self._connection.forget(stream.request.request_id)
                 if stream.request.outcome and not stream.opened.outcome:
-                    stream.opened.on_reply(stream.request.outcome)
+                    stream.opened.on_outcome(stream.request.outcome)
                 if trio.current_time() - began > _LONGEST_PAUSE:
                     pause = _FIRST_PAUSE
                 await trio.sleep(pause)

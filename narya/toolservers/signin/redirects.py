@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from html import escape
 from shlex import quote
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -13,11 +14,22 @@ from narya._util.late_imports import load
 from narya._util.tasks import Tasks, contained
 from narya.toolservers.protocol.faults import Fault
 from narya.toolservers.signin.credentials import Credentials
-from narya.toolservers.signin.page import send_page
 
 _LOOPBACK = "127.0.0.1"
 _PORT_KEY = ("", "redirect-port")
 _CONNECTION_SECONDS = 60
+_PAGE_HEADERS = [
+    (b"content-type", b"text/html; charset=utf-8"),
+    (b"content-security-policy", b"default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"),
+    (b"cache-control", b"no-store"),
+    (b"referrer-policy", b"no-referrer"),
+    (b"connection", b"close"),
+]
+_STYLE = (
+    ":root{color-scheme:light dark}"
+    "body{font:17px/1.5 system-ui,sans-serif;max-width:34em;margin:22vh auto 0;padding:0 1.5em;"
+    "overflow-wrap:anywhere}h1{font-size:1.6em;margin:.2em 0}small{opacity:.6}"
+)
 
 
 class ExpectedRedirect:
@@ -120,13 +132,24 @@ class Redirects:
         redirect = self.deliver(f"http://{_LOOPBACK}{target}") if scope["method"] == "GET" else None
         if redirect is None:
             advice = "It is wrong, has expired or was used already. For a new one, run: narya login NAME"
-            await send_page(send, 400, "This sign-in link does not work", advice)
+            await _send_page(send, 400, "This sign-in link does not work", advice)
             return
         await redirect.handled.wait()
         if redirect.failure is None:
             next_step = "Narya connects it by itself. You can close this tab."
-            await send_page(send, 200, f"You are signed in to {redirect.server}", next_step)
+            await _send_page(send, 200, f"You are signed in to {redirect.server}", next_step)
         else:
             reason = f"{redirect.failure[0].upper()}{redirect.failure[1:]}"
             advice = f"To try again, run: narya login {quote(redirect.server)}"
-            await send_page(send, 400, f"You are not signed in to {redirect.server}", reason, advice)
+            await _send_page(send, 400, f"You are not signed in to {redirect.server}", reason, advice)
+
+
+async def _send_page(send: Any, status: int, heading: str, *paragraphs: str) -> None:
+    """Everything is escaped, since the query and the provider can put any text here."""
+    page = (
+        '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">'
+        f"<title>{escape(heading)}</title><style>{_STYLE}</style><small>Narya</small><h1>{escape(heading)}</h1>"
+        + "".join(f"<p>{escape(paragraph)}</p>" for paragraph in paragraphs)
+    )
+    await send({"type": "http.response.start", "status": status, "headers": _PAGE_HEADERS})
+    await send({"type": "http.response.body", "body": page.encode(errors="replace")})

@@ -1,9 +1,8 @@
 """One server's OAuth client, on `mcp.client.oauth`."""
 
 import logging
-import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
@@ -11,19 +10,11 @@ import httpx2
 import trio
 from mcp.client import oauth
 
+from narya._util.masking import Secrets
 from narya.config.oauth import OAuth
-from narya.toolservers.protocol.faults import (
-    Declined,
-    Fault,
-    NewTokenRejected,
-    ProviderChanged,
-    ScopeNeeded,
-    SignInNeeded,
-)
-from narya.toolservers.signin.context import SignInContext
-from narya.toolservers.signin.form_tokens import read_form_as_json
-from narya.toolservers.signin.sdk_errors import oauth_fault, refresh_outage
-from narya.toolservers.signin.sdk_steps import Steps
+from narya.toolservers.signin.credentials import Credentials
+from narya.toolservers.signin.sdk_errors import oauth_fault, request_fault
+from narya.toolservers.signin.sdk_steps import Steps, read_form_as_json
 from narya.toolservers.signin.sdk_store import SdkStore
 from narya.wire.http_defaults import client_options
 
@@ -32,15 +23,16 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 _SESSION = "this machine"
 _REVOKE_WAIT = 5
-_NEW_TOKEN_SECONDS = 60
 
 
 class SdkClient:
-    def __init__(self, server: str, url: str, options: OAuth, host: SignInContext) -> None:
+    def __init__(
+        self, server: str, url: str, options: OAuth, credentials: Credentials, secrets: Secrets
+    ) -> None:
         self._server, self._url, self._options = server, url, options
-        self._credentials = host.credentials
-        self._store = SdkStore(server, host.credentials, host.secrets)
-        self._steps = Steps()
+        self._credentials = credentials
+        self._store = SdkStore(server, credentials, secrets)
+        self.steps = Steps()
         self._pinning = trio.Lock()
         # For the SDK, None removes a parameter.
         removed = {} if options.send_resource else {"resource": None}
@@ -60,7 +52,7 @@ class SdkClient:
         attempt: Callable[[Mapping[str, str]], Awaitable[httpx2.Response]],
         refusal: httpx2.Response | None = None,
     ) -> httpx2.Response:
-        """As `Authorizer.send`. `refusal` is the answer to an attempt that was already made with no token."""
+        """As `SignIn.send`. `refusal` is the answer to an attempt that was already made with no token."""
         # The SDK authorizes only the server's own URL, while `attempt` may go to any path on that origin.
         async with aclosing(self._auth.async_auth_flow(httpx2.Request("POST", self._url))) as flow:
             try:
@@ -75,25 +67,7 @@ class SdkClient:
             except StopAsyncIteration:
                 return response
             except oauth.OAuthError as error:
-                raise await self._fault(error) from None
-
-    async def _fault(self, error: oauth.OAuthError) -> Fault:
-        """What it means that a request to the server raised `error`."""
-        if not isinstance(error, oauth.AuthorizationRequiredError) or self._options.grant:
-            return oauth_fault(error, self._options)
-        if outage := refresh_outage(error):
-            return outage
-        challenge, tokens = error.challenge, await self._auth.get_tokens()
-        if not (challenge and challenge.insufficient_scope):
-            return await self._unauthorized(error, tokens)
-        wanted = f"the scope {' '.join(challenge.scopes)}" if challenge.scopes else "more scope"
-        cause = f"HTTP 403 Forbidden: the server demands {wanted}"
-        if tokens and not challenge.scopes:
-            advice = "If you know which, add it to oauth.scopes and run narya login"
-            return Declined(f"{cause}, but does not say which. {advice}", http_status=403)
-        if tokens and set(challenge.scopes) <= {*tokens.requested_scopes, *tokens.scopes}:
-            return Declined(f"{cause}, which the last sign-in already asked for", http_status=403)
-        return ScopeNeeded(cause, challenge)
+                raise await request_fault(error, self._auth, self._options) from None
 
     async def begin(self, challenge: Any, origin: str) -> oauth.AuthorizationRequest:
         """Raises `Fault`."""
@@ -119,24 +93,8 @@ class SdkClient:
         with trio.move_on_after(_REVOKE_WAIT):
             await self._auth.delete_tokens()
         # A token request that ended later would sign the user in again.
-        self._steps.cancel_requests()
+        self.steps.cancel_requests()
         await self._store.forget()
-
-    def stop(self) -> None:
-        self._steps.stop()
-
-    async def _unauthorized(
-        self, error: oauth.AuthorizationRequiredError, tokens: oauth.Tokens | None
-    ) -> SignInNeeded:
-        cause, challenge = "HTTP 401 Unauthorized", error.challenge
-        if challenge and tokens and time.time() < tokens.issued_at + _NEW_TOKEN_SECONDS:
-            with suppress(oauth.OAuthError):
-                named = (await self._auth.discover()).authorization_server
-                if named.issuer != tokens.authorization_server.issuer:
-                    return ProviderChanged(cause, challenge)
-            if error.reason in ("token_rejected", "no_refresh_token"):
-                return NewTokenRejected(f"{cause}, even with a new token", challenge)
-        return SignInNeeded(cause, challenge)
 
     def _new_app(
         self, settings: oauth.ServerSettingsLookup | Mapping[str, oauth.ServerSettings]
@@ -146,7 +104,7 @@ class SdkClient:
             store=self._store,
             client_metadata_url=self._options.client_metadata_url,
             server_settings=settings,
-            steps=self._steps,
+            steps=self.steps,
             http_client_factory=lambda: httpx2.AsyncClient(
                 event_hooks={"response": [read_form_as_json]}, **client_options()
             ),

@@ -1,15 +1,19 @@
 """Where our OAuth steps differ from the SDK's."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from typing import Any
+from urllib.parse import parse_qsl
 
 import httpx2
 import trio
 from mcp.client import oauth
 
+from narya.wire.codec import encode
+
 _GRACE_AT_STOP = 2
 _NEVER = 2.0**40
+_MOST_FORM_BYTES = 256 * 1024
 
 
 class Steps(oauth.OAuthSteps):
@@ -78,3 +82,23 @@ def _asking_for_refresh_token(ctx: oauth.StepContext, discovery: oauth.Discovery
     is_google = httpx2.URL(discovery.authorization_server.issuer).host == "accounts.google.com"
     got_none_before = ctx.tokens is not None and not ctx.tokens.refresh_token
     return {"access_type": "offline"} | ({"prompt": "consent"} if is_google or got_none_before else {})
+
+
+async def read_form_as_json(response: httpx2.Response) -> None:
+    """A response hook for providers that answer a token request with a form, as early drafts of OAuth 2 did.
+
+    It goes by the body, since such providers also name the content type freely.
+    """
+    if response.request.headers.get("content-type") == "application/x-www-form-urlencoded":
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        body = b""
+        async with aclosing(response.stream) as stream:
+            async for chunk in stream:
+                body += chunk
+                if len(body) > _MOST_FORM_BYTES:
+                    break
+        text = body.decode(errors="replace").strip()
+        form = dict(parse_qsl(text)) if text[:1].isalpha() else {}
+        response.stream = httpx2.ByteStream(
+            encode(form) if "access_token" in form or "error" in form else body
+        )

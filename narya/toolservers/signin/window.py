@@ -1,29 +1,45 @@
-"""One server's sign-ins: asking a person, waiting for them, and not asking too often.
+"""One server's sign-in: a token for each request, and asking a person for one, but not too often.
 
 A window is one attempt: the time for which an authorization URL is on offer.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import trio
 from attrs import define
 
-from narya._util.tasks import keep_running
+from narya._util.late_imports import load
+from narya._util.masking import Secrets, basic_credentials
+from narya._util.tasks import Tasks, keep_running
 from narya._util.text import one_line
 from narya.config.oauth import OAuth
 from narya.config.types import Timing
 from narya.model import SignInStatus, SignInWaiting
-from narya.toolservers.protocol.faults import AuthorizationNeeded, Fault, NotRun, ScopeNeeded
-from narya.toolservers.signin.authorizer import Authorizer
-from narya.toolservers.signin.context import SignInContext
+from narya.toolservers.protocol import faults
+from narya.toolservers.protocol.faults import AuthorizationNeeded, Fault, NotRun
+from narya.toolservers.signin.credentials import Credentials
+from narya.toolservers.signin.redirects import Redirects
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from narya.toolservers.signin.sdk_client import SdkClient
 
 IGNORED = "nobody completed the sign-in"
 _TOKEN_REJECTED = "the server does not accept the token from the sign-in"
 _MOST_DOUBLINGS = 8
 _REASON_LENGTH = 400
+
+
+class SignInContext:
+    """What all of one host's sign-ins share."""
+
+    def __init__(self, credentials: Credentials, secrets: Secrets, tasks: Tasks) -> None:
+        self.credentials, self.secrets, self.log = credentials, secrets, tasks.log
+        self.redirects = Redirects(credentials, tasks)
 
 
 @define
@@ -52,7 +68,10 @@ class SignIn:
         self.failure: Fault | None = None
         self._server, self._url, self._oauth = server, url, oauth
         self.timing, self._host = timing, host
-        self._authorizer = Authorizer(server, url, oauth, host)
+        self._client: SdkClient | None = None
+        if secret := oauth.client_secret:
+            for spelling in (secret, *basic_credentials(str(oauth.client_id), secret)):
+                host.secrets.add(spelling)
         self._token, self._scope = _Demand(), _Demand()
         # What the latest window is for. None for a login that the server has not demanded.
         self._demand: _Demand | None = None
@@ -71,16 +90,37 @@ class SignIn:
     def needs_a_person(self) -> bool:
         return self._oauth.grant is None
 
-    async def authorizer(self) -> Authorizer:
-        await self._authorizer.prepare()
-        return self._authorizer
+    async def prepare(self) -> None:
+        """Load the SDK if the first request may already have a token."""
+        if self._oauth.grant or self._host.credentials.holds_any(self._server):
+            await self._load_client()
+
+    async def send(
+        self, attempt: Callable[[Mapping[str, str]], Awaitable["httpx2.Response"]]
+    ) -> "httpx2.Response":
+        """Call `attempt` with the headers to add, and again if a new token may help. Raises `Fault`."""
+        if self._client:
+            return await self._client.send(attempt)
+        response = await attempt({})
+        if response.status_code == 401 or (
+            response.status_code == 403
+            and "insufficient_scope" in response.headers.get("www-authenticate", "")
+        ):
+            return await (await self._load_client()).send(attempt, refusal=response)
+        return response
 
     def not_before(self, fault: Fault | None) -> float:
         """When a person may next be asked for what `fault` demands."""
         return self._demand_of(fault).not_before
 
-    def ask(self, fault: AuthorizationNeeded) -> None:
+    def ask(self, fault: AuthorizationNeeded, *, token_was_new: bool = False) -> None:
         """Open a window, unless one is open. If the last was too recent, report its failure again."""
+        is_rejection = isinstance(fault, faults.SignInNeeded) and not isinstance(
+            fault, faults.ProviderChanged
+        )
+        if is_rejection and token_was_new and self.status is SignInStatus.SUCCEEDED:
+            # The sign-in that has just succeeded was of no use, so it counts as one that failed.
+            self._token.pause(Fault(_TOKEN_REJECTED), self.timing.sign_in_window)
         demand = self._demand_of(fault)
         demand.is_unmet, demand.challenge = True, fault.challenge or demand.challenge
         if self.is_open:
@@ -103,11 +143,6 @@ class SignIn:
     def on_token_accepted(self) -> None:
         self._token.unfinished = 0
 
-    def on_token_rejected(self) -> None:
-        """The sign-in that has just succeeded was of no use, so it counts as one that failed."""
-        if self.status is SignInStatus.SUCCEEDED:
-            self._token.pause(Fault(_TOKEN_REJECTED), self.timing.sign_in_window)
-
     def on_refresh_recovered(self) -> None:
         """The stored sign-in works again, so nobody need finish a new one."""
         if self.is_open and not self.is_for_scope:
@@ -118,7 +153,7 @@ class SignIn:
         """The caller restarts the server, which publishes the change."""
         self._window.cancel()
         try:
-            await (await self._authorizer.client()).forget()
+            await (await self._load_client()).forget()
         finally:
             self._window.cancel()
             self._token, self._scope, self._demand = _Demand(), _Demand(), None
@@ -137,10 +172,20 @@ class SignIn:
                 try:
                     await trio.sleep_forever()
                 finally:
-                    self._authorizer.stop()
+                    if self._client:
+                        self._client.steps.stop()
+
+    async def _load_client(self) -> "SdkClient":
+        """The SDK takes a second to import, so it waits until OAuth is needed."""
+        if self._client is None:
+            module, host = await load("narya.toolservers.signin.sdk_client"), self._host
+            self._client = self._client or module.SdkClient(
+                self._server, self._url, self._oauth, host.credentials, host.secrets
+            )
+        return self._client
 
     def _demand_of(self, fault: Fault | None) -> _Demand:
-        return self._scope if isinstance(fault, ScopeNeeded) else self._token
+        return self._scope if isinstance(fault, faults.ScopeNeeded) else self._token
 
     def _open(self, demand: _Demand | None) -> None:
         self._window.cancel()
@@ -166,7 +211,7 @@ class SignIn:
                     self._end(failure)
 
     async def _run_window(self) -> None:
-        client, redirects = await self._authorizer.client(), self._host.redirects
+        client, redirects = await self._load_client(), self._host.redirects
         async with redirects.listening(self._oauth.redirect_uri) as origin:
             challenge = self._demand.challenge if self._demand else None
             try:

@@ -21,6 +21,7 @@ from narya.toolservers.protocol.faults import (
     StaleSession,
 )
 from narya.toolservers.protocol.mcp_session import McpSession
+from narya.toolservers.signin.window import SignIn
 from narya.toolservers.supervision.state import Load
 from narya.wire import protocol
 from narya.wire.codec import Fields, Message
@@ -65,6 +66,7 @@ class Server(Protocol):
     """What a queue needs of its supervisor."""
 
     name: str
+    sign_in: SignIn | None
 
     def wake_by(self, deadline: float) -> None: ...
 
@@ -73,8 +75,6 @@ class Server(Protocol):
     def probe(self) -> object: ...
 
     def refusal(self) -> NaryaError: ...
-
-    def ask_for_sign_in(self, fault: AuthorizationNeeded) -> None: ...
 
 
 class QueuedCall:
@@ -89,11 +89,8 @@ class QueuedCall:
     def __init__(self, queue: "CallQueue", request: Request) -> None:
         self.queue, self.request, self.sends = queue, request, 0
 
-    def on_reply(self, reply: Message) -> None:
-        self.queue.on_outcome(self, reply)
-
-    def on_fault(self, fault: Fault) -> None:
-        self.queue.on_outcome(self, fault)
+    def on_outcome(self, outcome: Message | Fault) -> None:
+        self.queue.on_outcome(self, outcome)
 
     def on_progress(self, params: Fields) -> None:
         if self.queue.in_flight.get(self.request) is self:
@@ -290,7 +287,8 @@ class CallQueue:
         may_send_again = queued.sends < _MOST_SENDS and not isinstance(fault, NewTokenRejected)
         if isinstance(fault, AuthorizationNeeded) and may_send_again:
             self._unauthorized[queued.request] = (queued, trio.current_time() + WAIT_FOR_SIGN_IN)
-            self._server.ask_for_sign_in(fault)
+            if self._server.sign_in:
+                self._server.sign_in.ask(fault)
             # A probe shows whether all requests are refused, and calls in flight would put the next one off.
             self._server.probe()
         elif isinstance(fault, NotRun) and may_send_again:

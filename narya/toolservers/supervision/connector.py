@@ -140,8 +140,9 @@ class Connector:
                 self._target, self.launch.common_environment, self._host.secrets, self._host.reaper, self._log
             )
         http = await load("narya.toolservers.transports.http.transport")
-        authorizer = await self._sign_in.authorizer() if self._sign_in else None
-        transport: Transport = http.HttpTransport(self._target, route.transport, self._log, authorizer)
+        if self._sign_in:
+            await self._sign_in.prepare()
+        transport: Transport = http.HttpTransport(self._target, route.transport, self._log, self._sign_in)
         return transport
 
 

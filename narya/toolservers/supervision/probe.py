@@ -5,10 +5,10 @@ from math import inf
 
 import trio
 
+from narya.toolservers.protocol.connection import Connection, Receiver
 from narya.toolservers.protocol.faults import Fault, NotRun
-from narya.toolservers.protocol.mcp_session import McpSession
 from narya.toolservers.supervision.snapshot import Snapshot
-from narya.wire.codec import Fields, Message
+from narya.wire.codec import Message
 
 _STALL = 0.1
 
@@ -19,7 +19,7 @@ async def catch_up_if_stalled(deadline: float) -> None:
         await trio.sleep(_STALL)
 
 
-class Probe:
+class Probe(Receiver):
     def __init__(self, timeout: float, on_outcome: Callable[["Probe", Fault | None], None]) -> None:
         self.sent_at = trio.current_time()
         self.request_id = 0
@@ -29,22 +29,17 @@ class Probe:
         self.settled = trio.Event()
         self._timeout, self._on_outcome = timeout, on_outcome
 
-    def send(self, session: McpSession) -> None:
+    def send(self, connection: Connection, method: str) -> None:
         try:
-            self.request_id = session.connection.send(session.probe_method, {}, self)
+            self.request_id = connection.send(method, {}, self)
         except NotRun as fault:
-            self.on_fault(fault)
+            self.on_outcome(fault)
 
     def give_up(self) -> None:
-        self.on_fault(Fault(f"no reply within {self._timeout:g} s"))
+        self.on_outcome(Fault(f"no reply within {self._timeout:g} s"))
 
-    def on_reply(self, reply: Message) -> None:
-        """Even an error proves life, since the server wrote it."""
-        self.round_trip = trio.current_time() - self.sent_at
-        self._on_outcome(self, None)
-
-    def on_fault(self, fault: Fault) -> None:
-        self._on_outcome(self, fault)
-
-    def on_progress(self, params: Fields) -> None:
-        pass
+    def on_outcome(self, outcome: Message | Fault) -> None:
+        """Even an error reply proves life, since the server wrote it."""
+        if isinstance(outcome, Message):
+            self.round_trip = trio.current_time() - self.sent_at
+        self._on_outcome(self, outcome if isinstance(outcome, Fault) else None)

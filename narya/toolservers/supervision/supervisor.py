@@ -2,12 +2,14 @@
 
 import random
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from math import inf
 
 import trio
 from attrs import evolve
 
+from narya._util.text import one_line
 from narya.config.types import HttpTarget, ServerConfig, Unusable
 from narya.errors import NaryaError, first_cause
 from narya.home.logs import LogFile, server_log_path
@@ -18,6 +20,7 @@ from narya.toolservers.protocol.faults import (
     AuthorizationNeeded,
     Fault,
     NotRun,
+    ProviderDown,
     Rejected,
     SignInNeeded,
     StaleSession,
@@ -31,13 +34,12 @@ from narya.toolservers.supervision.connector import Connector
 from narya.toolservers.supervision.context import HostContext
 from narya.toolservers.supervision.launch import Launch
 from narya.toolservers.supervision.probe import Probe, catch_up_if_stalled
-from narya.toolservers.supervision.refusal import refusal
-from narya.toolservers.supervision.sign_in_state import SignInState
-from narya.toolservers.supervision.snapshot import Snapshot, next_snapshot
+from narya.toolservers.supervision.snapshot import NO_TOOLS, Snapshot
 from narya.toolservers.supervision.state import Load, Machine, Phase, Step
 from narya.wire.codec import Message, encode
 
 _STOPPED = "the host stopped it"
+_ERROR_LENGTH = 500
 
 
 class Supervisor:
@@ -69,7 +71,10 @@ class Supervisor:
             random=random.random,
         )
         self._probe: Probe | None = None
-        self._auth: SignInState | None = None
+        self.sign_in: SignIn | None = None
+        # Why it last failed. Only an instance that was turned away at connecting waits for a person.
+        self._obstacle: Fault | None = None
+        self._is_trying_new_token = False
         self._life, self._alarm, self._attempt = trio.CancelScope(), trio.CancelScope(), trio.CancelScope()
         # A new process must not meet the old one's port or lock file.
         self._one_process = trio.Lock()
@@ -77,10 +82,6 @@ class Supervisor:
         self._after_calls: Callable[[], None] | None = None
         self._use_target(sign_in)
         self._start_over()
-
-    @property
-    def sign_in(self) -> SignIn | None:
-        return self._auth.sign_in if self._auth else None
 
     @property
     def is_stopped(self) -> bool:
@@ -93,13 +94,8 @@ class Supervisor:
 
     async def run(self) -> None:
         """Supervise until cancelled or stopped. The server is gone when this returns."""
-        try:
-            await self._supervise()
-        finally:
-            self.ended.set()
-
-    async def _supervise(self) -> None:
-        with self._life:
+        with self._life, ExitStack() as at_end:
+            at_end.callback(self.ended.set)
             async with trio.open_nursery() as nursery:
                 try:
                     while True:
@@ -128,7 +124,7 @@ class Supervisor:
         self._probe = probe = Probe(machine.ping_timeout, self._on_probe_outcome)
         machine.probe_sent(now)
         self.wake_by(now + machine.ping_timeout)
-        probe.send(session)
+        probe.send(session.connection, session.probe_method)
         return probe
 
     def restart(self) -> None:
@@ -175,12 +171,8 @@ class Supervisor:
         if self.session:
             self.session.change_roots(roots)
 
-    def ask_for_sign_in(self, fault: AuthorizationNeeded) -> None:
-        if self.sign_in:
-            self.sign_in.ask(fault)
-
     def refusal(self) -> NaryaError:
-        return refusal(self.snapshot, self.secrets)
+        return self.snapshot.refusal(self.secrets)
 
     def wake_by(self, deadline: float) -> None:
         if deadline < self._alarm.deadline:
@@ -200,8 +192,8 @@ class Supervisor:
         if self.session is None:
             return
         machine, now = self._machine, trio.current_time()
-        if self._auth:
-            self._auth.on_request_failed(fault)
+        if isinstance(fault, ProviderDown):
+            self._obstacle = fault
         if isinstance(fault, Throttled):
             machine.throttled(now, f"ping: paused for {fault.seconds:.0f} s by {fault.cause}", fault.seconds)
         elif isinstance(fault, StaleSession):
@@ -246,12 +238,19 @@ class Supervisor:
         self._on_up()
 
     def _on_up(self) -> None:
-        if self._auth:
-            self._auth.on_up()
+        self._report_working_token()
         self.changed()
 
+    def _report_working_token(self) -> None:
+        obstacle, token_was_new = self._obstacle, self._is_trying_new_token
+        self._obstacle, self._is_trying_new_token = None, False
+        if self.sign_in and token_was_new:
+            self.sign_in.on_token_accepted()
+        elif self.sign_in and isinstance(obstacle, ProviderDown):
+            self.sign_in.on_refresh_recovered()
+
     def _on_failure(self, fault: Fault) -> None:
-        if self._auth and isinstance(fault, AuthorizationNeeded):
+        if self.sign_in and isinstance(fault, AuthorizationNeeded):
             self._machine.sign_in_needed()
         else:
             self._machine.attempt_failed(
@@ -260,9 +259,12 @@ class Supervisor:
                 rejected=isinstance(fault, Rejected) or fault.http_status == 403,
                 wait=fault.seconds if isinstance(fault, Throttled) else 0,
             )
-        if self._auth:
-            self._auth.on_attempt_failed(fault)
-            if self._auth.sign_in.waiting:
+        if self.sign_in:
+            token_was_new = self._is_trying_new_token
+            self._obstacle, self._is_trying_new_token = fault, False
+            if isinstance(fault, AuthorizationNeeded):
+                self.sign_in.ask(fault, token_was_new=token_was_new)
+            if self.sign_in.waiting:
                 self._on_sign_in_changed()
         self.changed()
 
@@ -282,21 +284,21 @@ class Supervisor:
         probe.verdict = self.snapshot
 
     def _on_sign_in_changed(self) -> None:
-        assert self._auth
-        auth, sign_in, machine, now = self._auth, self._auth.sign_in, self._machine, trio.current_time()
+        assert self.sign_in
+        sign_in, machine, now = self.sign_in, self._machine, trio.current_time()
         status, is_held_up = sign_in.status, machine.phase is Phase.SIGNING_IN
         if status is SignInStatus.SUCCEEDED:
-            auth.on_new_token()
+            self._obstacle, self._is_trying_new_token = None, True
             if self.session:
-                auth.on_up()
+                self._report_working_token()
             else:
                 self.restart()
         elif status is SignInStatus.FAILED and is_held_up and (failure := sign_in.failure):
-            wait = sign_in.not_before(auth.obstacle) - now
+            wait = sign_in.not_before(self._obstacle) - now
             machine.attempt_failed(now, failure.cause, rejected=isinstance(failure, Rejected), wait=wait)
         elif status is SignInStatus.WAITING and is_held_up:
             machine.waiting_for_person()
-        elif status is SignInStatus.STARTING and isinstance(auth.obstacle, AuthorizationNeeded):
+        elif status is SignInStatus.STARTING and isinstance(self._obstacle, AuthorizationNeeded):
             # A person began a fresh login. It reads `connecting` until there is a page to open.
             self.restart()
             machine.sign_in_needed()
@@ -371,7 +373,7 @@ class Supervisor:
     def _use_sign_in(self, sign_in: SignIn | None) -> None:
         if self.sign_in:
             self.sign_in.listeners.remove(self._on_sign_in_changed)
-        self._auth = SignInState(sign_in) if sign_in else None
+        self.sign_in, self._obstacle, self._is_trying_new_token = sign_in, None, False
         if sign_in:
             sign_in.listeners.append(self._on_sign_in_changed)
 
@@ -389,20 +391,45 @@ class Supervisor:
             self._machine.start_over()
 
     def _publish(self) -> None:
-        before, machine = self.snapshot, self._machine
-        transport = self.connector.route.transport if self.connector else None
-        self.snapshot = after = next_snapshot(
-            before,
-            machine,
-            self.session,
-            self.calls,
-            self.sign_in,
-            transport,
-            self.secrets,
-            bool(self._after_calls),
-        )
+        before, after = self.snapshot, self._next_snapshot()
+        self.snapshot = after
         if after.last_error and after.last_error != before.last_error:
             self.log.write(f"[narya] {after.last_error}\n")
         if after != before:
             self._on_change(before, after)
-        self.calls.use(self.session if machine.phase is Phase.UP and not self._after_calls else None)
+        self.calls.use(self.session if self._machine.phase is Phase.UP and not self._after_calls else None)
+
+    def _next_snapshot(self) -> Snapshot:
+        before, machine, session = self.snapshot, self._machine, self.session
+        calls, sign_in = self.calls, self.sign_in
+        busy_with = calls.oldest_call if machine.phase is Phase.SILENT else None
+        listed = session if machine.phase is Phase.UP or busy_with is not None else None
+        error = machine.last_error
+        if error and busy_with:
+            error += f'; busy with a call to "{busy_with}"'
+        waiting = sign_in.waiting if sign_in else None
+        failure = sign_in.failure if sign_in and sign_in.status is SignInStatus.FAILED else None
+        since = before.since if machine.status is before.status else datetime.now(UTC)
+        is_resting = machine.phase is Phase.BACKING_OFF and abs(machine.open_at) < inf
+        return Snapshot(
+            name=before.name,
+            directory=before.directory,
+            status=machine.status,
+            since=waiting.since if waiting and machine.status is Status.WAITING_FOR_SIGN_IN else since,
+            attempts=machine.attempts,
+            last_error=error and one_line(self.secrets.mask(error), _ERROR_LENGTH),
+            failed_in_a_call=session is None and calls.oldest_call is not None,
+            listed=listed is not None,
+            tools=listed.tools if listed else NO_TOOLS,
+            info=listed.info if listed else None,
+            changes=dict(session.changes) if session else {},
+            transport=self.connector.route.transport if self.connector else None,
+            revision=session.info.revision if session else None,
+            pid=session.connection.transport.pid if session else None,
+            sign_in=waiting,
+            sign_in_is_for_scope=bool(sign_in and sign_in.is_for_scope),
+            sign_in_status=sign_in.status if sign_in else SignInStatus.NONE,
+            sign_in_failure=one_line(self.secrets.mask(failure.cause), _ERROR_LENGTH) if failure else None,
+            restart_waits_for=calls.oldest_call if self._after_calls else None,
+            retry_at=machine.open_at if is_resting else None,
+        )

@@ -9,9 +9,10 @@ from urllib.request import getproxies, proxy_bypass
 import httpx2
 import trio
 
+from narya._util import limits
 from narya.config.types import HttpTarget
-from narya.toolservers.signin.authorizer import Authorizer
-from narya.toolservers.transports.http.bodies import read_whole
+from narya.toolservers.protocol.faults import Fault
+from narya.toolservers.signin.window import SignIn
 from narya.toolservers.transports.http.concurrency import Concurrency, Send
 from narya.toolservers.transports.http.faults import network_fault
 from narya.toolservers.transports.http.pool import Pool
@@ -23,9 +24,9 @@ _WAIT_FOR_EXPLANATION = 1
 
 
 class ServerClient:
-    def __init__(self, remote: HttpTarget, authorizer: Authorizer | None) -> None:
+    def __init__(self, remote: HttpTarget, sign_in: SignIn | None) -> None:
         self.url = url = httpx2.URL(remote.url)
-        self._authorizer = authorizer
+        self._sign_in = sign_in
         self._headers = {"host": url.netloc.decode(), "accept-encoding": "gzip, deflate", **USER_AGENT}
         self._headers |= {name.lower(): value for name, value in remote.headers.items()}
         if url.userinfo:
@@ -67,7 +68,7 @@ class ServerClient:
             return response
 
         try:
-            return await (self._authorizer.send(attempt) if self._authorizer else attempt({}))
+            return await (self._sign_in.send(attempt) if self._sign_in else attempt({}))
         except httpx2.RequestError as error:
             raise network_fault(error, url) from None
 
@@ -103,6 +104,16 @@ class ServerClient:
         return httpx2.Response(
             response.status_code, headers=response.headers, content=content, request=request
         )
+
+
+async def read_whole(response: httpx2.Response) -> bytes:
+    """The size limit counts bytes after decompression."""
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > limits.MESSAGE_BYTES:
+            raise Fault(limits.MESSAGE_TOO_LARGE)
+    return bytes(body)
 
 
 def _may_use_proxy(url: httpx2.URL) -> bool:

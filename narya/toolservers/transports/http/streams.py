@@ -1,25 +1,75 @@
-"""The event streams that carry replies: that of one request, and the single one of HTTP+SSE."""
+"""A server's event streams: that of one request, the single one of HTTP+SSE, and that of notices."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
 
 import httpx2
 import trio
 
-from narya.toolservers.protocol.faults import Fault
-from narya.toolservers.transports.http.bodies import EventReader, is_event_stream
+from narya._util import limits
+from narya.toolservers.protocol.connection import Connection
+from narya.toolservers.protocol.faults import Fault, Throttled
 from narya.toolservers.transports.http.client import ServerClient
 from narya.toolservers.transports.http.faults import network_fault, status_fault
 
+_FIT_FOR_A_HEADER = re.compile(r"[!-~]+( +[!-~]+)*")
+_LONGEST_RETRY = 3600
 _TRIES_TO_RESUME = 2
 # A server that says `retry: 0` and closes each stream must not keep us spinning.
-_SHORTEST_PAUSE = 0.05
+_SHORTEST_RETRY = 0.05
+# A 409 comes from a server that has not yet noticed that the last stream broke. A 501 is permanent.
+_TEMPORARY_REFUSALS = {408, 409, 429, *range(500, 600)} - {501}
+_SHORTEST_PAUSE = 1
+_PAUSE_IN_AN_OUTAGE = 5
+_LONGEST_PAUSE = 60
+
+
+def is_event_stream(response: httpx2.Response) -> bool:
+    media_type = response.headers.get("content-type", "").partition(";")[0]
+    return response.is_success and media_type.strip().lower() == "text/event-stream"
+
+
+class EventReader:
+    """Reads one stream of events over as many responses as it takes, and keeps what resuming it needs."""
+
+    def __init__(self, on_event: Callable[[str, bytes], None]) -> None:
+        self._on_event = on_event
+        self.count = 0
+        self.last_id = ""
+        # The seconds that the server wants us to wait before resuming.
+        self.retry = 1.0
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"accept": "text/event-stream", "cache-control": "no-store"} | (
+            {"last-event-id": self.last_id} if self.last_id else {}
+        )
+
+    async def read(self, response: httpx2.Response) -> httpx2.RequestError | None:
+        """Returns the error if the connection broke. Raises `Fault` for an event that is too large."""
+        try:
+            async for event in httpx2.EventSource(response, max_event_size=limits.MESSAGE_BYTES):
+                self.count += 1
+                if _FIT_FOR_A_HEADER.fullmatch(event.id):
+                    self.last_id = event.id
+                if event.retry is not None:
+                    self.retry = min(max(event.retry, 0), _LONGEST_RETRY * 1000) / 1000
+                if event.data:
+                    self._on_event(event.event, event.data.encode(errors="replace"))
+        except httpx2.SSEError:
+            # Resuming would only bring the same event again.
+            self.last_id = ""
+            raise Fault(limits.MESSAGE_TOO_LARGE) from None
+        except httpx2.RequestError as error:
+            return error
+        return None
 
 
 async def resume(client: ServerClient, events: EventReader, headers: Mapping[str, str]) -> httpx2.Response:
     """Reopen a request's stream. Raises a plain `Fault`, since a failure here leaves the outcome unknown."""
     for _ in range(_TRIES_TO_RESUME):
-        await trio.sleep(max(events.retry, _SHORTEST_PAUSE))
+        await trio.sleep(max(events.retry, _SHORTEST_RETRY))
         try:
             return await _open_stream(client, {**headers, **events.headers})
         except Fault as fault:
@@ -68,3 +118,66 @@ def _on_same_origin(url: httpx2.URL, named: str) -> httpx2.URL:
             raise Fault("the server named an endpoint on another origin, which is not followed")
         return endpoint
     raise Fault("the server named an endpoint that is no URL")
+
+
+class NoticeStream:
+    """The GET stream on which an older streamable HTTP server sends what belongs to no request."""
+
+    def __init__(self, events: EventReader, connection: Connection, log: Callable[[str], None]) -> None:
+        self._events, self._connection, self._log = events, connection, log
+        self._backoff = _SHORTEST_PAUSE
+        self._has_opened = self._had_gap = False
+
+    async def follow(self, client: ServerClient, headers: Mapping[str, str]) -> None:
+        """Returns only if the server has no such stream."""
+        self._had_gap = not client.concurrency.proved.is_set()
+        await client.concurrency.proved.wait()
+        pause: float | None
+        while True:
+            try:
+                response = await client.send("GET", client.url, {**headers, **self._events.headers})
+            except Fault:
+                pause = _PAUSE_IN_AN_OUTAGE
+            else:
+                async with aclosing(response):
+                    pause = (
+                        await self._read(response) if is_event_stream(response) else self._refused(response)
+                    )
+            if pause is None:
+                return
+            self._had_gap = True
+            await trio.sleep(pause)
+
+    async def _read(self, response: httpx2.Response) -> float:
+        self._has_opened = True
+        if self._had_gap:
+            self._connection.gap_ended.set()
+        began, count = trio.current_time(), self._events.count
+        try:
+            await self._events.read(response)
+        except Fault as fault:
+            return self._back_off(fault.cause)
+        if self._events.count == count and trio.current_time() - began < _PAUSE_IN_AN_OUTAGE:
+            return self._back_off()
+        self._backoff = _SHORTEST_PAUSE
+        return max(self._events.retry, _SHORTEST_PAUSE)
+
+    def _refused(self, response: httpx2.Response) -> float | None:
+        fault = Fault("the answer is no event stream") if response.is_success else status_fault(response)
+        if isinstance(fault, Throttled):
+            return max(fault.seconds, _PAUSE_IN_AN_OUTAGE)
+        if response.status_code == 500 and not self._has_opened:
+            return self._back_off()  # The server may simply have no handler for a GET.
+        if response.status_code in _TEMPORARY_REFUSALS:
+            return _PAUSE_IN_AN_OUTAGE
+        if not self._has_opened:
+            return None
+        # The server may be refusing only the event that we asked to resume from.
+        self._events.last_id = ""
+        return self._back_off(fault.cause)
+
+    def _back_off(self, cause: str | None = None) -> float:
+        if cause and self._has_opened:
+            self._log(f"[narya] lost the stream of notices, and will open it again: {cause}\n")
+        pause, self._backoff = self._backoff, min(self._backoff * 2, _LONGEST_PAUSE)
+        return pause

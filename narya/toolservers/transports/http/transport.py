@@ -3,7 +3,7 @@
 Only a host with a remote server imports this.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import aclosing, suppress
 from functools import partial
 from math import inf
@@ -19,13 +19,17 @@ from narya.model import TransportKind
 from narya.tools.source import Tool
 from narya.toolservers.protocol.connection import Connection
 from narya.toolservers.protocol.faults import Declined, Fault, StaleSession
-from narya.toolservers.signin.authorizer import Authorizer
-from narya.toolservers.transports.http.bodies import EventReader, is_event_stream, read_whole
-from narya.toolservers.transports.http.client import ServerClient
+from narya.toolservers.signin.window import SignIn
+from narya.toolservers.transports.http.client import ServerClient, read_whole
 from narya.toolservers.transports.http.faults import json_body, network_fault, status_fault
 from narya.toolservers.transports.http.lost_session import check_session, may_mean_lost_session
-from narya.toolservers.transports.http.notices import NoticeStream
-from narya.toolservers.transports.http.streams import follow_sse, resume
+from narya.toolservers.transports.http.streams import (
+    EventReader,
+    NoticeStream,
+    follow_sse,
+    is_event_stream,
+    resume,
+)
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, Message, TooDeepError, decode, decode_messages, on_one_line
 from narya.wire.headers import REVISION, SESSION, Mirrored, mirrored_arguments, routing_headers
@@ -46,10 +50,10 @@ class HttpTransport:
     pid: int | None = None
 
     def __init__(
-        self, remote: HttpTarget, kind: Literal["http", "sse"], log: LogFile, authorizer: Authorizer | None
+        self, remote: HttpTarget, kind: Literal["http", "sse"], log: LogFile, sign_in: SignIn | None
     ) -> None:
         self.kind: TransportKind = kind
-        self._remote, self._log, self._authorizer = remote, log, authorizer
+        self._remote, self._log, self._sign_in = remote, log, sign_in
         self._outbox, self._unsent = trio.open_memory_channel[tuple[bytes, Message]](inf)
         # Keyed by the id as text, since some servers hand a numeric id back as a string.
         self._unanswered: dict[str, _Request] = {}
@@ -93,7 +97,7 @@ class HttpTransport:
     async def run(self, connection: Connection) -> None:
         self._connection, connection.on_forget = connection, self.abandon
         try:
-            self._client = ServerClient(self._remote, self._authorizer)
+            self._client = ServerClient(self._remote, self._sign_in)
         except (httpx2.InvalidURL, ImportError, OSError, ValueError) as error:
             connection.close(Fault(f"cannot use the url, or the proxy or CA variables: {error}"))
             return
@@ -132,12 +136,9 @@ class HttpTransport:
         async for body, message in self._unsent:
             if message.method == "notifications/initialized":
                 # A server may refuse any request that overtakes this. The supervisor bounds the wait.
-                try:
-                    await _expect_acceptance(await self._post(body, message))
-                except Fault as fault:
-                    self._log.write(f"[narya] could not deliver {message.method}: {fault.cause}\n")
+                await self._deliver(body, message)
                 if self.kind == "http":
-                    notices = NoticeStream(EventReader(self._on_event), self._on_gap_ended, self._log.write)
+                    notices = NoticeStream(EventReader(self._on_event), self._connection, self._log.write)
                     self._nursery.start_soon(notices.follow, self._client, self._session_headers)
             elif message.method is None or message.id is None:
                 self._nursery.start_soon(self._deliver, body, message)
@@ -151,7 +152,11 @@ class HttpTransport:
 
     async def _deliver(self, body: bytes, message: Message) -> None:
         """Post a notification, or an answer to the server. Nobody waits for it, so a failure is logged."""
-        if cause := await _try_to_post(partial(self._post, body, message)):
+        try:
+            with trio.fail_after(_DELIVERY_WAIT):
+                await _expect_acceptance(await self._post(body, message))
+        except (Fault, trio.TooSlowError) as error:
+            cause = str(error) or f"no reply within {_DELIVERY_WAIT} s"
             self._log.write(f"[narya] could not deliver {message.method or 'an answer'}: {cause}\n")
         if message.method is None:
             self._unsent_replies -= _backlog_size(body)
@@ -218,9 +223,6 @@ class HttpTransport:
         if kind == "message":
             self._receive(data, related_id)
 
-    def _on_gap_ended(self) -> None:
-        self._connection.gap_ended.set()
-
     def _receive(self, text: bytes, related_id: Any) -> None:
         """`related_id` is the request whose response carried the text. What is not JSON-RPC is skipped."""
         try:
@@ -266,17 +268,6 @@ def _envelope(body: bytes) -> Message:
         if error.message is None:
             raise
         return error.message
-
-
-async def _try_to_post(post: Callable[[], Awaitable[httpx2.Response]]) -> str | None:
-    """Returns the cause of a failure, or None."""
-    with trio.move_on_after(_DELIVERY_WAIT):
-        try:
-            await _expect_acceptance(await post())
-        except Fault as fault:
-            return fault.cause
-        return None
-    return f"no reply within {_DELIVERY_WAIT} s"
 
 
 async def _expect_acceptance(response: httpx2.Response) -> None:
