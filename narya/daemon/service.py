@@ -1,17 +1,44 @@
 """A home's service, and what we ask of the manager that runs it: systemd or launchd."""
 
 import os
+import re
 import subprocess
 import sys
 import zlib
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from narya.daemon.service_files import launchd_agent, systemd_unit
 from narya.errors import NaryaError, Problem
 from narya.home import Home
 
 _MANAGER_WAIT = 30
+_STOP_WAIT = 15
+_EX_CONFIG = 78
+
+_UNIT = """\
+[Unit]
+Description=Narya, a host for MCP tool servers
+StartLimitIntervalSec=60
+StartLimitBurst=5
+
+[Service]
+Type=exec
+ExecStart={command}
+Restart=on-failure
+RestartSec=1
+# A host that refuses to start, as with a broken config, would only refuse again.
+RestartPreventExitStatus={refusal_status}
+# SIGTERM, before the host is up.
+SuccessExitStatus=143
+# Only the host gets SIGTERM. It stops its servers itself.
+KillMode=mixed
+TimeoutStopSec={stop_wait}
+# A server that runs out of memory must not take the host with it.
+OOMPolicy=continue
+
+[Install]
+WantedBy=default.target
+"""
 
 
 def refusal_file(home: Home) -> Path:
@@ -27,6 +54,7 @@ class Service(ABC):
     where_to_look: str
     _program: tuple[str, ...]
     _harmless_query: tuple[str, ...]
+    _stop_request: tuple[str, ...]
 
     def __init__(self, home: Home) -> None:
         self.home = home
@@ -51,15 +79,26 @@ class Service(ABC):
         """May return before the host listens."""
 
     @abstractmethod
+    def is_running(self) -> bool: ...
+
     def stop(self) -> None:
         """May return before the host has ended. It also calls off a restart that is due."""
-
-    @abstractmethod
-    def is_running(self) -> bool: ...
+        self._run(*self._stop_request)
 
     def why_out_of_reach(self) -> str | None:
         result = self._run(*self._harmless_query)
         return _describe_failure(result) if result.returncode else None
+
+    def _command(self, refusal_status: int) -> list[str]:
+        for path in (sys.executable, str(self.home.path)):
+            if not path.isprintable():
+                raise NaryaError(
+                    Problem.LIFECYCLE,
+                    f"A service cannot name {path!r}, which has a control character or is not UTF-8. "
+                    "Use another folder.",
+                )
+        options = ["--home", str(self.home.path), "--login-shell", "--refusal-status", str(refusal_status)]
+        return [sys.executable, "-P", "-m", "narya", "serve", *options]
 
     def _run(self, *words: str) -> subprocess.CompletedProcess[str]:
         command = [*self._program, *words]
@@ -97,11 +136,21 @@ class Systemd(Service):
     def __init__(self, home: Home) -> None:
         super().__init__(home)
         self._unit = f"{self.name}.service"
+        self._stop_request = ("stop", self._unit)
         self.file = Path.home() / ".config/systemd/user" / self._unit
         self.where_to_look = f"systemctl --user status {self._unit}"
 
     def definition(self) -> bytes:
-        return systemd_unit(self.home)
+        python, *arguments = self._command(_EX_CONFIG)
+        if re.search(r"""["'\\]""", python):
+            raise NaryaError(
+                Problem.LIFECYCLE,
+                f"systemd runs no program with a quote or a backslash in its path, as {python} has. "
+                "Install Narya in another folder.",
+            )
+        # The colon turns off the expansion of $NAME.
+        command = " ".join(map(_unit_word, [f":{python}", *arguments]))
+        return _UNIT.format(command=command, refusal_status=_EX_CONFIG, stop_wait=_STOP_WAIT).encode()
 
     def enable(self) -> None:
         # The unit is named by its path, so that a manager with another XDG_CONFIG_HOME links to it.
@@ -120,11 +169,14 @@ class Systemd(Service):
         self._run("reset-failed", self._unit)
         self._run_checked("start", self._unit)
 
-    def stop(self) -> None:
-        self._run("stop", self._unit)
-
     def is_running(self) -> bool:
         return self._run("is-active", self._unit).stdout.strip() in ("active", "deactivating")
+
+
+def _unit_word(word: str) -> str:
+    if re.fullmatch(r"[\w/.:-]+", word, re.ASCII):
+        return word
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
 
 
 class Launchd(Service):
@@ -135,12 +187,25 @@ class Launchd(Service):
         super().__init__(home)
         self._label, self._domain = f"local.{self.name}", f"gui/{os.getuid()}"
         self._target = f"{self._domain}/{self._label}"
-        self._harmless_query = ("print", self._domain)
+        self._harmless_query, self._stop_request = ("print", self._domain), ("bootout", self._target)
         self.file = Path.home() / "Library/LaunchAgents" / f"{self._label}.plist"
         self.where_to_look = f"launchctl print {self._target}"
 
     def definition(self) -> bytes:
-        return launchd_agent(self.home, self._label)
+        # Imported here, because the bridge loads this module and must stay small.
+        import plistlib
+
+        agent = {
+            "Label": self._label,
+            # launchd restarts after every status but 0, so that is what a refusal has to exit with.
+            "ProgramArguments": self._command(refusal_status=0),
+            "RunAtLoad": True,
+            "KeepAlive": {"SuccessfulExit": False},
+            "ExitTimeOut": _STOP_WAIT,
+            # An agent waits on every call, and launchd would otherwise ration the host's CPU and disk.
+            "ProcessType": "Interactive",
+        }
+        return plistlib.dumps(agent, sort_keys=False)
 
     def enable(self) -> None:
         self._run_checked("enable", self._target)
@@ -153,9 +218,6 @@ class Launchd(Service):
             self._run_checked("bootstrap", self._domain, str(self.file))
         else:
             self._run_checked("kickstart", self._target)
-
-    def stop(self) -> None:
-        self._run("bootout", self._target)
 
     def is_running(self) -> bool:
         result = self._run("print", self._target)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 from uuid import uuid4
 
-from narya.toolservers.protocol.mending import PROMPTS, RESOURCES, TEMPLATES, Listing
+from narya.toolservers.protocol.listing import PROMPTS, RESOURCES, TEMPLATES, Listing
 from narya.toolservers.protocol.questions import ClientFeatures, Question
 from narya.wire import protocol
 from narya.wire.codec import Fields, Raw, decode, decode_fields, encode, is_object

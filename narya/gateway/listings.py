@@ -13,8 +13,7 @@ from narya.tools.caller import Caller
 from narya.toolservers.instance import ToolServer
 from narya.toolservers.protocol.faults import Fault
 from narya.toolservers.protocol.handshake import ServerInfo
-from narya.toolservers.protocol.listing import list_all
-from narya.toolservers.protocol.mending import Listing
+from narya.toolservers.protocol.listing import Listing, list_all
 from narya.wire.codec import encode
 
 _WAIT = 5

@@ -20,7 +20,7 @@ from narya.tools.path import ToolCall
 from narya.tools.search.finding import find_tools
 from narya.tools.source import Tool
 from narya.toolservers.instance import ToolServer
-from narya.toolservers.protocol.mending import PROMPTS, RESOURCES, TEMPLATES, Listing
+from narya.toolservers.protocol.listing import PROMPTS, RESOURCES, TEMPLATES, Listing
 from narya.wire import protocol
 from narya.wire.codec import ABSENT, Fields, Raw, decode
 from narya.wire.names import listed_name, split_plain_name

@@ -36,13 +36,7 @@ def run_host(
         environment, diagnostics = asked.result()
         os.environ.clear()
         os.environ.update(environment)
-        run_until_signalled(
-            lock,
-            stderr_level=stderr_level,
-            diagnostics=diagnostics,
-            on_ready=on_ready,
-            was_stopped=was_stopped,
-        )
+        run_until_signalled(lock, stderr_level, diagnostics, on_ready, was_stopped)
 
 
 def _note_signals() -> Callable[[], bool]:

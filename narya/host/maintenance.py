@@ -7,7 +7,6 @@ from logging import Logger
 
 import trio
 
-from narya._util.tasks import contained
 from narya.errors import NaryaError, Problem
 from narya.events.log import EventLog
 from narya.home import Home
@@ -16,26 +15,27 @@ from narya.host.sockets import Listener
 from narya.store.database import Store
 
 _CHECK_EVERY = 1
-_PRUNE_EVERY = 3600
 _LOG_SECONDS = 30 * 24 * 3600
 
 
 async def watch_home(lock: HomeLock, listeners: Sequence[Listener], log: Logger) -> None:
-    """Raises NRY-1102 once the lock is lost, since another host may then take the home."""
-    home, pruned_at = lock.home, trio.current_time()
-    while True:
-        await trio.sleep(_CHECK_EVERY)
-        if not lock.is_held:
-            message = f"{home.lock} was deleted or replaced, so this host stopped. Run: narya start"
-            log.error("%s", message)
-            raise NaryaError(Problem.BAD_HOME, message)
-        with contained(log, "checking the home"):
-            _restore_log_folders(home)
+    """Raises NRY-1102 if a socket cannot be made again, or the lock is lost to the next host."""
+    home = lock.home
+    _drop_old_logs(home)
+    try:
+        while True:
+            await trio.sleep(_CHECK_EVERY)
+            if not lock.is_held:
+                message = f"{home.lock} was deleted or replaced, so this host stopped. Run: narya start"
+                raise NaryaError(Problem.BAD_HOME, message)
+            with suppress(OSError):
+                for folder in (home.logs, home.server_logs):
+                    folder.mkdir(mode=0o700, exist_ok=True)
             for listener in listeners:
                 listener.restore(log)
-            if trio.current_time() - pruned_at > _PRUNE_EVERY:
-                pruned_at = trio.current_time()
-                _drop_old_logs(home)
+    except NaryaError as error:
+        log.error("%s", error.message)
+        raise
 
 
 async def watch_store(store: Store, events: EventLog) -> None:
@@ -45,13 +45,6 @@ async def watch_store(store: Store, events: EventLog) -> None:
             await store.maintain()
         except NaryaError as error:
             events.on_refused(error)
-
-
-def _restore_log_folders(home: Home) -> None:
-    with suppress(OSError):
-        if not home.server_logs.is_dir():
-            home.logs.mkdir(mode=0o700, exist_ok=True)
-            home.server_logs.mkdir(mode=0o700)
 
 
 def _drop_old_logs(home: Home) -> None:

@@ -20,7 +20,6 @@ _SWITCH_INTERVAL_AT_STOP = 0.0001
 
 def run_until_signalled(
     lock: HomeLock,
-    *,
     stderr_level: int,
     diagnostics: Sequence[str],
     on_ready: Callable[[], None],

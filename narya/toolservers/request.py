@@ -6,7 +6,7 @@ Arguments and results are never decoded.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, TypeVar, cast
 
 import trio
 
@@ -31,22 +31,20 @@ _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
 _TIMEOUT_OF_A_LOOKUP = 30
 _BUG = NaryaError(Problem.INTERNAL, "Narya failed, and the call may have run. The cause is in its host.log.")
 
-P = ParamSpec("P")
+Report = TypeVar("Report", bound=Callable[..., None])
 
 
-def _fails_alone(
-    report: Callable[Concatenate["ServerRequest", P], None],
-) -> Callable[Concatenate["ServerRequest", P], None]:
+def _fails_alone(report: Report) -> Report:
     """Reports run in the server's own tasks, where an error would cost every caller the connection."""
 
     @wraps(report)
-    def guarded(request: "ServerRequest", /, *args: P.args, **kwargs: P.kwargs) -> None:
+    def guarded(request: "ServerRequest", *args: Any) -> None:
         try:
-            report(request, *args, **kwargs)
+            report(request, *args)
         except Exception:
             request.fail_after_bug()
 
-    return guarded
+    return cast(Report, guarded)
 
 
 class ServerRequest(ABC):
@@ -115,15 +113,6 @@ class ServerRequest(ABC):
     # What the server's queue asks and reports.
 
     def params_for(self, session: McpSession) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-        try:
-            return self._prepare(session)
-        except NaryaError:
-            raise
-        except Exception as error:
-            self.fail_after_bug()
-            raise NaryaError(_BUG.problem, _BUG.message) from error
-
-    def _prepare(self, session: McpSession) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         if self._call:
             self._call.check_before_sending(session.tools)
         if self.asker:

@@ -9,6 +9,7 @@ import trio
 from narya import NaryaError
 from narya._util import limits
 from narya.testing import sample_server
+from narya.toolservers.transports.http.transport import HttpTransport
 from narya.wire import pipes
 from tests.bad_input.capped import capped_host
 from tests.gateway.agents import bridged
@@ -29,10 +30,12 @@ def test_a_server_that_asks_and_never_reads_is_cut_off(home):
 
 
 async def test_a_remote_server_that_asks_and_never_accepts_a_reply_is_cut_off(monkeypatch):
-    async def never(*_):
-        await trio.sleep_forever()
+    post = HttpTransport._post
 
-    monkeypatch.setattr("narya.toolservers.transports.http.transport.HttpTransport._deliver", never)
+    async def post_no_reply(transport, body, message):
+        return await (post(transport, body, message) if message.method else trio.sleep_forever())
+
+    monkeypatch.setattr(HttpTransport, "_post", post_no_reply)
     ping = b"data: %b\n\n" % json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}).encode()
     async with scripted_server() as server, ready_host({"s": {"url": server.url}}) as host:
         (stream,) = await eventually(lambda: list(server.streams))

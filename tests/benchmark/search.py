@@ -17,7 +17,7 @@ import trio
 from narya.tools.entry import RegistryEntry
 from narya.tools.search.ranking import Search
 from narya.tools.source import Tool
-from narya.toolservers.protocol.mending import TOOLS
+from narya.toolservers.protocol.listing import TOOLS
 from tests.interop.reference import NODE, NODE_MODULES, stdio_servers
 from tests.support import ready_host
 

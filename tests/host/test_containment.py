@@ -103,7 +103,7 @@ async def test_an_error_in_handling_a_reply_or_progress_fails_only_that_call(pla
 
 
 async def test_an_error_in_sending_a_call_that_waited_fails_only_that_call(plant):
-    plant(ServerRequest, "_prepare")
+    plant(ServerRequest, "params_for")
     with http_sample_server() as late:
         late.freeze()
         async with narya.open_host(None, {"servers": {"s": late.entry}}) as host:
@@ -111,7 +111,7 @@ async def test_an_error_in_sending_a_call_that_waited_fails_only_that_call(plant
             late.thaw()
             first, second = [await host.client.tool_call(call.id, wait=30) for call in calls]
             assert (first.error.code, second.status) == ("NRY-1000", "succeeded")
-            assert await is_logged(host, "_prepare")
+            assert await is_logged(host, "params_for")
 
 
 async def test_an_error_in_telling_one_agent_of_an_update_keeps_it_from_no_other(plant):
@@ -139,13 +139,13 @@ async def test_an_error_in_one_connection_ends_only_that_one(plant):
         assert text_of(await agent.call("s__echo", {"text": "x"})) == "x"
 
 
-@pytest.mark.parametrize("is_beyond_it", [False, True])
-async def test_an_error_in_one_supervisor_costs_only_its_server_a_restart(plant, is_beyond_it):
+@pytest.mark.parametrize("fails_again", [False, True])
+async def test_an_error_in_one_supervisor_costs_only_its_server_a_restart(plant, fails_again):
     async with ready_host({"a": sample_server(), "b": sample_server()}) as host:
         a, b = await pid_of(host, "a"), await pid_of(host, "b")
         plant(Supervisor, "_do_what_is_due", lambda supervisor, _: supervisor.name == "a")
-        if is_beyond_it:
-            plant(Supervisor, "_contain")
+        if fails_again:
+            plant(Supervisor, "on_closed")
         host._services.tool_servers.find("a").representative.changed()
         assert await is_logged(host, "_do_what_is_due")
         await eventually(lambda: not psutil.pid_exists(a))

@@ -9,7 +9,7 @@ from narya.config.types import SMALLEST_BUDGET
 from narya.tools.catalogue import Catalogue
 from narya.tools.entry import RegistryEntry
 from narya.tools.source import Tool
-from narya.toolservers.protocol.mending import TOOLS
+from narya.toolservers.protocol.listing import TOOLS
 from narya.wire.names import listed_name
 
 

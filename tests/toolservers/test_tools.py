@@ -3,7 +3,7 @@ import re
 import pytest
 
 from narya.testing import sample_server
-from narya.toolservers.protocol.mending import TOOLS
+from narya.toolservers.protocol.listing import TOOLS
 from tests.support import ready_host, text_of
 
 

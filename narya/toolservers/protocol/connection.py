@@ -27,6 +27,7 @@ class Transport(Protocol):
 
     def admit(self, tools: Mapping[str, Tool]) -> Mapping[str, Tool]:
         """Learn the server's tools, and return those that can be called over this transport."""
+        return tools
 
     async def run(self, connection: "Connection") -> None:
         """Carry messages until cancelled, then clean up in bounded time. Close `connection` if it ends."""

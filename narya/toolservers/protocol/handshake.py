@@ -9,7 +9,7 @@ from attrs import frozen
 
 from narya.toolservers.protocol.connection import Answer, Connection
 from narya.toolservers.protocol.faults import Declined, Fault, NotRun
-from narya.toolservers.protocol.mending import mend_implementation
+from narya.toolservers.protocol.listing import mend_implementation
 from narya.wire import protocol
 from narya.wire.codec import Message, decode
 from narya.wire.protocol import MODERN_REVISIONS, OLDER_REVISIONS_OF_SERVERS, as_object

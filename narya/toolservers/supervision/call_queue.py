@@ -8,18 +8,13 @@ from math import inf
 from typing import Any, Protocol
 
 import trio
+from attrs import define, field
 
 from narya._util.limits import WAIT_FOR_CONNECTION
 from narya.errors import NaryaError, Problem
+from narya.toolservers.protocol import faults
 from narya.toolservers.protocol.connection import Connection, Receiver
-from narya.toolservers.protocol.faults import (
-    AuthorizationNeeded,
-    Declined,
-    Fault,
-    NewTokenRejected,
-    NotRun,
-    StaleSession,
-)
+from narya.toolservers.protocol.faults import Fault
 from narya.toolservers.protocol.mcp_session import McpSession
 from narya.toolservers.signin.window import SignIn
 from narya.toolservers.supervision.state import Load
@@ -47,6 +42,8 @@ class Request(Protocol):
         """Its params and its `_meta`. Raises `NaryaError` if this session cannot take it."""
 
     def on_sent(self) -> None: ...
+
+    def fail_after_bug(self) -> None: ...
 
     def refuse_old_questions(self) -> None:
         """Another caller needs the server, so a question that nobody answers must not hold it."""
@@ -77,17 +74,17 @@ class Server(Protocol):
     def refusal(self) -> NaryaError: ...
 
 
+@define(eq=False)
 class QueuedCall:
     """One submission of a request."""
 
-    __slots__ = ("deadline", "queue", "request", "request_id", "sends", "sent_at", "session")
-    session: McpSession
-    deadline: float
-    sent_at: float
-    request_id: int
-
-    def __init__(self, queue: "CallQueue", request: Request) -> None:
-        self.queue, self.request, self.sends = queue, request, 0
+    queue: "CallQueue"
+    request: Request
+    sends: int = 0
+    session: McpSession = field(init=False)
+    request_id: int = 0
+    sent_at: float = 0
+    deadline: float = 0
 
     def on_outcome(self, outcome: Message | Fault) -> None:
         self.queue.on_outcome(self, outcome)
@@ -195,7 +192,7 @@ class CallQueue:
         if isinstance(outcome, Fault):
             self._on_fault(queued, outcome)
         elif outcome.error and queued.sends == 1 and _is_stale(outcome.error, queued.session):
-            self._server.on_fault(StaleSession(protocol.describe_error(outcome.error)))
+            self._server.on_fault(faults.StaleSession(protocol.describe_error(outcome.error)))
             self._send_or_hold(queued)
         else:
             request.on_reply(outcome)
@@ -272,9 +269,11 @@ class CallQueue:
             queued.request_id = session.connection.send(request.method, params, queued, meta)
         except NaryaError as error:
             request.on_failure(error)
-        except NotRun as fault:
+        except faults.NotRun as fault:
             self._server.on_fault(fault)
             self._on_fault(queued, fault)
+        except Exception:
+            request.fail_after_bug()
         else:
             queued.session = session
             queued.sent_at, queued.deadline = now, now + request.timeout
@@ -284,16 +283,16 @@ class CallQueue:
             request.on_sent()
 
     def _on_fault(self, queued: QueuedCall, fault: Fault) -> None:
-        may_send_again = queued.sends < _MOST_SENDS and not isinstance(fault, NewTokenRejected)
-        if isinstance(fault, AuthorizationNeeded) and may_send_again:
+        may_send_again = queued.sends < _MOST_SENDS and not isinstance(fault, faults.NewTokenRejected)
+        if isinstance(fault, faults.AuthorizationNeeded) and may_send_again:
             self._unauthorized[queued.request] = (queued, trio.current_time() + WAIT_FOR_SIGN_IN)
             if self._server.sign_in:
                 self._server.sign_in.ask(fault)
             # A probe shows whether all requests are refused, and calls in flight would put the next one off.
             self._server.probe()
-        elif isinstance(fault, NotRun) and may_send_again:
+        elif isinstance(fault, faults.NotRun) and may_send_again:
             self._send_or_hold(queued)
-        elif isinstance(fault, NotRun | Declined):
+        elif isinstance(fault, faults.NotRun | faults.Declined):
             self._fail(queued, Problem.SERVER_DOWN, f"did not take the call: {fault.cause}")
         else:
             cause = f"gave no answer: {fault.cause}. The call may have run, so it was not sent again"

@@ -9,23 +9,16 @@ from math import inf
 import trio
 from attrs import evolve
 
+from narya._util.tasks import contained
 from narya._util.text import one_line
 from narya.config.types import HttpTarget, ServerConfig, Unusable
 from narya.errors import NaryaError, first_cause
 from narya.home.logs import LogFile, server_log_path
 from narya.model import SignInStatus, Status
 from narya.tools.caller import Roots
+from narya.toolservers.protocol import faults
 from narya.toolservers.protocol.connection import Receiver
-from narya.toolservers.protocol.faults import (
-    AuthorizationNeeded,
-    Fault,
-    NotRun,
-    ProviderDown,
-    Rejected,
-    SignInNeeded,
-    StaleSession,
-    Throttled,
-)
+from narya.toolservers.protocol.faults import Fault
 from narya.toolservers.protocol.mcp_session import McpSession
 from narya.toolservers.protocol.subscriptions import Subscriptions
 from narya.toolservers.signin.window import SignIn
@@ -192,13 +185,13 @@ class Supervisor:
         if self.session is None:
             return
         machine, now = self._machine, trio.current_time()
-        if isinstance(fault, ProviderDown):
+        if isinstance(fault, faults.ProviderDown):
             self._obstacle = fault
-        if isinstance(fault, Throttled):
+        if isinstance(fault, faults.Throttled):
             machine.throttled(now, f"ping: paused for {fault.seconds:.0f} s by {fault.cause}", fault.seconds)
-        elif isinstance(fault, StaleSession):
+        elif isinstance(fault, faults.StaleSession):
             machine.went_stale(now, f"session: {fault.cause}")
-        elif isinstance(fault, NotRun) and not isinstance(fault, AuthorizationNeeded):
+        elif isinstance(fault, faults.NotRun) and not isinstance(fault, faults.AuthorizationNeeded):
             machine.missed(now, f"session: {fault.cause}")
         else:
             machine.suspect()
@@ -246,23 +239,23 @@ class Supervisor:
         self._obstacle, self._is_trying_new_token = None, False
         if self.sign_in and token_was_new:
             self.sign_in.on_token_accepted()
-        elif self.sign_in and isinstance(obstacle, ProviderDown):
+        elif self.sign_in and isinstance(obstacle, faults.ProviderDown):
             self.sign_in.on_refresh_recovered()
 
     def _on_failure(self, fault: Fault) -> None:
-        if self.sign_in and isinstance(fault, AuthorizationNeeded):
+        if self.sign_in and isinstance(fault, faults.AuthorizationNeeded):
             self._machine.sign_in_needed()
         else:
             self._machine.attempt_failed(
                 trio.current_time(),
                 f"connect: {fault.cause}",
-                rejected=isinstance(fault, Rejected) or fault.http_status == 403,
-                wait=fault.seconds if isinstance(fault, Throttled) else 0,
+                rejected=isinstance(fault, faults.Rejected) or fault.http_status == 403,
+                wait=fault.seconds if isinstance(fault, faults.Throttled) else 0,
             )
         if self.sign_in:
             token_was_new = self._is_trying_new_token
             self._obstacle, self._is_trying_new_token = fault, False
-            if isinstance(fault, AuthorizationNeeded):
+            if isinstance(fault, faults.AuthorizationNeeded):
                 self.sign_in.ask(fault, token_was_new=token_was_new)
             if self.sign_in.waiting:
                 self._on_sign_in_changed()
@@ -277,8 +270,8 @@ class Supervisor:
         probe.settled.set()
         machine.probe_settled()
         self.wake_by(now + machine.ping_interval)
-        if fault and not isinstance(fault, Throttled):
-            report = machine.went_stale if isinstance(fault, SignInNeeded) else machine.missed
+        if fault and not isinstance(fault, faults.Throttled):
+            report = machine.went_stale if isinstance(fault, faults.SignInNeeded) else machine.missed
             report(now, f"ping: {fault.cause}")
             self.changed()
         probe.verdict = self.snapshot
@@ -295,10 +288,12 @@ class Supervisor:
                 self.restart()
         elif status is SignInStatus.FAILED and is_held_up and (failure := sign_in.failure):
             wait = sign_in.not_before(self._obstacle) - now
-            machine.attempt_failed(now, failure.cause, rejected=isinstance(failure, Rejected), wait=wait)
+            machine.attempt_failed(
+                now, failure.cause, rejected=isinstance(failure, faults.Rejected), wait=wait
+            )
         elif status is SignInStatus.WAITING and is_held_up:
             machine.waiting_for_person()
-        elif status is SignInStatus.STARTING and isinstance(self._obstacle, AuthorizationNeeded):
+        elif status is SignInStatus.STARTING and isinstance(self._obstacle, faults.AuthorizationNeeded):
             # A person began a fresh login. It reads `connecting` until there is a page to open.
             self.restart()
             machine.sign_in_needed()
@@ -358,7 +353,8 @@ class Supervisor:
         """A mistake of our own costs this server one connection, and nothing else."""
         self.host_log.error('Unexpected error in supervising "%s"', self.name, exc_info=error)
         reason = f"internal error, see the host's log: {first_cause(error)!r}"
-        self._end_attempt(reason)
+        with contained(self.host_log, "ending that connection"):
+            self._end_attempt(reason)
         self._machine.attempt_failed(trio.current_time(), reason, wait=1)
         self.wake_by(self._machine.open_at)
 

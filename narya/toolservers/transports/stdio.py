@@ -18,8 +18,7 @@ from narya.home.logs import LogFile
 from narya.model import TransportKind
 from narya.processes.children import NotStartedError, describe_exit, interpreter_folder, open_child
 from narya.processes.reaper import Reaper
-from narya.tools.source import Tool
-from narya.toolservers.protocol.connection import Connection
+from narya.toolservers.protocol.connection import Connection, Transport
 from narya.toolservers.protocol.faults import Exited, Fault, NotRun
 from narya.toolservers.transports.stderr import DiscoveryNoise
 from narya.wire import protocol
@@ -37,7 +36,7 @@ _TRAILER = re.compile(
 )
 
 
-class StdioTransport:
+class StdioTransport(Transport):
     kind: TransportKind = "stdio"
 
     def __init__(
@@ -70,9 +69,6 @@ class StdioTransport:
             # During a handshake, the exit that is about to be seen is the better explanation.
             if self._connection.observer:
                 raise NotRun("the server closed its input") from None
-
-    def admit(self, tools: Mapping[str, Tool]) -> Mapping[str, Tool]:
-        return tools
 
     async def run(self, connection: Connection) -> None:
         self._connection = connection

@@ -1,26 +1,34 @@
 """Requests to one server, with its headers, cookies and tokens, none of which may reach another origin."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from functools import partial
+from math import inf
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 import trio
 
 from narya._util import limits
+from narya._util.tasks import ungrouped
 from narya.config.types import HttpTarget
 from narya.toolservers.protocol.faults import Fault
 from narya.toolservers.signin.window import SignIn
-from narya.toolservers.transports.http.concurrency import Concurrency, Send
 from narya.toolservers.transports.http.faults import network_fault
 from narya.toolservers.transports.http.pool import Pool
-from narya.wire.http_defaults import CONNECT_TIMEOUT, KEEP_ALIVE, USER_AGENT, client_options
+from narya.wire.http_defaults import CONNECT_TIMEOUT, KEEP_ALIVE, USER_AGENT, client_options, port_of
 
 _MOST_REDIRECTS = 20
 # An error that is sent with no length has no end on a connection that stays open. Its status is enough.
 _WAIT_FOR_EXPLANATION = 1
+Send = Callable[[httpx2.Request], Awaitable[httpx2.Response]]
+
+_SHORTEST_TEST = 0.2
+_LONGEST_TEST = 1.5
+# A server that is only slow may fail a test. So the whole handshake is tested, and a later request at times.
+_PAUSES = (0, 0, 2, 20, 200)
+_LAST_PAUSE = 2000
 
 
 class ServerClient:
@@ -133,3 +141,52 @@ def _redirect_to_follow(response: httpx2.Response) -> httpx2.URL | None:
             if target.scheme in schemes and target.netloc == url.netloc:
                 return target.copy_with(userinfo=url.userinfo)
     return None
+
+
+class Concurrency:
+    """Finds out whether a server serves several connections at once.
+
+    A single-threaded server, such as Python's `HTTPServer`, serves one connection until that closes. An idle
+    keep-alive connection or a stream of notices would block every other request. So Narya holds neither until
+    the server has answered a request while an earlier, silent connection was open.
+    """
+
+    def __init__(self) -> None:
+        self.proved = trio.Event()
+        self._pauses = iter(_PAUSES)
+        self._next_test = -inf
+        # The least time that the server has needed for an answer once nothing was in its way.
+        self._answer_time: float | None = None
+
+    async def send_unproved(self, send: Send, request: httpx2.Request) -> httpx2.Response:
+        """Send on a connection that is not kept, as a test if one is due."""
+        request.headers["connection"] = "close"
+        if trio.current_time() < self._next_test:
+            return await send(request)
+        self._next_test = trio.current_time() + next(self._pauses, _LAST_PAUSE)
+        seconds = min(_SHORTEST_TEST + 2 * (self._answer_time or 0), _LONGEST_TEST)
+        with ungrouped():
+            async with trio.open_nursery() as nursery:
+                closes_at = await nursery.start(_hold_silent_connection, request.url, seconds)
+                response = await send(request)
+                late_by = trio.current_time() - closes_at
+                nursery.cancel_scope.cancel()
+        if late_by < 0:
+            self.proved.set()
+        else:
+            self._answer_time = min(late_by, self._answer_time or inf)
+        return response
+
+
+async def _hold_silent_connection(
+    url: httpx2.URL, seconds: float, task_status: trio.TaskStatus[float]
+) -> None:
+    stream = None
+    # If the server cannot be reached, the request itself will report why.
+    with suppress(OSError, UnicodeError), trio.move_on_after(_LONGEST_TEST):
+        stream = await trio.open_tcp_stream(url.raw_host.decode(), port_of(url))
+    closes_at = trio.current_time() + (seconds if stream else 0)
+    task_status.started(closes_at)
+    if stream:
+        async with stream:
+            await trio.sleep_until(closes_at)

@@ -21,8 +21,13 @@ from narya.toolservers.protocol.connection import Connection
 from narya.toolservers.protocol.faults import Declined, Fault, StaleSession
 from narya.toolservers.signin.window import SignIn
 from narya.toolservers.transports.http.client import ServerClient, read_whole
-from narya.toolservers.transports.http.faults import json_body, network_fault, status_fault
-from narya.toolservers.transports.http.lost_session import check_session, may_mean_lost_session
+from narya.toolservers.transports.http.faults import (
+    check_session,
+    json_body,
+    may_mean_lost_session,
+    network_fault,
+    status_fault,
+)
 from narya.toolservers.transports.http.streams import (
     EventReader,
     NoticeStream,
