@@ -19,23 +19,18 @@ _LOG_SECONDS = 30 * 24 * 3600
 
 
 async def watch_home(lock: HomeLock, listeners: Sequence[Listener], log: Logger) -> None:
-    """Raises NRY-1102 if a socket cannot be made again, or the lock is lost to the next host."""
+    """Raises NRY-1102 once the lock or a socket is lost, so that another host can take the home."""
     home = lock.home
     _drop_old_logs(home)
-    try:
-        while True:
-            await trio.sleep(_CHECK_EVERY)
-            if not lock.is_held:
-                message = f"{home.lock} was deleted or replaced, so this host stopped. Run: narya start"
-                raise NaryaError(Problem.BAD_HOME, message)
-            with suppress(OSError):
-                for folder in (home.logs, home.server_logs):
-                    folder.mkdir(mode=0o700, exist_ok=True)
-            for listener in listeners:
-                listener.restore(log)
-    except NaryaError as error:
-        log.error("%s", error.message)
-        raise
+    while lock.is_held and all(listener.is_in_place for listener in listeners):
+        with suppress(OSError):
+            for folder in (home.logs, home.server_logs):
+                folder.mkdir(mode=0o700, exist_ok=True)
+        await trio.sleep(_CHECK_EVERY)
+    lost = f"A socket in {home.path}" if lock.is_held else home.lock
+    message = f"{lost} was deleted or replaced, so this host stopped. Run: narya start"
+    log.error("%s", message)
+    raise NaryaError(Problem.BAD_HOME, message)
 
 
 async def watch_store(store: Store, events: EventLog) -> None:

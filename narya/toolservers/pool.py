@@ -12,6 +12,7 @@ from pathlib import Path
 import trio
 from attrs import define, evolve, field
 
+from narya._util.tasks import contained
 from narya.config.types import HttpTarget, ServerConfig, Target
 from narya.home import last_used
 from narya.model import Status
@@ -29,6 +30,7 @@ _KEEP_AFTER_LISTING = 30
 _MOST_KEPT_FOR_SCRIPTS = 4
 FRESH_SECONDS = 5
 _CONFLICT = re.compile(r"in ?use|lock|busy|already|temporarily unavailable|another", re.IGNORECASE)
+_PAUSE_BEFORE_REPLACING = 1
 
 
 @define(eq=False)
@@ -270,14 +272,22 @@ class Pool:
         instance = _Instance(server, context)
         server.on_question_refused = lambda: self._separate_users(instance)
         self._instances.append(instance)
-        self._tasks.start_soon(self._run, server)
+        self._tasks.start_soon(self._run, instance)
         return instance
 
-    async def _run(self, server: ToolServer) -> None:
+    async def _run(self, instance: _Instance) -> None:
+        """A supervisor that cannot contain an error of its own is replaced."""
         try:
-            await server.run()
+            with contained(self._tasks.log, f'supervising "{self.name}"'):
+                await instance.server.run()
+                return
         finally:
-            self._leaving.discard(server)
+            self._leaving.discard(instance.server)
+        await trio.sleep(_PAUSE_BEFORE_REPLACING)
+        if instance in self._instances:
+            self._instances.remove(instance)
+            self._start(instance.context)
+            self._reassign(list(instance.users))
 
     async def _outwait_stopped(self) -> None:
         """A new process must not meet the port or the lock file of one that it replaces."""

@@ -139,13 +139,13 @@ async def test_an_error_in_one_connection_ends_only_that_one(plant):
         assert text_of(await agent.call("s__echo", {"text": "x"})) == "x"
 
 
-@pytest.mark.parametrize("fails_again", [False, True])
-async def test_an_error_in_one_supervisor_costs_only_its_server_a_restart(plant, fails_again):
+@pytest.mark.parametrize("is_beyond_it", [False, True])
+async def test_an_error_in_one_supervisor_costs_only_its_server_a_restart(plant, is_beyond_it):
     async with ready_host({"a": sample_server(), "b": sample_server()}) as host:
         a, b = await pid_of(host, "a"), await pid_of(host, "b")
         plant(Supervisor, "_do_what_is_due", lambda supervisor, _: supervisor.name == "a")
-        if fails_again:
-            plant(Supervisor, "on_closed")
+        if is_beyond_it:
+            plant(Supervisor, "_contain")
         host._services.tool_servers.find("a").representative.changed()
         assert await is_logged(host, "_do_what_is_due")
         await eventually(lambda: not psutil.pid_exists(a))

@@ -14,8 +14,7 @@ from narya._util.masking import Secrets
 from narya.config.oauth import OAuth
 from narya.toolservers.signin.credentials import Credentials
 from narya.toolservers.signin.sdk_errors import oauth_fault, request_fault
-from narya.toolservers.signin.sdk_steps import Steps, read_form_as_json
-from narya.toolservers.signin.sdk_store import SdkStore
+from narya.toolservers.signin.sdk_hooks import SdkStore, Steps, read_form_as_json
 from narya.wire.http_defaults import client_options
 
 # With no handler, the SDK's warnings about faults that we report ourselves would go to stderr.

@@ -9,7 +9,7 @@ from mcp.client.oauth import AuthorizationFailedError, OAuthError
 
 from narya.config.oauth import OAuth
 from narya.toolservers.protocol import faults
-from narya.toolservers.protocol.faults import Declined, Fault, ProviderDown, Rejected
+from narya.toolservers.protocol.faults import Declined, Fault, NotRun, Rejected
 
 _ADVICE_FOR_PROGRAMMERS = re.compile(r"\. [^.]*(?:ServerSettings|\w+=).*", re.DOTALL)
 _TRUST_ISSUER = "if you trust this provider, set oauth.allow_issuer_mismatch = true"
@@ -36,7 +36,7 @@ async def request_fault(error: OAuthError, auth: oauth.UserAuth, options: OAuth)
     # The SDK takes a long outage, or any error page, for a refusal. Only an OAuth error code is one.
     is_bare = error.reason in ("token_request_refused", "invalid_response") and not error.error_code
     if is_bare or error.reason == "refresh_keeps_failing":
-        return ProviderDown(f"{_UNAVAILABLE}: it fails to refresh the token. If that lasts, run narya login")
+        return NotRun(f"{_UNAVAILABLE}: it fails to refresh the token. If that lasts, run narya login")
     challenge, tokens = error.challenge, await auth.get_tokens()
     if challenge and challenge.insufficient_scope:
         return _lack_of_scope(challenge, tokens)
@@ -92,7 +92,7 @@ def _described(error: OAuthError) -> Fault:
     if isinstance(error, AuthorizationFailedError):
         return Rejected(_refusal(error) or f"the sign-in failed: {_OUR_WORDS.get(error.reason, said)}")
     if isinstance(error, oauth.OAuthUnavailableError):
-        return ProviderDown(f"{_UNAVAILABLE}: {said}")
+        return NotRun(f"{_UNAVAILABLE}: {said}")
     if error.reason == "scope_excluded":
         said = "the server demands a scope that is not in oauth.scopes"
     if error.error_code == "insufficient_scope":

@@ -9,7 +9,6 @@ from math import inf
 import trio
 from attrs import evolve
 
-from narya._util.tasks import contained
 from narya._util.text import one_line
 from narya.config.types import HttpTarget, ServerConfig, Unusable
 from narya.errors import NaryaError, first_cause
@@ -185,8 +184,6 @@ class Supervisor:
         if self.session is None:
             return
         machine, now = self._machine, trio.current_time()
-        if isinstance(fault, faults.ProviderDown):
-            self._obstacle = fault
         if isinstance(fault, faults.Throttled):
             machine.throttled(now, f"ping: paused for {fault.seconds:.0f} s by {fault.cause}", fault.seconds)
         elif isinstance(fault, faults.StaleSession):
@@ -231,16 +228,10 @@ class Supervisor:
         self._on_up()
 
     def _on_up(self) -> None:
-        self._report_working_token()
-        self.changed()
-
-    def _report_working_token(self) -> None:
-        obstacle, token_was_new = self._obstacle, self._is_trying_new_token
-        self._obstacle, self._is_trying_new_token = None, False
-        if self.sign_in and token_was_new:
+        if self.sign_in and self._is_trying_new_token:
             self.sign_in.on_token_accepted()
-        elif self.sign_in and isinstance(obstacle, faults.ProviderDown):
-            self.sign_in.on_refresh_recovered()
+        self._obstacle, self._is_trying_new_token = None, False
+        self.changed()
 
     def _on_failure(self, fault: Fault) -> None:
         if self.sign_in and isinstance(fault, faults.AuthorizationNeeded):
@@ -283,7 +274,7 @@ class Supervisor:
         if status is SignInStatus.SUCCEEDED:
             self._obstacle, self._is_trying_new_token = None, True
             if self.session:
-                self._report_working_token()
+                self._on_up()
             else:
                 self.restart()
         elif status is SignInStatus.FAILED and is_held_up and (failure := sign_in.failure):
@@ -353,8 +344,7 @@ class Supervisor:
         """A mistake of our own costs this server one connection, and nothing else."""
         self.host_log.error('Unexpected error in supervising "%s"', self.name, exc_info=error)
         reason = f"internal error, see the host's log: {first_cause(error)!r}"
-        with contained(self.host_log, "ending that connection"):
-            self._end_attempt(reason)
+        self._end_attempt(reason)
         self._machine.attempt_failed(trio.current_time(), reason, wait=1)
         self.wake_by(self._machine.open_at)
 

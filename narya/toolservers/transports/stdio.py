@@ -20,7 +20,6 @@ from narya.processes.children import NotStartedError, describe_exit, interpreter
 from narya.processes.reaper import Reaper
 from narya.toolservers.protocol.connection import Connection, Transport
 from narya.toolservers.protocol.faults import Exited, Fault, NotRun
-from narya.toolservers.transports.stderr import DiscoveryNoise
 from narya.wire import protocol
 from narya.wire.codec import MalformedError, TooDeepError, decode_messages
 from narya.wire.lines import LineSplitter, LineTooLongError
@@ -33,6 +32,15 @@ _LOG_LINE_BYTES = 64 * 1024
 # What runtimes and launchers print after the line that says what went wrong.
 _TRAILER = re.compile(
     r"Node\.js v\d|\s++at |\s*+[\]}]?\s*$|\s++\w++: |npm (error|ERR!) A complete log|npm notice|\[narya\]"
+)
+_NOISE_NOTE = (
+    "[narya] Left out the server's warning that it does not know server/discover, which is harmless.\n"
+)
+_NOISE_BEGINS = re.compile(r"Failed to validate request: \d+ ")
+# The lines of a pydantic error, as `logging` prints them, or as Rich does in a column of its own.
+_NOISE_GOES_ON = re.compile(
+    r"\w+Request\.\S+$|  \S.*\[type=\w+, input_value=|    For further information visit "
+    r"| {9,}+(?!(DEBUG|INFO|WARNING|ERROR|CRITICAL) )"
 )
 
 
@@ -50,7 +58,7 @@ class StdioTransport(Transport):
         self._unread_replies = 0
         self._stdout = LineSplitter()
         self._stderr = b""
-        self._noise = DiscoveryNoise()
+        self._noise = _DiscoveryNoise()
         self._last_lines: deque[str] = deque(maxlen=40)
 
     def send(self, message: bytes) -> None:
@@ -195,3 +203,25 @@ class StdioTransport(Transport):
 
 def _descriptor(stream: Any) -> int:
     return int(stream.fileno())
+
+
+class _DiscoveryNoise:
+    """Version 1 of the Python SDK logs some 94 lines for `server/discover`. They become one."""
+
+    def __init__(self) -> None:
+        self.is_expected = False
+        self._is_within = False
+
+    def removed_from(self, text: str) -> str:
+        """`text` is whole lines."""
+        if not (self._is_within or (self.is_expected and _NOISE_BEGINS.search(text))):
+            return text
+        kept = []
+        for line in text.splitlines(keepends=True):
+            if self.is_expected and _NOISE_BEGINS.search(line):
+                self.is_expected, self._is_within = False, True
+                kept.append(_NOISE_NOTE)
+            elif not (self._is_within and _NOISE_GOES_ON.match(line)):
+                self._is_within = False
+                kept.append(line)
+        return "".join(kept)

@@ -8,8 +8,9 @@ import httpx2
 import trio
 
 from narya._util import limits
+from narya.home.logs import LogFile
 from narya.toolservers.protocol.connection import Connection
-from narya.toolservers.protocol.faults import Fault, Throttled
+from narya.toolservers.protocol.faults import Fault, StaleSession, Throttled
 from narya.toolservers.transports.http.client import ServerClient
 from narya.toolservers.transports.http.faults import network_fault, status_fault
 
@@ -19,7 +20,7 @@ _TRIES_TO_RESUME = 2
 # A server that says `retry: 0` and closes each stream must not keep us spinning.
 _SHORTEST_RETRY = 0.05
 # A 409 comes from a server that has not yet noticed that the last stream broke. A 501 is permanent.
-_TEMPORARY_REFUSALS = {408, 409, 429, *range(500, 600)} - {501}
+_OUTAGES = {None, 408, 409, *range(500, 600)} - {501}
 _SHORTEST_PAUSE = 1
 _PAUSE_IN_AN_OUTAGE = 5
 _LONGEST_PAUSE = 60
@@ -108,7 +109,9 @@ async def _open_stream(client: ServerClient, headers: Mapping[str, str]) -> http
     if is_event_stream(response):
         return response
     await response.aclose()
-    raise Fault("the answer is no event stream") if response.is_success else status_fault(response)
+    if response.is_success:
+        raise Fault("the answer is no event stream", http_status=response.status_code)
+    raise status_fault(response)
 
 
 def _on_same_origin(url: httpx2.URL, named: str) -> httpx2.URL:
@@ -120,64 +123,41 @@ def _on_same_origin(url: httpx2.URL, named: str) -> httpx2.URL:
     raise Fault("the server named an endpoint that is no URL")
 
 
-class NoticeStream:
-    """The GET stream on which an older streamable HTTP server sends what belongs to no request."""
-
-    def __init__(self, events: EventReader, connection: Connection, log: Callable[[str], None]) -> None:
-        self._events, self._connection, self._log = events, connection, log
-        self._backoff = _SHORTEST_PAUSE
-        self._has_opened = self._had_gap = False
-
-    async def follow(self, client: ServerClient, headers: Mapping[str, str]) -> None:
-        """Returns only if the server has no such stream."""
-        self._had_gap = not client.concurrency.proved.is_set()
-        await client.concurrency.proved.wait()
-        pause: float | None
-        while True:
-            try:
-                response = await client.send("GET", client.url, {**headers, **self._events.headers})
-            except Fault:
-                pause = _PAUSE_IN_AN_OUTAGE
-            else:
-                async with aclosing(response):
-                    pause = (
-                        await self._read(response) if is_event_stream(response) else self._refused(response)
-                    )
-            if pause is None:
-                return
-            self._had_gap = True
-            await trio.sleep(pause)
-
-    async def _read(self, response: httpx2.Response) -> float:
-        self._has_opened = True
-        if self._had_gap:
-            self._connection.gap_ended.set()
-        began, count = trio.current_time(), self._events.count
+async def follow_notices(
+    client: ServerClient,
+    events: EventReader,
+    headers: Mapping[str, str],
+    connection: Connection,
+    log: LogFile,
+) -> None:
+    """Keep open the GET stream on which an older server sends what belongs to no request, if it has one."""
+    had_gap = not client.concurrency.proved.is_set()
+    await client.concurrency.proved.wait()
+    has_opened, backoff = False, _SHORTEST_PAUSE
+    while True:
+        is_open, pause = False, None
         try:
-            await self._events.read(response)
+            async with aclosing(await _open_stream(client, {**headers, **events.headers})) as response:
+                has_opened = is_open = True
+                if had_gap:
+                    connection.gap_ended.set()
+                began, count = trio.current_time(), events.count
+                await events.read(response)
+            if events.count > count or trio.current_time() - began >= _PAUSE_IN_AN_OUTAGE:
+                backoff, pause = _SHORTEST_PAUSE, max(events.retry, _SHORTEST_PAUSE)
+        except Throttled as fault:
+            pause = max(fault.seconds, _PAUSE_IN_AN_OUTAGE)
         except Fault as fault:
-            return self._back_off(fault.cause)
-        if self._events.count == count and trio.current_time() - began < _PAUSE_IN_AN_OUTAGE:
-            return self._back_off()
-        self._backoff = _SHORTEST_PAUSE
-        return max(self._events.retry, _SHORTEST_PAUSE)
-
-    def _refused(self, response: httpx2.Response) -> float | None:
-        fault = Fault("the answer is no event stream") if response.is_success else status_fault(response)
-        if isinstance(fault, Throttled):
-            return max(fault.seconds, _PAUSE_IN_AN_OUTAGE)
-        if response.status_code == 500 and not self._has_opened:
-            return self._back_off()  # The server may simply have no handler for a GET.
-        if response.status_code in _TEMPORARY_REFUSALS:
-            return _PAUSE_IN_AN_OUTAGE
-        if not self._has_opened:
-            return None
-        # The server may be refusing only the event that we asked to resume from.
-        self._events.last_id = ""
-        return self._back_off(fault.cause)
-
-    def _back_off(self, cause: str | None = None) -> float:
-        if cause and self._has_opened:
-            self._log(f"[narya] lost the stream of notices, and will open it again: {cause}\n")
-        pause, self._backoff = self._backoff, min(self._backoff * 2, _LONGEST_PAUSE)
-        return pause
+            if not is_open and fault.http_status in _OUTAGES and not isinstance(fault, StaleSession):
+                # With a 500 from the start, the server may simply have no handler for a GET.
+                pause = _PAUSE_IN_AN_OUTAGE if has_opened or fault.http_status != 500 else None
+            elif has_opened:
+                # The server may be refusing only the event that we asked to resume from.
+                events.last_id = ""
+                log.write(f"[narya] lost the stream of notices, and will open it again: {fault.cause}\n")
+            else:
+                return
+        if pause is None:
+            pause, backoff = backoff, min(backoff * 2, _LONGEST_PAUSE)
+        had_gap = True
+        await trio.sleep(pause)

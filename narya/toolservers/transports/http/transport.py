@@ -30,7 +30,7 @@ from narya.toolservers.transports.http.faults import (
 )
 from narya.toolservers.transports.http.streams import (
     EventReader,
-    NoticeStream,
+    follow_notices,
     follow_sse,
     is_event_stream,
     resume,
@@ -143,8 +143,8 @@ class HttpTransport:
                 # A server may refuse any request that overtakes this. The supervisor bounds the wait.
                 await self._deliver(body, message)
                 if self.kind == "http":
-                    notices = NoticeStream(EventReader(self._on_event), self._connection, self._log.write)
-                    self._nursery.start_soon(notices.follow, self._client, self._session_headers)
+                    stream = (self._client, EventReader(self._on_event), self._session_headers)
+                    self._nursery.start_soon(follow_notices, *stream, self._connection, self._log)
             elif message.method is None or message.id is None:
                 self._nursery.start_soon(self._deliver, body, message)
             else:

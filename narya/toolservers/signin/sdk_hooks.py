@@ -1,6 +1,6 @@
-"""Where our OAuth steps differ from the SDK's."""
+"""What Narya plugs into the SDK's OAuth client: the steps that differ, and the store of tokens."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from typing import Any
 from urllib.parse import parse_qsl
@@ -9,11 +9,14 @@ import httpx2
 import trio
 from mcp.client import oauth
 
-from narya.wire.codec import encode
+from narya._util.masking import Secrets, basic_credentials
+from narya.toolservers.signin.credentials import Credentials
+from narya.wire.codec import decode, encode
 
 _GRACE_AT_STOP = 2
 _NEVER = 2.0**40
 _MOST_FORM_BYTES = 256 * 1024
+_SECRET_FIELDS = ("access_token", "refresh_token", "id_token", "client_secret", "registration_access_token")
 
 
 class Steps(oauth.OAuthSteps):
@@ -102,3 +105,59 @@ async def read_form_as_json(response: httpx2.Response) -> None:
         response.stream = httpx2.ByteStream(
             encode(form) if "access_token" in form or "error" in form else body
         )
+
+
+class SdkStore:
+    """Its keys hold a digest of the server's URL, so a changed URL finds no token."""
+
+    def __init__(self, server: str, credentials: Credentials, secrets: Secrets) -> None:
+        self._server, self._credentials, self._secrets = server, credentials, secrets
+        # A sign-in in progress is not saved: it ends with the host, or when the next sign-in starts.
+        self.in_progress: dict[oauth.StoreKey, str | None] = {}
+        # A locked record is not saved, or a crash in a refresh would leave the next host waiting for it.
+        self._locked: dict[oauth.StoreKey, str] = {}
+        self._masked: dict[str, str] = {}
+
+    async def get(self, key: oauth.StoreKey) -> str | None:
+        return self._get(key)
+
+    async def compare_and_set(
+        self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None
+    ) -> bool:
+        if self._get(key) != expected:
+            return False
+        if key.context is None:
+            self.in_progress[key] = value
+        elif value and decode(value.encode()).get("lock"):
+            self._locked[key] = value
+        else:
+            self._locked.pop(key, None)
+            self._mask_once(key, value)
+            await self._credentials.set(self._server, str(key), value, ttl)
+        return True
+
+    async def forget(self) -> None:
+        self._locked.clear()
+        await self._credentials.forget(self._server)
+
+    def _get(self, key: oauth.StoreKey) -> str | None:
+        if key.context is None:
+            return self.in_progress.get(key)
+        value = self._locked.get(key) or self._credentials.get(self._server, str(key))
+        self._mask_once(key, value)
+        return value
+
+    def _mask_once(self, key: oauth.StoreKey, value: str | None) -> None:
+        if value and self._masked.get(key.kind) != value:
+            self._masked[key.kind] = value
+            self._mask(decode(value.encode()))
+
+    def _mask(self, record: Mapping[str, Any]) -> None:
+        if record.get("client_id") and record.get("client_secret"):
+            for spelling in basic_credentials(record["client_id"], record["client_secret"]):
+                self._secrets.add_token(spelling)
+        for name, value in record.items():
+            if isinstance(value, dict):
+                self._mask(value)
+            elif name in _SECRET_FIELDS and isinstance(value, str):
+                self._secrets.add_token(value)
