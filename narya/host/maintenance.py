@@ -1,6 +1,5 @@
 """Periodic checks of a running host's home, from which people and programs may delete files."""
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from logging import Logger
@@ -9,19 +8,16 @@ import trio
 
 from narya.errors import NaryaError, Problem
 from narya.events.log import EventLog
-from narya.home import Home
 from narya.home.lock import HomeLock
 from narya.host.sockets import Listener
 from narya.store.database import Store
 
 _CHECK_EVERY = 1
-_LOG_SECONDS = 30 * 24 * 3600
 
 
 async def watch_home(lock: HomeLock, listeners: Sequence[Listener], log: Logger) -> None:
     """Raises NRY-1102 once the lock or a socket is lost, so that another host can take the home."""
     home = lock.home
-    _drop_old_logs(home)
     while lock.is_held and all(listener.is_in_place for listener in listeners):
         with suppress(OSError):
             for folder in (home.logs, home.server_logs):
@@ -40,11 +36,3 @@ async def watch_store(store: Store, events: EventLog) -> None:
             await store.maintain()
         except NaryaError as error:
             events.on_refused(error)
-
-
-def _drop_old_logs(home: Home) -> None:
-    """Without this, every server that was ever declared would leave a log for good."""
-    for path in (*home.server_logs.glob("*.log"), *home.server_logs.glob("*.log.1")):
-        with suppress(OSError):
-            if time.time() - path.stat().st_mtime > _LOG_SECONDS:
-                path.unlink()

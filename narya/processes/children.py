@@ -12,7 +12,7 @@ from pathlib import Path
 import trio
 
 from narya.processes.reaper import Reaper
-from narya.processes.reaper_process import MARK_VARIABLE
+from narya.processes.reaper_process import MARK_VARIABLE, signal_all
 
 _WAIT_AFTER_END_OF_INPUT = 1.0
 _WAIT_AFTER_TERM = 1.0
@@ -102,6 +102,7 @@ async def _stop(process: trio.Process) -> None:
     assert process.stdin
     assert process.stdout
     assert process.stderr
+    group = [-process.pid]
     await process.stdin.aclose()
     # Its output is drained, so that a last write neither blocks nor meets a closed pipe.
     async with process.stdout, process.stderr, trio.open_nursery() as nursery:
@@ -111,19 +112,12 @@ async def _stop(process: trio.Process) -> None:
             await process.wait()
         for number, wait in ((signal.SIGTERM, _WAIT_AFTER_TERM), (signal.SIGKILL, _WAIT_AFTER_KILL)):
             # A stopped process acts on TERM only once it runs again.
-            if _signal_group(process.pid, number) and _signal_group(process.pid, signal.SIGCONT):
+            if signal_all(group, number) and signal_all(group, signal.SIGCONT):
                 with trio.move_on_after(wait):
                     await process.wait()
-                    while number != signal.SIGKILL and _signal_group(process.pid, 0):  # noqa: ASYNC110
+                    while number != signal.SIGKILL and signal_all(group, 0):  # noqa: ASYNC110
                         await trio.sleep(0.02)
         nursery.cancel_scope.cancel()
-
-
-def _signal_group(group: int, number: int) -> bool:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, number)
-        return True
-    return False
 
 
 def describe_exit(code: int) -> str:

@@ -29,7 +29,7 @@ def _marked(must_end: Callable[[str], bool]) -> list[int]:
     return pids
 
 
-def _signal(targets: list[int], number: int) -> list[int]:
+def signal_all(targets: list[int], number: int) -> list[int]:
     """Returns the targets that still exist. A negative one is a process group."""
     alive = []
     for target in targets:
@@ -48,16 +48,16 @@ def _host_is_gone() -> bool:
 def _end(
     groups: set[int], must_end: Callable[[str], bool], should_abort: Callable[[], bool] = lambda: False
 ) -> None:
-    targets = _signal([-group for group in groups], signal.SIGTERM)
-    targets += _signal(_marked(must_end), signal.SIGTERM)
-    if not _signal(targets, signal.SIGCONT):
+    targets = signal_all([-group for group in groups], signal.SIGTERM)
+    targets += signal_all(_marked(must_end), signal.SIGTERM)
+    if not signal_all(targets, signal.SIGCONT):
         return
     deadline = time.monotonic() + _GRACE
-    while (targets := _signal(targets, 0)) and time.monotonic() < deadline:
+    while (targets := signal_all(targets, 0)) and time.monotonic() < deadline:
         if should_abort():
             return
         time.sleep(0.02)
-    _signal([target for target in targets if target < 0] + _marked(must_end), signal.SIGKILL)
+    signal_all([target for target in targets if target < 0] + _marked(must_end), signal.SIGKILL)
 
 
 def main(host_mark: str) -> None:

@@ -3,7 +3,6 @@
 import os
 import shutil
 import sqlite3
-import time
 from contextlib import closing
 
 import pytest
@@ -90,17 +89,6 @@ async def test_a_deleted_store_is_named_and_agents_calls_go_on():
             await host.client.submit_call("s", "mirror")
         assert caught.value.code == "NRY-0012"
         assert text_of(await agent.call("s__echo", {"text": "x"})) == "x"
-
-
-async def test_the_log_of_a_server_is_dropped_after_30_days_with_no_line(home):
-    async with ready_host({}, home=home) as host:
-        kept, dropped = (host.home.server_logs / f"{days}.log" for days in (29, 31))
-        for path in (kept, dropped):
-            path.touch()
-            os.utime(path, (0, time.time() - int(path.stem) * 86_400))
-    async with ready_host({}, home=home):
-        await eventually(lambda: not dropped.exists())
-        assert kept.exists()
 
 
 async def test_submissions_to_a_store_that_is_already_refusing_share_one_wait():

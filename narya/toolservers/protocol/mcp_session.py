@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import Any
+from weakref import WeakSet
 
 import trio
 from attrs import evolve
@@ -12,7 +15,6 @@ from narya.tools.source import Tool
 from narya.toolservers.protocol.connection import Answer, Connection, Receiver
 from narya.toolservers.protocol.faults import Declined, Fault, NotRun
 from narya.toolservers.protocol.handshake import ServerInfo
-from narya.toolservers.protocol.listening import Listening
 from narya.toolservers.protocol.listing import list_tools
 from narya.wire import protocol
 from narya.wire.codec import Message, decode
@@ -26,6 +28,8 @@ _WAIT_FOR_UNDECLARED = 1.5
 _WAIT_TO_BE_ASKED_FOR_ROOTS = 0.05
 _TIME_TO_APPLY_ROOTS = 0.25
 _CHANGE_NOTICES = {protocol.list_changed(kind): kind for kind in LISTS}
+_ABOUT_A_STREAM = (protocol.ACKNOWLEDGED, "notifications/cancelled")
+_FIRST_PAUSE = 1
 
 
 class McpSession:
@@ -48,7 +52,7 @@ class McpSession:
         self.changes = Counter[str]()
         self.on_change: Callable[[], None] = lambda: None
         self.on_gap: Callable[[], None] = lambda: None
-        self.listening = Listening(connection, nursery)
+        self._streams = WeakSet[Stream]()
         self._log, self._nursery = log, nursery
         self._tools_changed = trio.Event()
         self.roots_asked = trio.Event()
@@ -86,7 +90,7 @@ class McpSession:
             if self.connection.transport.kind == "http":
                 self._nursery.start_soon(self._follow_gaps, changing)
         elif changing:
-            self.listening.open(
+            self.listen(
                 {f"{kind}ListChanged": True for kind in changing},
                 on_gap=lambda: self.on_lists_changed(*changing),
             )
@@ -104,6 +108,13 @@ class McpSession:
                 await self.roots_asked.wait()
             if self.roots_asked.is_set():
                 await trio.sleep(_TIME_TO_APPLY_ROOTS)
+
+    def listen(self, wanted: Mapping[str, Any], on_gap: Callable[[], None]) -> "Stream":
+        """`on_gap` is called when the stream has been opened again, since notices may have been missed."""
+        stream = Stream(self.connection, wanted)
+        self._streams.add(stream)
+        self._nursery.start_soon(stream.keep_open, on_gap)
+        return stream
 
     def change_roots(self, roots: Roots) -> None:
         self.roots, self.withholds_roots = {"roots": roots}, False
@@ -145,7 +156,14 @@ class McpSession:
                 protocol.result_reply(message.id, {"roots": []} if self.withholds_roots else self.roots)
             )
             self.roots_asked.set()
-        elif not (message.id is None and connection.is_modern and self.listening.take(message)):
+        elif message.method in _ABOUT_A_STREAM and message.id is None and connection.is_modern:
+            params = {key: decode(value) for key, value in (message.params or {}).items()}
+            named = params.get("requestId") or as_object(params.get("_meta")).get(protocol.META_SUBSCRIPTION)
+            for stream in self._streams:
+                if stream.request.request_id == named:
+                    is_opened = message.method == protocol.ACKNOWLEDGED
+                    (stream.opened if is_opened else stream.request).on_outcome(message)
+        else:
             connection.pass_on(message, related)
 
     def on_lists_changed(self, *kinds: str) -> None:
@@ -183,3 +201,35 @@ class McpSession:
         tools = self.connection.transport.admit(await list_tools(self.connection.request, self._log))
         if tools != self.tools:
             self.tools = tools
+
+
+class Stream:
+    """A modern server sends notices only while a `subscriptions/listen` is open. This keeps one open."""
+
+    def __init__(self, connection: Connection, wanted: Mapping[str, Any]) -> None:
+        self._ask = partial(connection.ask, "subscriptions/listen", {"notifications": wanted})
+        self._connection, self._scope = connection, trio.CancelScope()
+        self.request = self._ask()
+        # The acknowledgement, or what came in its place.
+        self.opened = Answer()
+
+    def close(self) -> None:
+        self._scope.cancel()
+        self._connection.forget(self.request.request_id)
+        self._connection.cancel(self.request.request_id, "nobody listens any more")
+
+    async def keep_open(self, on_gap: Callable[[], None]) -> None:
+        pause = _FIRST_PAUSE
+        with self._scope:
+            while True:
+                began = trio.current_time()
+                await self.request.arrived.wait()
+                self._connection.forget(self.request.request_id)
+                if self.request.outcome and not self.opened.outcome:
+                    self.opened.on_outcome(self.request.outcome)
+                if trio.current_time() - began > _LONGEST_PAUSE:
+                    pause = _FIRST_PAUSE
+                await trio.sleep(pause)
+                pause = min(pause * 2, _LONGEST_PAUSE)
+                self.request = self._ask()
+                on_gap()

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from narya.toolservers.protocol.connection import Answer
-from narya.toolservers.protocol.listening import Stream
-from narya.toolservers.protocol.mcp_session import McpSession
+from narya.toolservers.protocol.mcp_session import McpSession, Stream
 from narya.wire.codec import Fields, Raw, decode, encode
 
 Follower: TypeAlias = Callable[[Fields], None]
@@ -38,8 +37,8 @@ class Subscriptions:
             return
         self._followers.pop(uri, None)
         upstream = self._upstream.pop(uri, None)
-        if self._session and isinstance(upstream, Stream):
-            self._session.listening.close(upstream)
+        if isinstance(upstream, Stream):
+            upstream.close()
         elif self._session and upstream:
             self._session.connection.ask("resources/unsubscribe", {"uri": uri})
 
@@ -62,7 +61,7 @@ class Subscriptions:
         if session is None or not session.info.offers("resources", "subscribe"):
             return None
         if session.connection.is_modern:
-            self._upstream[uri] = session.listening.open(
+            self._upstream[uri] = session.listen(
                 {"resourceSubscriptions": [uri]}, lambda: self._after_gap(uri)
             )
         else:

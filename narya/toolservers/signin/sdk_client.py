@@ -1,8 +1,10 @@
-"""One server's OAuth client, on `mcp.client.oauth`."""
+"""One server's OAuth client, on `mcp.client.oauth`, whose errors it puts in words for a user."""
 
 import logging
+import re
+import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +14,9 @@ from mcp.client import oauth
 
 from narya._util.masking import Secrets
 from narya.config.oauth import OAuth
+from narya.toolservers.protocol import faults
+from narya.toolservers.protocol.faults import Declined, Fault, NotRun, Rejected
 from narya.toolservers.signin.credentials import Credentials
-from narya.toolservers.signin.sdk_errors import oauth_fault, request_fault
 from narya.toolservers.signin.sdk_hooks import SdkStore, Steps, read_form_as_json
 from narya.wire.http_defaults import client_options
 
@@ -22,6 +25,22 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 _SESSION = "this machine"
 _REVOKE_WAIT = 5
+_ADVICE_FOR_PROGRAMMERS = re.compile(r"\. [^.]*(?:ServerSettings|\w+=).*", re.DOTALL)
+_TRUST_ISSUER = "if you trust this provider, set oauth.allow_issuer_mismatch = true"
+_OUR_ADVICE = {
+    "insecure_server_url": "OAuth needs an https:// address",
+    "issuer_not_listed": "if you trust the change, set oauth.issuer or run narya logout",
+    "issuer_mismatch": _TRUST_ISSUER,
+    "iss_mismatch": _TRUST_ISSUER,
+    "iss_missing": _TRUST_ISSUER,
+    "resource_mismatch": "if you trust the server, set oauth.resource to its identifier at the provider",
+}
+_OUR_WORDS = {
+    "iss_mismatch": "the answer names a different provider from the one that was asked",
+    "iss_missing": "the answer does not name the provider that it came from",
+}
+_UNAVAILABLE = "the sign-in provider is unavailable"
+_NEW_TOKEN_SECONDS = 60
 
 
 class SdkClient:
@@ -66,7 +85,7 @@ class SdkClient:
             except StopAsyncIteration:
                 return response
             except oauth.OAuthError as error:
-                raise await request_fault(error, self._auth, self._options) from None
+                raise await _request_fault(error, self._auth, self._options) from None
 
     async def begin(self, challenge: Any, origin: str) -> oauth.AuthorizationRequest:
         """Raises `Fault`."""
@@ -78,14 +97,14 @@ class SdkClient:
                 challenge, session_id=_SESSION, redirect_uri=self._options.redirect_uri or origin + path
             )
         except oauth.OAuthError as error:
-            raise oauth_fault(error, self._options) from None
+            raise _oauth_fault(error, self._options) from None
 
     async def finish(self, redirect_url: str) -> None:
         """Raises `Fault`."""
         try:
             await self._app.finish_authorization(redirect_url, user_id=self._server, session_id=_SESSION)
         except oauth.OAuthError as error:
-            raise oauth_fault(error, self._options) from None
+            raise _oauth_fault(error, self._options) from None
 
     async def forget(self) -> None:
         """Revoke the tokens if the provider answers, and forget them whether it does or not."""
@@ -137,3 +156,79 @@ class SdkClient:
                 issuer = (await auth.discover()).authorization_server.issuer
                 await self._credentials.set(self._server, key, issuer)
         return issuer
+
+
+async def _request_fault(error: oauth.OAuthError, auth: oauth.UserAuth, options: OAuth) -> Fault:
+    """What it means that a request to the server raised `error`."""
+    if not isinstance(error, oauth.AuthorizationRequiredError) or options.grant:
+        return _oauth_fault(error, options)
+    # The SDK takes a long outage, or any error page, for a refusal. Only an OAuth error code is one.
+    is_bare = error.reason in ("token_request_refused", "invalid_response") and not error.error_code
+    if is_bare or error.reason == "refresh_keeps_failing":
+        return NotRun(f"{_UNAVAILABLE}: it fails to refresh the token. If that lasts, run narya login")
+    challenge, tokens = error.challenge, await auth.get_tokens()
+    if challenge and challenge.insufficient_scope:
+        return _lack_of_scope(challenge, tokens)
+    cause = "HTTP 401 Unauthorized"
+    if challenge and tokens and time.time() < tokens.issued_at + _NEW_TOKEN_SECONDS:
+        with suppress(oauth.OAuthError):
+            named = (await auth.discover()).authorization_server
+            if named.issuer != tokens.authorization_server.issuer:
+                return faults.ProviderChanged(cause, challenge)
+        if error.reason in ("token_rejected", "no_refresh_token"):
+            return faults.NewTokenRejected(f"{cause}, even with a new token", challenge)
+    return faults.SignInNeeded(cause, challenge)
+
+
+def _lack_of_scope(challenge: oauth.Challenge, tokens: oauth.Tokens | None) -> Fault:
+    wanted = f"the scope {' '.join(challenge.scopes)}" if challenge.scopes else "more scope"
+    cause = f"HTTP 403 Forbidden: the server demands {wanted}"
+    if tokens and not challenge.scopes:
+        advice = "If you know which, add it to oauth.scopes and run narya login"
+        return Declined(f"{cause}, but does not say which. {advice}", http_status=403)
+    if tokens and set(challenge.scopes) <= {*tokens.requested_scopes, *tokens.scopes}:
+        return Declined(f"{cause}, which the last sign-in already asked for", http_status=403)
+    return faults.ScopeNeeded(cause, challenge)
+
+
+def _oauth_fault(error: oauth.OAuthError, options: OAuth) -> Fault:
+    fault = _described(error)
+    if options.send_resource and _may_be_about_resource(error):
+        # The advice comes first, since a provider's long description is cut short.
+        return Rejected(
+            f"if the provider takes no resource parameter, set oauth.send_resource = false: {fault.cause}"
+        )
+    advice = _OUR_ADVICE.get(error.reason)
+    # The SDK suggests its setting only for a provider that lists no method at all.
+    if error.reason == "pkce_not_advertised" and "assume_pkce" in str(error):
+        advice = "if you know that it supports that, set oauth.assume_pkce = true"
+    return Rejected(f"{fault.cause}; {advice}") if advice else fault
+
+
+def _may_be_about_resource(error: oauth.OAuthError) -> bool:
+    """RFC 8707 says `invalid_target`. Providers that predate it refuse the parameter in other words."""
+    if error.reason not in ("authorization_refused", "token_request_refused"):
+        return False
+    said = f"{error.error_code} {error.description}"
+    return bool(re.search(r"invalid_target|invalid_request|resource(?! owner)", said, re.IGNORECASE))
+
+
+def _described(error: oauth.OAuthError) -> Fault:
+    said = _ADVICE_FOR_PROGRAMMERS.sub("", str(error))
+    said = f"{said[:1].lower()}{said[1:]}" + (f" ({error.description})" if error.description else "")
+    if isinstance(error, oauth.PreRegistrationRequiredError):
+        return Rejected(f"{error.issuer} does not register clients by itself; set oauth.client_id")
+    if isinstance(error, oauth.AuthorizationFailedError):
+        details = ": ".join(filter(None, (error.error_code, error.description)))
+        if error.reason == "access_denied":
+            return Rejected(f"the sign-in was refused ({details})")
+        if error.error_code:
+            return Rejected(f"the provider refused the sign-in ({details})")
+        return Rejected(f"the sign-in failed: {_OUR_WORDS.get(error.reason, said)}")
+    if isinstance(error, oauth.OAuthUnavailableError):
+        return NotRun(f"{_UNAVAILABLE}: {said}")
+    if error.reason == "scope_excluded":
+        said = "the server demands a scope that is not in oauth.scopes"
+    if error.error_code == "insufficient_scope":
+        return Declined(f"HTTP 403 Forbidden: {said}", http_status=403)
+    return Rejected(said)

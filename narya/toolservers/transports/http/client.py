@@ -22,7 +22,6 @@ from narya.wire.http_defaults import CONNECT_TIMEOUT, KEEP_ALIVE, USER_AGENT, cl
 _MOST_REDIRECTS = 20
 # An error that is sent with no length has no end on a connection that stays open. Its status is enough.
 _WAIT_FOR_EXPLANATION = 1
-Send = Callable[[httpx2.Request], Awaitable[httpx2.Response]]
 
 _SHORTEST_TEST = 0.2
 _LONGEST_TEST = 1.5
@@ -42,8 +41,12 @@ class ServerClient:
             self._headers["authorization"] = f"Basic {login}"
         # A load balancer may use a cookie to keep a session on one machine.
         self._cookies = httpx2.Cookies()
-        self.concurrency = Concurrency()
+        self.proved_concurrent = trio.Event()
+        self._pauses, self._next_test = iter(_PAUSES), -inf
+        # The least time that the server has needed for an answer once nothing was in its way.
+        self._answer_time: float | None = None
         self._pool: Pool | httpx2.AsyncClient
+        self._send: Callable[[httpx2.Request], Awaitable[httpx2.Response]]
         if _may_use_proxy(url):
             # Only httpx2's client, and not its transport, reads the proxy variables.
             self._pool = httpx2.AsyncClient(
@@ -51,9 +54,9 @@ class ServerClient:
                 limits=httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE),
                 **client_options(),
             )
-            self._send: Send = partial(self._pool.send, stream=True)
+            self._send = partial(self._pool.send, stream=True)
             # Perhaps only the proxy can reach the server, so its concurrency cannot be tested.
-            self.concurrency.proved.set()
+            self.proved_concurrent.set()
         else:
             self._pool = Pool()
             self._send = self._pool.send
@@ -95,10 +98,8 @@ class ServerClient:
             # httpx2 would assume ASCII, which a server's cookie need not be.
             request.headers.encoding = "utf-8"
             self._cookies.set_cookie_header(request)
-        if self.concurrency.proved.is_set():
-            response = await self._send(request)
-        else:
-            response = await self.concurrency.send_unproved(self._send, request)
+        send = self._send if self.proved_concurrent.is_set() else self._send_testing_concurrency
+        response = await send(request)
         response.request = request
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
@@ -112,6 +113,30 @@ class ServerClient:
         return httpx2.Response(
             response.status_code, headers=response.headers, content=content, request=request
         )
+
+    async def _send_testing_concurrency(self, request: httpx2.Request) -> httpx2.Response:
+        """Send on a connection that is not kept, as a test if one is due.
+
+        A single-threaded server, such as Python's `HTTPServer`, serves one connection until that closes. An
+        idle keep-alive connection or a stream of notices would block every other request. So Narya holds
+        neither until the server has answered a request while an earlier, silent connection was open.
+        """
+        request.headers["connection"] = "close"
+        if trio.current_time() < self._next_test:
+            return await self._send(request)
+        self._next_test = trio.current_time() + next(self._pauses, _LAST_PAUSE)
+        seconds = min(_SHORTEST_TEST + 2 * (self._answer_time or 0), _LONGEST_TEST)
+        with ungrouped():
+            async with trio.open_nursery() as nursery:
+                closes_at = await nursery.start(_hold_silent_connection, request.url, seconds)
+                response = await self._send(request)
+                late_by = trio.current_time() - closes_at
+                nursery.cancel_scope.cancel()
+        if late_by < 0:
+            self.proved_concurrent.set()
+        else:
+            self._answer_time = min(late_by, self._answer_time or inf)
+        return response
 
 
 async def read_whole(response: httpx2.Response) -> bytes:
@@ -141,41 +166,6 @@ def _redirect_to_follow(response: httpx2.Response) -> httpx2.URL | None:
             if target.scheme in schemes and target.netloc == url.netloc:
                 return target.copy_with(userinfo=url.userinfo)
     return None
-
-
-class Concurrency:
-    """Finds out whether a server serves several connections at once.
-
-    A single-threaded server, such as Python's `HTTPServer`, serves one connection until that closes. An idle
-    keep-alive connection or a stream of notices would block every other request. So Narya holds neither until
-    the server has answered a request while an earlier, silent connection was open.
-    """
-
-    def __init__(self) -> None:
-        self.proved = trio.Event()
-        self._pauses = iter(_PAUSES)
-        self._next_test = -inf
-        # The least time that the server has needed for an answer once nothing was in its way.
-        self._answer_time: float | None = None
-
-    async def send_unproved(self, send: Send, request: httpx2.Request) -> httpx2.Response:
-        """Send on a connection that is not kept, as a test if one is due."""
-        request.headers["connection"] = "close"
-        if trio.current_time() < self._next_test:
-            return await send(request)
-        self._next_test = trio.current_time() + next(self._pauses, _LAST_PAUSE)
-        seconds = min(_SHORTEST_TEST + 2 * (self._answer_time or 0), _LONGEST_TEST)
-        with ungrouped():
-            async with trio.open_nursery() as nursery:
-                closes_at = await nursery.start(_hold_silent_connection, request.url, seconds)
-                response = await send(request)
-                late_by = trio.current_time() - closes_at
-                nursery.cancel_scope.cancel()
-        if late_by < 0:
-            self.proved.set()
-        else:
-            self._answer_time = min(late_by, self._answer_time or inf)
-        return response
 
 
 async def _hold_silent_connection(

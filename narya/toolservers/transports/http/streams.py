@@ -131,8 +131,8 @@ async def follow_notices(
     log: LogFile,
 ) -> None:
     """Keep open the GET stream on which an older server sends what belongs to no request, if it has one."""
-    had_gap = not client.concurrency.proved.is_set()
-    await client.concurrency.proved.wait()
+    had_gap = not client.proved_concurrent.is_set()
+    await client.proved_concurrent.wait()
     has_opened, backoff = False, _SHORTEST_PAUSE
     while True:
         is_open, pause = False, None

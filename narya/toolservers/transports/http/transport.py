@@ -3,7 +3,7 @@
 Only a host with a remote server imports this.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
 from functools import partial
 from math import inf
@@ -108,11 +108,13 @@ class HttpTransport:
             return
         try:
             async with trio.open_nursery() as self._nursery:
+                start_soon: Callable[..., None] = self._nursery.start_soon
+                start_posting = partial(start_soon, self._post_all)
                 if self.kind == "sse":
-                    connection.close(await follow_sse(self._client, self._start_posting, self._on_event))
+                    connection.close(await follow_sse(self._client, start_posting, self._on_event))
                     self._nursery.cancel_scope.cancel()
                 else:
-                    self._start_posting(self._client.url)
+                    start_posting(self._client.url)
         finally:
             with trio.move_on_after(_CLOSE_WAIT, shield=True):
                 await self._end_session()
@@ -133,11 +135,8 @@ class HttpTransport:
 
     # Sending.
 
-    def _start_posting(self, endpoint: httpx2.URL) -> None:
+    async def _post_all(self, endpoint: httpx2.URL) -> None:
         self._endpoint = endpoint
-        self._nursery.start_soon(self._post_all)
-
-    async def _post_all(self) -> None:
         async for body, message in self._unsent:
             if message.method == "notifications/initialized":
                 # A server may refuse any request that overtakes this. The supervisor bounds the wait.
@@ -172,7 +171,7 @@ class HttpTransport:
         try:
             with request.scope:
                 if message.method == "subscriptions/listen":
-                    await self._client.concurrency.proved.wait()
+                    await self._client.proved_concurrent.wait()
                 response = await self._post(body, message)
                 if self.kind == "sse":
                     await _expect_acceptance(response)
