@@ -27,13 +27,11 @@ async def prompt_in_agent(
     request: ServerRequest, features: ClientFeatures, action: Action, arguments: Raw
 ) -> Decision:
     """It reports progress meanwhile, so that the agent does not time out. It never returns with no answer."""
-    decisions: list[Decision] = []
-    decided = trio.Event()
+    decide, decisions = trio.open_memory_channel[Decision](1)
 
     def on_answer(answer: Raw) -> None:
         if decision := _decision_in(answer):
-            decisions.append(decision)
-            decided.set()
+            decide.send_nowait(decision)
 
     question = None
     if len(arguments) <= _LONGEST_ARGUMENTS and features.can_answer(_METHOD, {}):
@@ -44,14 +42,13 @@ async def prompt_in_agent(
         request.deliver_questions([question])
     try:
         reports = 0
-        while not decisions:
+        while True:
             reports += 1
             # Progress has to rise, so these stay below whatever the server goes on to report.
             progress = {"progress": reports / 1_000_000, "message": "Waiting for the user's approval."}
             request.deliver_progress(decode_fields(encode(progress)))
             with trio.move_on_after(_PROGRESS_EVERY):
-                await decided.wait()
-        return decisions[0]
+                return await decisions.receive()
     finally:
         if question:
             question.withdraw()

@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import trio
 
@@ -21,43 +21,36 @@ from narya.wire.pipes import Writer, read_chunks
 _LONGEST_BACKLOG = 256 * 1024 * 1024
 
 
-async def serve_bridge(
-    gateway: Gateway, host_notes: Callable[[], list[str]], stream: trio.SocketStream
-) -> None:
-    await _Connection(gateway, host_notes, stream).run()
+async def serve_bridge(gateway: Gateway, notes: Callable[[], list[str]], stream: trio.SocketStream) -> None:
+    with suppress(OSError):  # macOS refuses this if the bridge has left already.
+        stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER)
+    connection = _Connection(gateway, notes, stream.socket)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(connection.writer.run)
+        with closing(connection), suppress(LineTooLongError):
+            await read_chunks(stream.socket.fileno(), connection.on_chunk)
+        nursery.cancel_scope.cancel()
 
 
 class _Connection:
-    def __init__(
-        self, gateway: Gateway, host_notes: Callable[[], list[str]], stream: trio.SocketStream
-    ) -> None:
-        self._gateway, self._host_notes, self._socket = gateway, host_notes, stream.socket
-        with suppress(OSError):  # macOS refuses this if the bridge has left already.
-            stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER)
-        self._writer = Writer(stream.socket.fileno())
-        self._lines = LineSplitter()
+    def __init__(self, gateway: Gateway, notes: Callable[[], list[str]], end: trio.socket.SocketType) -> None:
+        self._gateway, self._host_notes, self._socket = gateway, notes, end
+        self.writer, self._lines = Writer(end.fileno()), LineSplitter()
         self._client: McpClient | None = None
 
-    async def run(self) -> None:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._writer.run)
-            try:
-                with suppress(LineTooLongError):
-                    await read_chunks(self._socket.fileno(), self._on_chunk)
-            finally:
-                if self._client:
-                    self._client.close()
-            nursery.cancel_scope.cancel()
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
 
     def _send(self, message: bytes) -> None:
         try:
-            self._writer.write_line(message)
-            if self._writer.backlog > _LONGEST_BACKLOG:
+            self.writer.write_line(message)
+            if self.writer.backlog > _LONGEST_BACKLOG:
                 self._socket.shutdown(socket.SHUT_RDWR)
         except OSError:
             return  # The reader sees the end of the connection.
 
-    def _on_chunk(self, chunk: bytes) -> None:
+    def on_chunk(self, chunk: bytes) -> None:
         for line in self._lines.feed(chunk):
             if self._client is None:
                 self._greet(line)

@@ -8,7 +8,7 @@ from narya.toolservers.protocol.listing import PROMPTS, RESOURCES, TEMPLATES, Li
 from narya.toolservers.protocol.questions import ClientFeatures, Question
 from narya.wire import protocol
 from narya.wire.codec import Fields, Raw, decode, decode_fields, encode, is_object
-from narya.wire.protocol import LOG_LEVELS, MODERN_REVISIONS, OLDER_REVISIONS, as_object
+from narya.wire.protocol import LOG_LEVELS, MODERN_REVISIONS, as_object
 
 _RELAYED_CAPABILITIES = ("elicitation", "roots", "sampling")
 # These keys of `_meta` describe the agent's own connection. The server gets the host's values for them.
@@ -36,10 +36,6 @@ class ProtocolError(Exception):
     def __init__(self, code: int, message: str, data: Any = None) -> None:
         super().__init__(message)
         self.error = {"code": code, "message": message} | ({} if data is None else {"data": data})
-
-
-def agreed_revision(requested: Any) -> str:
-    return str(requested) if requested in OLDER_REVISIONS else OLDER_REVISIONS[-1]
 
 
 def relayed(capabilities: Any) -> dict[str, Any]:

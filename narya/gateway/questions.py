@@ -92,7 +92,8 @@ class Rounds:
     def resume(self, caller: Caller, exchange: Exchange) -> None:
         state = exchange.text("requestState")
         pause = self._paused.get(state)
-        if pause is None or not _continues(caller, exchange, pause):
+        is_own = pause and (caller is pause.caller or (caller.is_transient and pause.caller.is_transient))
+        if not (pause and is_own and _target(exchange) == _target(pause.last)):
             raise ProtocolError(protocol.INVALID_PARAMS, _EXPIRED)
         given = exchange.params.get("inputResponses", Raw(b"{}"))
         responses = decode_fields(given) if is_object(given) else None
@@ -108,12 +109,6 @@ class Rounds:
                 pause.expiry.cancel()
 
 
-def _continues(caller: Caller, exchange: Exchange, pause: _Pause) -> bool:
-    last = pause.last
-    same_agent = caller is pause.caller or (caller.is_transient and pause.caller.is_transient)
-    same_target = all(
-        (key in last.params) == (key in exchange.params)
-        and (key not in last.params or exchange.text(key) == last.text(key))
-        for key in ("name", "uri")
-    )
-    return same_agent and same_target and exchange.method == last.method
+def _target(exchange: Exchange) -> tuple[str, dict[str, str]]:
+    """What must stay the same from one round of a request to the next."""
+    return exchange.method, {key: exchange.text(key) for key in ("name", "uri") if key in exchange.params}

@@ -7,6 +7,7 @@ import trio
 from attrs import evolve
 
 from narya._util.tasks import Tasks
+from narya.gateway.exchange import Send
 from narya.tools.caller import Caller, Roots
 from narya.toolservers.servers import ToolServers
 from narya.wire import protocol
@@ -20,9 +21,7 @@ _LONGEST_ANSWER = 1024 * 1024
 class AgentRoots:
     """They are asked for at the first request that may need them, and again after each change."""
 
-    def __init__(
-        self, caller: Caller, tool_servers: ToolServers, tasks: Tasks, send: Callable[[bytes], None]
-    ) -> None:
+    def __init__(self, caller: Caller, tool_servers: ToolServers, tasks: Tasks, send: Send) -> None:
         self.are_awaited = False
         self._caller, self._tool_servers, self._tasks, self._send = caller, tool_servers, tasks, send
         self._request_id = ""

@@ -17,7 +17,7 @@ from narya.gateway.eras import ProtocolError
 from narya.gateway.exchange import Exchange, Send
 from narya.wire import protocol
 from narya.wire.codec import NULL, MalformedError, Message, decode, decode_fields
-from narya.wire.protocol import LISTS, as_object
+from narya.wire.protocol import LISTS, OLDER_REVISIONS, as_object
 
 
 def receive(
@@ -81,7 +81,8 @@ def _route(client: McpClient, exchange: Exchange) -> None:
 def _initialize(client: McpClient, exchange: Exchange) -> None:
     # The features are set before the task starts, since an agent may not wait for this reply to send more.
     params = {key: decode(value) for key, value in exchange.params.items()}
-    revision = eras.agreed_revision(params.get("protocolVersion"))
+    requested = params.get("protocolVersion")
+    revision = requested if requested in OLDER_REVISIONS else OLDER_REVISIONS[-1]
     capabilities = eras.relayed(params.get("capabilities"))
     client.features = evolve(client.features, capabilities=capabilities, revision=revision)
     client.introduce(params.get("clientInfo"))

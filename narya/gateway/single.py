@@ -16,11 +16,6 @@ from narya.wire.codec import ABSENT, Raw
 
 
 class SingleView(View):
-    @property
-    def _name(self) -> str:
-        (name,) = self._only or ()
-        return name
-
     async def settle(self) -> None:
         """As long as the server's first attempt takes. The agent has its own limit for a server's start."""
         await self._wait_while_connecting(inf)
@@ -56,7 +51,7 @@ class SingleView(View):
         exchange.answer({"tools": self.tools(exchange.features.is_modern)})
 
     def call_tool(self, exchange: Exchange) -> None:
-        server, tool = self.resolve(self._name), exchange.text("name")
+        server, tool = self._server(), exchange.text("name")
         call = ToolCall(self._path, self._caller, server, tool, exchange.params.get("arguments", ABSENT))
         self._relay(exchange, server, {**exchange.params, "name": tool}, call)
 
@@ -64,10 +59,14 @@ class SingleView(View):
         if (listing := LISTINGS.get(exchange.method)) and self._listed() is None:
             exchange.answer({listing.field: []})
         else:
-            self._relay(exchange, self.resolve(self._name), dict(exchange.params))
+            self._relay(exchange, self._server(), dict(exchange.params))
 
     async def locate(self, uri: str, is_modern: bool) -> tuple[ToolServer, str]:
-        return self.resolve(self._name), uri
+        return self._server(), uri
+
+    def _server(self) -> ToolServer:
+        (name,) = self._only or ()
+        return self.resolve(name)
 
     def _listed(self) -> ToolServer | None:
         return next((server for server in self.servers() if server.snapshot.listed), None)

@@ -1,5 +1,6 @@
 import pytest
 
+from narya.gateway.eras import relayed_error
 from tests.gateway.agents import MODERN, OLDER, bridged
 from tests.support import ready_host
 from tests.toolservers.scripted import scripted
@@ -44,3 +45,10 @@ async def test_a_result_that_is_only_structured_is_text_too_for_an_agent_that_pr
     entry = scripted(scratch, replies={"tools/call": {"content": [], "structuredContent": {"a": 1}}})
     async with ready_host({"s": entry}) as host, bridged(host, "s", era=era) as agent:
         assert (await agent.call("one"))["content"] == content
+
+
+def test_a_modern_agent_is_told_of_the_page_that_an_older_server_wants_visited():
+    error = {"code": -32042, "message": "Sign in.", "data": {"elicitations": [{"url": "https://a.example"}]}}
+    modern = relayed_error("tools/call", error, from_modern=False, to_modern=True)
+    assert (modern["code"], "https://a.example" in modern["message"]) == (-32603, True)
+    assert relayed_error("tools/call", error, from_modern=False, to_modern=False) == error

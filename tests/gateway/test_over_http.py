@@ -155,3 +155,23 @@ async def test_nan_and_a_lone_surrogate_are_mended_in_a_result_of_any_size(era, 
     async with ready_host({"s": sample_server()}) as host, over_http(host.home.socket, era=era) as client:
         mended = await client.call_tool("s__raw", {"result": json.dumps(result)})
     assert (mended.content[0].text, mended.structured_content) == (text + "?", {"numbers": [*numbers, None]})
+
+
+async def test_one_of_a_sessions_streams_gets_each_notification_and_all_end_with_it():
+    async with ready_host({"s": sample_server()}) as host, on_socket(host.home.socket) as http:
+        opened = await http.post("/v1/mcp", json=INITIALIZE, headers=ACCEPT)
+        headers, lines = ACCEPT | {"Mcp-Session-Id": opened.headers["Mcp-Session-Id"]}, []
+
+        async def listen(task_status):
+            async with http.stream("GET", "/v1/mcp", headers=headers) as response:
+                task_status.started(response.status_code)
+                async for line in response.aiter_lines():
+                    lines.append(line)
+
+        with trio.fail_after(10):
+            async with trio.open_nursery() as nursery:
+                assert [await nursery.start(listen) for _ in range(2)] == [200, 200]
+                await host.client.call("s", "add_tool", {"name": "new"})
+                await eventually(lambda: TOOLS_CHANGED in "".join(lines))
+                await http.delete("/v1/mcp", headers=headers)
+        assert "".join(lines).count(TOOLS_CHANGED) == 1
