@@ -26,7 +26,7 @@ def sample_server(**options: Unpack[SampleOptions]) -> dict[str, Any]:
 
 
 class HttpSampleServer:
-    """A running HTTP sample. Each method has taken effect when it returns."""
+    """A running HTTP sample, and its config `entry`. Each method has taken effect when it returns."""
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self._process = process
@@ -34,11 +34,7 @@ class HttpSampleServer:
         self.pid = process.pid
         self.url = self._read_line()
         self.port = int(self.url.split("/")[2].rpartition(":")[2])
-
-    @property
-    def entry(self) -> dict[str, Any]:
-        """The config entry that reaches this sample."""
-        return {"url": self.url}
+        self.entry: dict[str, Any] = {"url": self.url}
 
     def freeze(self) -> None:
         """Stop the process. The kernel still accepts its connections."""

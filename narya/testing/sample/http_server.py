@@ -1,5 +1,6 @@
 """The streamable HTTP and HTTP+SSE transports."""
 
+import base64
 import json
 import os
 import socketserver
@@ -7,15 +8,17 @@ import sys
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from email.message import Message
 from urllib.parse import urlsplit
 
 from . import protocol
-from .headers import find_mismatch
 from .http_exchange import Exchange, Outbox, Outgoing, SharedOutbox
 from .protocol import INVALID_REQUEST, STATELESS_REVISION, Json, McpSession, RpcError, decode
 from .server import Server
 
 _SESSION_HEADER = "Mcp-Session-Id"
+_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 
 
 class _RefusedError(Exception):
@@ -136,10 +139,8 @@ class _Streamable(_Handler):
 
     def _post_stateless(self, message: Json) -> None:
         core = self.server.core
-        if "id" in message and (name := find_mismatch(self.headers, message, core.definitions)):
-            problem = (
-                f"The {name} header is missing or differs from the body, which {STATELESS_REVISION} forbids"
-            )
+        if "id" in message and (name := _find_mismatch(self.headers, message, core.definitions)):
+            problem = f"The {name} header is missing or differs from the body"
             raise _RefusedError(400, RpcError(protocol.HEADER_MISMATCH, problem).reply_to(message["id"]))
         session = McpSession()
         core.sessions.add(session)
@@ -151,15 +152,10 @@ class _Streamable(_Handler):
     def _post(self, message: Json, session: McpSession, headers: dict[str, str]) -> None:
         core, outbox = self.server.core, Outbox()
         self.record(message)
+        core.receive(message, session, outbox)
         if "id" not in message or "method" not in message:
-            core.receive(message, session, outbox)
             self.respond(202)
             return
-        if core.settings.serial:
-            # Waiting for the serial lock in this thread would hold back the progress of a slow call.
-            threading.Thread(target=core.receive, args=(message, session, outbox), daemon=True).start()
-        else:
-            core.receive(message, session, outbox)
         prefers_stream = core.settings.replies == "sse"
         first = None if prefers_stream and session.open_requests.get(message["id"]) else self.wait_for(outbox)
         if first and first.kind == "last" and first.message and (first.status != 200 or not prefers_stream):
@@ -173,7 +169,14 @@ class _Sse(_Handler):
     def route(self, message: Json) -> None:
         session_id = urlsplit(self.path).query.removeprefix("session=")
         if self.command == "GET":
-            self._stream_session()
+            outbox = SharedOutbox()
+            session_id = self.server.open_session(McpSession(outbox))
+            try:
+                self.begin_stream()
+                self.send_event(b"endpoint", f"{self.server.path}?session={session_id}".encode())
+                self.stream(outbox)
+            finally:
+                self.server.end_session(session_id)
         elif self.command == "POST" and session_id:
             session = self.find_session(session_id)
             assert session.channel is not None
@@ -183,15 +186,42 @@ class _Sse(_Handler):
         else:
             raise _RefusedError(405)
 
-    def _stream_session(self) -> None:
-        outbox = SharedOutbox()
-        session_id = self.server.open_session(McpSession(outbox))
-        try:
-            self.begin_stream()
-            self.send_event(b"endpoint", f"{self.server.path}?session={session_id}".encode())
-            self.stream(outbox)
-        finally:
-            self.server.end_session(session_id)
+
+def _find_mismatch(headers: Message, message: Json, tools: dict[str, Json]) -> str | None:
+    """The name of a header that is missing or disagrees with the body, which 2026-07-28 forbids."""
+    method, params = message.get("method", ""), message.get("params", {})
+    expected = {
+        "MCP-Protocol-Version": params.get("_meta", {}).get(protocol.META_REVISION, ""),
+        "Mcp-Method": method,
+    }
+    if method in _NAMED_BY:
+        expected["Mcp-Name"] = params.get(_NAMED_BY[method])
+    if method == "tools/call":
+        schema = tools.get(str(params.get("name")), {}).get("inputSchema")
+        expected.update(_mirrored_arguments(schema, params.get("arguments")))
+    return next((name for name, value in expected.items() if not _agrees(headers[name], value)), None)
+
+
+def _mirrored_arguments(schema: object, value: object) -> Iterator[tuple[str, object]]:
+    if not isinstance(schema, dict):
+        return
+    if "x-mcp-header" in schema:
+        yield f"Mcp-Param-{schema['x-mcp-header']}", value
+    for key, inner in schema.get("properties", {}).items():
+        yield from _mirrored_arguments(inner, value.get(key) if isinstance(value, dict) else None)
+
+
+def _agrees(header: str | None, value: object) -> bool:
+    if header is None or value is None:
+        return header is value
+    try:
+        if header.startswith("=?base64?") and header.endswith("?="):
+            header = base64.b64decode(header[9:-2], validate=True).decode()
+        if isinstance(value, bool):
+            return header == str(value).lower()
+        return header == value if isinstance(value, str) else float(header) == value
+    except ValueError:
+        return False
 
 
 def _obey_launcher(listener: _Listener) -> None:

@@ -53,7 +53,8 @@ class Server(Toolbox):
     def receive(self, message: Json, session: McpSession, channel: Channel) -> None:
         """Handle one message. What it causes goes to the channel, now or later."""
         with self._serial_lock:
-            self._receive(message, session, channel)
+            if not self.silent:
+                self._receive(message, session, channel)
 
     def end(self, session: McpSession) -> None:
         """Forget a client, and cancel what it was waiting for."""
@@ -62,17 +63,14 @@ class Server(Toolbox):
             request.cancel()
 
     def _receive(self, message: Json, session: McpSession, channel: Channel) -> None:
-        if self.silent:
-            return
         method = message.get("method")
-        if self.faults:
-            if session.revision is None and method != "initialize":
-                if "exit-unless-initialize" in self.faults:
-                    die("expected initialize as the first message", 1)
-                if "silent-unless-initialize" in self.faults:
-                    return
-            if "stderr-flood" in self.faults:
-                write_stderr("\n".join(["flood ".ljust(127, ".")] * 8192))  # One MiB
+        if session.revision is None and method != "initialize":
+            if "exit-unless-initialize" in self.faults:
+                die("expected initialize as the first message", 1)
+            if "silent-unless-initialize" in self.faults:
+                return
+        if "stderr-flood" in self.faults:
+            write_stderr("\n".join(["flood ".ljust(127, ".")] * 8192))  # One MiB
         if method is None:
             if on_answer := session.questions.pop(message.get("id"), None):
                 on_answer(message)

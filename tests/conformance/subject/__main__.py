@@ -2,9 +2,9 @@
 
 import sys
 
+from narya.testing.sample.command import serve_stdio
 from narya.testing.sample.http_server import serve_http
 from narya.testing.sample.options import parse_arguments
-from narya.testing.sample.stdio import serve_stdio
 
 from .server import Subject
 
