@@ -13,6 +13,7 @@ import trio
 from narya import operations
 from narya._util.pacing import map_in_turns
 from narya._util.text import one_line, printable
+from narya.api.diagnostics import tool_diagnostics
 from narya.api.openapi import describe_api
 from narya.api.paging import page_of, read_cursor
 from narya.api.services import Services, handles
@@ -20,7 +21,6 @@ from narya.model.common import Accepted, JsonObject, Page
 from narya.model.host import ConfigState, HostInfo, LogLine, Status, ToolServerDetail, ToolServerHealth
 from narya.processes.children import resident_bytes
 from narya.tools.catalogue import Catalogue
-from narya.tools.diagnostics import pins_left_out, unmatched_globs
 from narya.toolservers.pool import Pool
 from narya.toolservers.supervision.sweep import ProbeResult, sweep
 from narya.version import VERSION
@@ -72,7 +72,7 @@ async def get_tool_server(services: Services, request: operations.GetToolServer)
 async def get_config(services: Services, _: operations.GetConfig) -> ConfigState:
     return ConfigState(
         path=str(services.host.home.config),
-        diagnostics=_bounded([*services.reloader.diagnostics, *_tool_diagnostics(services)]),
+        diagnostics=_bounded([*services.reloader.diagnostics, *tool_diagnostics(services)]),
         error=services.reloader.error,
         store_error=services.events.refusal,
     )
@@ -116,17 +116,6 @@ def _bounded(diagnostics: Sequence[str]) -> list[str]:
         kept = _MOST_DIAGNOSTICS - 1
         shown[kept:] = [f"{len(shown) - kept:,} more diagnostics are in the host's log"]
     return [one_line(line, _DIAGNOSTIC_LENGTH) for line in shown]
-
-
-def _tool_diagnostics(services: Services) -> Iterator[str]:
-    pools = services.tool_servers.pools.values()
-    for pool in pools:
-        if pool.config.pin or pool.config.rules_for(with_imported=False):
-            yield from unmatched_globs(
-                pool.config, {tool for each in pool.servers for tool in each.snapshot.tools}
-            )
-    if any(pool.config.pin for pool in pools):
-        yield from pins_left_out(services.catalogue())
 
 
 def _newest_first(path: Path) -> Iterator[tuple[tuple[int, int], str]]:
