@@ -160,7 +160,8 @@ def test_the_shell_completes_commands_and_server_names(home):
 
     assert completions("narya", "--home", str(home), "logs", "g") == ["plain,git"]
     assert completions("narya", "cat") == ["plain,catalogue"]
-    assert "_NARYA_COMPLETE" in run_narya(home, "completion", "zsh").stdout
+    script = subprocess.check_output(NARYA, env=os.environ | {"_NARYA_COMPLETE": "zsh_source"}, text=True)
+    assert "_NARYA_COMPLETE" in script
 
 
 def test_every_command_has_an_example_in_its_help():
