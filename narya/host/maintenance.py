@@ -16,17 +16,21 @@ _CHECK_EVERY = 1
 
 
 async def watch_home(lock: HomeLock, listeners: Sequence[Listener], log: Logger) -> None:
-    """Raises NRY-1102 once the lock or a socket is lost, so that another host can take the home."""
+    """Raises NRY-1102 if a socket cannot be made again, or the lock is lost to the next host."""
     home = lock.home
-    while lock.is_held and all(listener.is_in_place for listener in listeners):
-        with suppress(OSError):
-            for folder in (home.logs, home.server_logs):
-                folder.mkdir(mode=0o700, exist_ok=True)
-        await trio.sleep(_CHECK_EVERY)
-    lost = f"A socket in {home.path}" if lock.is_held else home.lock
-    message = f"{lost} was deleted or replaced, so this host stopped. Run: narya start"
-    log.error("%s", message)
-    raise NaryaError(Problem.BAD_HOME, message)
+    try:
+        while lock.is_held:
+            with suppress(OSError):
+                for folder in (home.logs, home.server_logs):
+                    folder.mkdir(mode=0o700, exist_ok=True)
+            for listener in listeners:
+                listener.restore(log)
+            await trio.sleep(_CHECK_EVERY)
+        message = f"{home.lock} was deleted or replaced, so this host stopped. Run: narya start"
+        raise NaryaError(Problem.BAD_HOME, message)
+    except NaryaError as error:
+        log.error("%s", error.message)
+        raise
 
 
 async def watch_store(store: Store, events: EventLog) -> None:

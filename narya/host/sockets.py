@@ -1,11 +1,11 @@
-"""Owner-only Unix sockets."""
+"""Owner-only Unix sockets, and keeping them in place."""
 
 import os
 import socket
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
-from functools import partial
+from logging import Logger
 from pathlib import Path
 
 import trio
@@ -23,7 +23,7 @@ class Listener:
     """Listens in place of whatever a dead host left. Only the holder of the home's lock may make one."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self._path = path
         self._listener, self._file = _bind(path)
 
     def serve(self, handle: Handler, tasks: Tasks) -> None:
@@ -33,20 +33,32 @@ class Listener:
             with contained(tasks.log, "a client's connection"):
                 await handle(stream)
 
-        accept = partial(trio.serve_listeners, serve_one, [self._listener], handler_nursery=tasks.nursery)
+        async def accept() -> None:
+            while True:
+                listener = self._listener
+                try:
+                    await trio.serve_listeners(serve_one, [listener], handler_nursery=tasks.nursery)
+                except* trio.ClosedResourceError:
+                    if listener is self._listener:
+                        raise
+
         tasks.keep_running(accept)
 
-    @property
-    def is_in_place(self) -> bool:
-        return is_still_at(self.path, self._file)
+    def restore(self, log: Logger) -> None:
+        """Listen again if the file has gone. Open connections go on. Raises NRY-1102."""
+        if not is_still_at(self._path, self._file):
+            unreachable = self._listener
+            self._listener, self._file = _bind(self._path)
+            unreachable.socket.close()
+            log.warning("%s was deleted or replaced, and has been made again", self._path)
 
     def close(self) -> None:
         """A successor's socket at the same path is left alone."""
         with suppress(OSError):
             # The time is compared too: once our socket is closed, a new one may reuse its inode.
-            now = self.path.stat()
+            now = self._path.stat()
             if os.path.samestat(now, self._file) and now.st_mtime_ns == self._file.st_mtime_ns:
-                self.path.unlink()
+                self._path.unlink()
         self._listener.socket.close()
 
 

@@ -9,6 +9,7 @@ import pytest
 import trio
 
 import narya
+from narya.home import Home
 from narya.host import maintenance
 from narya.host.sockets import Listener
 from narya.testing import sample_server
@@ -25,17 +26,30 @@ def _quick_looks(monkeypatch):
     monkeypatch.setattr(maintenance, "_CHECK_EVERY", 0.02)
 
 
-@pytest.mark.parametrize("name", ["narya.sock", "mcp.sock"])
-async def test_a_host_that_loses_a_socket_stops_and_makes_way_for_another(home, name):
-    async def lose_the_socket():
-        async with ready_host({}, home=home):
-            (home / name).unlink()
+async def test_deleted_sockets_are_made_again_and_open_connections_go_on():
+    async with ready_host({"s": sample_server()}) as host, bridged(host) as agent:
+        paths = (host.home.socket, host.home.bridge_socket)
+        for path in paths:
+            path.unlink()
+        await eventually(lambda: all(path.is_socket() for path in paths))
+        assert {path.stat().st_mode & 0o777 for path in paths} == {0o600}
+        assert [server.status for server in await host.client.tool_servers()] == ["connected"]
+        async with bridged(host) as newcomer:
+            for each in (agent, newcomer):
+                assert text_of(await each.call("s__echo", {"text": "x"})) == "x"
+    assert not any(path.exists() for path in paths)
+
+
+async def test_a_host_stops_if_its_socket_cannot_be_made_again(home):
+    async def block_the_socket():
+        async with ready_host({}, home=home) as host:
+            host.home.socket.unlink()
+            host.home.socket.mkdir()
             await trio.sleep(30)
 
-    with pytest.raises(narya.NaryaError, match=r"A socket in .* was deleted or replaced"):
-        await lose_the_socket()
-    async with ready_host({}, home=home) as host:
-        assert await host.client.tool_servers() == []
+    with pytest.raises(narya.NaryaError, match="Cannot listen"):
+        await block_the_socket()
+    assert Home(home).host_log.read_text().count("Cannot listen") == 1
 
 
 @pytest.mark.parametrize("lose", [shutil.rmtree, lambda home: (home / "host.lock").unlink()])

@@ -30,6 +30,8 @@ async def test_error_pages_in_place_of_a_refresh_are_retried_until_it_works(
 
             assert "provider is unavailable" in (await eventually(tried_twice)).last_error
             assert not (await host.client.host()).sign_ins
+            await host.client.start_sign_in("tracker")
+            await asked(host)
         await reaches(host, "tracker", "connected")
         assert not (await host.client.host()).sign_ins
         assert provider.refreshes == [200]

@@ -40,6 +40,10 @@ class Rejected(StaleSession):
     """The server refused our credentials."""
 
 
+class ProviderDown(NotRun):
+    """The sign-in provider gave no answer, or none that is a refusal."""
+
+
 class AuthorizationNeeded(NotRun):
     """A person has to authorize us. `challenge` is what the server said about how."""
 

@@ -15,7 +15,7 @@ from mcp.client import oauth
 from narya._util.masking import Secrets
 from narya.config.oauth import OAuth
 from narya.toolservers.protocol import faults
-from narya.toolservers.protocol.faults import Declined, Fault, NotRun, Rejected
+from narya.toolservers.protocol.faults import Declined, Fault, ProviderDown, Rejected
 from narya.toolservers.signin.credentials import Credentials
 from narya.toolservers.signin.sdk_hooks import SdkStore, Steps, read_form_as_json
 from narya.wire.http_defaults import client_options
@@ -165,7 +165,7 @@ async def _request_fault(error: oauth.OAuthError, auth: oauth.UserAuth, options:
     # The SDK takes a long outage, or any error page, for a refusal. Only an OAuth error code is one.
     is_bare = error.reason in ("token_request_refused", "invalid_response") and not error.error_code
     if is_bare or error.reason == "refresh_keeps_failing":
-        return NotRun(f"{_UNAVAILABLE}: it fails to refresh the token. If that lasts, run narya login")
+        return ProviderDown(f"{_UNAVAILABLE}: it fails to refresh the token. If that lasts, run narya login")
     challenge, tokens = error.challenge, await auth.get_tokens()
     if challenge and challenge.insufficient_scope:
         return _lack_of_scope(challenge, tokens)
@@ -226,7 +226,7 @@ def _described(error: oauth.OAuthError) -> Fault:
             return Rejected(f"the provider refused the sign-in ({details})")
         return Rejected(f"the sign-in failed: {_OUR_WORDS.get(error.reason, said)}")
     if isinstance(error, oauth.OAuthUnavailableError):
-        return NotRun(f"{_UNAVAILABLE}: {said}")
+        return ProviderDown(f"{_UNAVAILABLE}: {said}")
     if error.reason == "scope_excluded":
         said = "the server demands a scope that is not in oauth.scopes"
     if error.error_code == "insufficient_scope":

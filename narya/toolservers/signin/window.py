@@ -143,6 +143,12 @@ class SignIn:
     def on_token_accepted(self) -> None:
         self._token.unfinished = 0
 
+    def on_refresh_recovered(self) -> None:
+        """The stored sign-in works again, so nobody need finish a new one."""
+        if self.is_open and not self.is_for_scope:
+            self._window.cancel()
+            self._end(None)
+
     async def sign_out(self) -> None:
         """The caller restarts the server, which publishes the change."""
         self._window.cancel()

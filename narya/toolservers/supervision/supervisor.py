@@ -184,6 +184,8 @@ class Supervisor:
         if self.session is None:
             return
         machine, now = self._machine, trio.current_time()
+        if isinstance(fault, faults.ProviderDown):
+            self._obstacle = fault
         if isinstance(fault, faults.Throttled):
             machine.throttled(now, f"ping: paused for {fault.seconds:.0f} s by {fault.cause}", fault.seconds)
         elif isinstance(fault, faults.StaleSession):
@@ -230,6 +232,8 @@ class Supervisor:
     def _on_up(self) -> None:
         if self.sign_in and self._is_trying_new_token:
             self.sign_in.on_token_accepted()
+        elif self.sign_in and isinstance(self._obstacle, faults.ProviderDown):
+            self.sign_in.on_refresh_recovered()
         self._obstacle, self._is_trying_new_token = None, False
         self.changed()
 

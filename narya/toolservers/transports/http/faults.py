@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx2
@@ -90,7 +92,11 @@ def _explanation(response: httpx2.Response) -> str:
 
 
 def _retry_after(header: str) -> float:
-    seconds = float(header) if header.isdecimal() else _DEFAULT_RETRY_AFTER
+    try:
+        until = None if header.isdecimal() else parsedate_to_datetime(header).astimezone(UTC)
+        seconds = (until - datetime.now(UTC)).total_seconds() if until else int(header)
+    except ValueError:
+        return _DEFAULT_RETRY_AFTER
     return min(max(seconds, 1), _LONGEST_RETRY_AFTER)
 
 
