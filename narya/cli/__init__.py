@@ -28,6 +28,7 @@ _MODULES = {
     "permissions": ["permissions", "approve", "deny"],
     "lifecycle": ["start", "stop", "restart", "serve", "host"],
     "service": ["service"],
+    "options": ["completion"],
     "demo": ["demo"],
 }
 _COMMANDS = {name: module for module, names in _MODULES.items() for name in names}

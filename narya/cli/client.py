@@ -21,9 +21,6 @@ class QuietClient(Connection):
     def on_other_version(self, version: str) -> None:
         """No warning on each request: `CommandClient` notes another version once, from the handshake."""
 
-    def get(self, operation: Operation[Any]) -> Any:
-        return decode(self.fetch(operation))
-
 
 class CommandClient(QuietClient):
     """A command's client. `get` and `pages` give plain JSON, which saves the time of loading cattrs."""
@@ -57,6 +54,9 @@ class CommandClient(QuietClient):
             if (name := sign_in["server"]) != quiet_about:
                 login = f"narya login {quote(name)}"
                 note(f"{name} waits for a sign-in. Run `{login}`, or open:\n  {sign_in['url']}")
+
+    def get(self, operation: Operation[Any]) -> Any:
+        return decode(self.fetch(operation))
 
     def pages(self, operation: Any) -> Iterator[tuple[bytes, list[Any]]]:
         """Each page's body, and its items."""

@@ -25,6 +25,7 @@ from narya.host.login_shell import login_environment
 from narya.importing.entry_command import code_paths
 from narya.importing.handover_record import read_record
 from narya.operations import GetConfig, ReloadConfig
+from narya.wire.codec import decode
 
 _BARE_ADDRESS = re.compile(r"([\w.-]+:\d+|localhost|[\w-]+(\.[\w-]+)+(?=/))(/.*)?")
 
@@ -128,7 +129,7 @@ def _stop_serving(home: Home, name: str, state: str) -> None:
     with suppress(NoHostError):
         client = QuietClient(home)
         client.fetch(ReloadConfig())
-        if error := client.get(GetConfig()).get("error"):
+        if error := decode(client.fetch(GetConfig())).get("error"):
             raise NaryaError(Problem.BAD_CONFIG, f"{name} is {state}, but still runs: {error}")
     with suppress(NaryaError):
         for path, file in read_record(home).items():

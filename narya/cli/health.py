@@ -13,6 +13,7 @@ import click
 from narya._util.text import count
 from narya.cli.client import CommandClient
 from narya.cli.output import Cell, Styled, duration, format_rows, print_fields, say, seconds_since, waiting
+from narya.home import Home
 from narya.operations.host import GetToolServer, ListToolServers
 from narya.operations.tools import QueryTools
 from narya.wire.codec import decode
@@ -108,6 +109,14 @@ def print_detail(server: Health, errors: str | None) -> None:
             "calls": f"{server['calls']:,}",
             "errors": errors,
         }
+    )
+
+
+def explain_how_to_declare(home: Home) -> None:
+    say(
+        "No servers are declared. Bring in those that your agents have, or add one:\n\n"
+        "  narya import\n  narya add time -- uvx mcp-server-time\n\n"
+        f"Or write a [servers.NAME] table in {home.config}"
     )
 
 

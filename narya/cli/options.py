@@ -67,3 +67,19 @@ def complete_server(ctx: click.Context, _: click.Parameter, start: str) -> list[
 
 def server_argument(name: str = "name", *, required: bool = True) -> Callable[[Any], Any]:
     return click.argument(name, required=required, shell_complete=complete_server)
+
+
+@command("completion fish > ~/.config/fish/completions/narya.fish")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print a shell's completion script.
+
+    For bash or zsh, add this to your .bashrc or .zshrc: eval "$(narya completion SHELL)"
+    """
+    from click.shell_completion import get_completion_class
+
+    script = get_completion_class(shell)
+    assert script
+    click.echo(
+        script(click.get_current_context().find_root().command, {}, "narya", "_NARYA_COMPLETE").source()
+    )

@@ -51,7 +51,7 @@ def records(
     server: str | None, types: tuple[str, ...], since: datetime | None, limit: int, as_json: bool
 ) -> None:
     """Show what has happened, newest first."""
-    client, rows = CommandClient(), []
+    client, rows, has_more = CommandClient(), [], False
     query = ListRecords(
         type=",".join(types) or None, server=server, since=since, limit=min(limit, _LARGEST_PAGE)
     )
@@ -60,6 +60,7 @@ def records(
         if as_json:
             print_body(body)
         if len(rows) >= limit:
+            has_more = len(rows) > limit or "nextCursor" in decode(body)
             break
     if as_json:
         return
@@ -67,7 +68,7 @@ def records(
         note("No record matches.", "dim")
         return
     print_table(_HEADER, [record_row(record) for record in rows[:limit]])
-    if len(rows) > limit or "nextCursor" in decode(body):
+    if has_more:
         note("There are older ones. Raise --limit to see them.", "dim")
 
 

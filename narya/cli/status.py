@@ -7,7 +7,7 @@ import click
 
 from narya._util.text import count
 from narya.cli.client import CommandClient
-from narya.cli.health import format_health, print_detail, read_health, summary
+from narya.cli.health import explain_how_to_declare, format_health, print_detail, read_health, summary
 from narya.cli.options import command, json_option, server_argument
 from narya.cli.output import note, print_body, say
 from narya.cli.permissions import describe_ask
@@ -45,11 +45,7 @@ def status(name: str | None, check: bool, wait: bool, watch: bool, as_json: bool
         print_detail(servers[0], error_rate(client, name))
         print_history(client, name)
     elif not servers:
-        say(
-            "No servers are declared. Bring in those that your agents have, or add one:\n\n"
-            "  narya import\n  narya add time -- uvx mcp-server-time\n\n"
-            f"Or write a [servers.NAME] table in {client.home.config}"
-        )
+        explain_how_to_declare(client.home)
     else:
         click.echo(format_health(servers))
         if sys.stdout.isatty():

@@ -46,12 +46,10 @@ class _HealthTable:
                 self._sweep()
             elif event["type"] == "config.rejected":
                 self.config_error = event["data"]["reason"]
+            elif event["type"] == "tool-server.status-changed" and "directory" in event["data"]:
+                scoped.add(event["data"]["server"])
             elif event["type"] == "tool-server.status-changed":
-                if "directory" in (change := event["data"]):
-                    scoped.add(change["server"])
-                elif server := self.servers.get(change["server"]):
-                    server.update(status=change["status"], lastError=change.get("reason", ""))
-                    server.update(since=event["time"], attempts=0, tools=0, catalogueBytes=0)
+                self._change_status(event["time"], event["data"])
         if self.has_host:
             # An event about one instance does not tell the status of its server, so ask the host.
             for name in scoped & self.servers.keys():
@@ -66,6 +64,11 @@ class _HealthTable:
     def _sweep(self) -> None:
         self.servers = {server["name"]: server for server in self._client.get(ListToolServers())}
         self.config_error = self._client.get(GetConfig()).get("error")
+
+    def _change_status(self, moment: str, change: Mapping[str, Any]) -> None:
+        if server := self.servers.get(change["server"]):
+            server.update(status=change["status"], since=moment, lastError=change.get("reason", ""))
+            server.update(attempts=0, tools=0, catalogueBytes=0)
 
 
 def watch_health(client: CommandClient) -> None:

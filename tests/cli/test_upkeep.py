@@ -160,8 +160,7 @@ def test_the_shell_completes_commands_and_server_names(home):
 
     assert completions("narya", "--home", str(home), "logs", "g") == ["plain,git"]
     assert completions("narya", "cat") == ["plain,catalogue"]
-    script = subprocess.check_output(NARYA, env=os.environ | {"_NARYA_COMPLETE": "zsh_source"}, text=True)
-    assert "_NARYA_COMPLETE" in script
+    assert "_NARYA_COMPLETE" in run_narya(home, "completion", "zsh").stdout
 
 
 def test_every_command_has_an_example_in_its_help():
