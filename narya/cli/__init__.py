@@ -37,7 +37,7 @@ _TOPICS = {
     "The host": {
         **dict.fromkeys(["start", "stop", "restart", "serve", "host"], "lifecycle"),
         "service": "service",
-        "completion": "names",
+        "completion": "options",
         "demo": "demo",
     },
 }

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from math import inf
 from typing import Any
 
+from narya.gateway.eras import LISTINGS
 from narya.gateway.exchange import Exchange
 from narya.gateway.merged import CAPABILITIES
 from narya.gateway.view import View
@@ -13,19 +14,8 @@ from narya.toolservers.instance import ToolServer
 from narya.wire import protocol
 from narya.wire.codec import ABSENT, Raw
 
-_LISTS = {
-    "prompts/list": "prompts",
-    "resources/list": "resources",
-    "resources/templates/list": "resourceTemplates",
-}
-
 
 class SingleView(View):
-    @property
-    def _name(self) -> str:
-        (name,) = self._only or ()
-        return name
-
     async def settle(self) -> None:
         """As long as the server's first attempt takes. The agent has its own limit for a server's start."""
         await self.wait_while_connecting(inf)
@@ -41,11 +31,10 @@ class SingleView(View):
         }
         if "resources" in capabilities:
             capabilities["resources"]["subscribe"] = info.offers("resources", "subscribe")
-        instructions = {"instructions": info.instructions} if info.instructions else {}
-        return {**protocol.IMPLEMENTATION, **info.implementation}, {
-            "capabilities": capabilities,
-            **instructions,
-        }
+        offer: dict[str, Any] = {"capabilities": capabilities}
+        if info.instructions:
+            offer["instructions"] = info.instructions
+        return {**protocol.IMPLEMENTATION, **info.implementation}, offer
 
     def tools(self, is_modern: bool) -> Raw:
         if (server := self._listed()) is None:
@@ -62,20 +51,22 @@ class SingleView(View):
         exchange.answer({"tools": self.tools(exchange.features.is_modern)})
 
     def call_tool(self, exchange: Exchange) -> None:
-        server, tool = self.resolve(self._name), exchange.text("name")
+        server, tool = self._server(), exchange.text("name")
         call = ToolCall(self._path, self.caller, server, tool, exchange.params.get("arguments", ABSENT))
         self._relay(exchange, server, {**exchange.params, "name": tool}, call)
 
     async def serve(self, exchange: Exchange) -> None:
-        if exchange.method in _LISTS:
-            await self.settle()
-            if self._listed() is None:
-                exchange.answer({_LISTS[exchange.method]: []})
-                return
-        self._relay(exchange, self.resolve(self._name), dict(exchange.params))
+        if (listing := LISTINGS.get(exchange.method)) and self._listed() is None:
+            exchange.answer({listing.field: []})
+        else:
+            self._relay(exchange, self._server(), dict(exchange.params))
 
     async def locate(self, uri: str, is_modern: bool) -> tuple[ToolServer, str]:
-        return self.resolve(self._name), uri
+        return self._server(), uri
+
+    def _server(self) -> ToolServer:
+        (name,) = self._only or ()
+        return self.resolve(name)
 
     def _listed(self) -> ToolServer | None:
         return next((server for server in self.servers() if server.snapshot.listed), None)

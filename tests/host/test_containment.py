@@ -103,7 +103,7 @@ async def test_an_error_in_handling_a_reply_or_progress_fails_only_that_call(pla
 
 
 async def test_an_error_in_sending_a_call_that_waited_fails_only_that_call(plant):
-    plant(ServerRequest, "_prepare")
+    plant(ServerRequest, "params_for")
     with http_sample_server() as late:
         late.freeze()
         async with narya.open_host(None, {"servers": {"s": late.entry}}) as host:
@@ -111,7 +111,7 @@ async def test_an_error_in_sending_a_call_that_waited_fails_only_that_call(plant
             late.thaw()
             first, second = [await host.client.tool_call(call.id, wait=30) for call in calls]
             assert (first.error.code, second.status) == ("NRY-1000", "succeeded")
-            assert await is_logged(host, "_prepare")
+            assert await is_logged(host, "params_for")
 
 
 async def test_an_error_in_telling_one_agent_of_an_update_keeps_it_from_no_other(plant):

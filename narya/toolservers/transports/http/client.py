@@ -1,31 +1,39 @@
 """Requests to one server, with its headers, cookies and tokens, none of which may reach another origin."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from functools import partial
+from math import inf
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 import trio
 
+from narya._util import limits
+from narya._util.tasks import ungrouped
 from narya.config.types import HttpTarget
-from narya.toolservers.signin.authorizer import Authorizer
-from narya.toolservers.transports.http.bodies import read_whole
-from narya.toolservers.transports.http.concurrency import Concurrency, Send
+from narya.toolservers.protocol.faults import Fault
+from narya.toolservers.signin.window import SignIn
 from narya.toolservers.transports.http.faults import network_fault
 from narya.toolservers.transports.http.pool import Pool
-from narya.wire.http_defaults import CONNECT_TIMEOUT, KEEP_ALIVE, USER_AGENT, client_options
+from narya.wire.http_defaults import CONNECT_TIMEOUT, KEEP_ALIVE, USER_AGENT, client_options, port_of
 
 _MOST_REDIRECTS = 20
 # An error that is sent with no length has no end on a connection that stays open. Its status is enough.
 _WAIT_FOR_EXPLANATION = 1
 
+_SHORTEST_TEST = 0.2
+_LONGEST_TEST = 1.5
+# A server that is only slow may fail a test. So the whole handshake is tested, and a later request at times.
+_PAUSES = (0, 0, 2, 20, 200)
+_LAST_PAUSE = 2000
+
 
 class ServerClient:
-    def __init__(self, remote: HttpTarget, authorizer: Authorizer | None) -> None:
+    def __init__(self, remote: HttpTarget, sign_in: SignIn | None) -> None:
         self.url = url = httpx2.URL(remote.url)
-        self._authorizer = authorizer
+        self._sign_in = sign_in
         self._headers = {"host": url.netloc.decode(), "accept-encoding": "gzip, deflate", **USER_AGENT}
         self._headers |= {name.lower(): value for name, value in remote.headers.items()}
         if url.userinfo:
@@ -33,8 +41,12 @@ class ServerClient:
             self._headers["authorization"] = f"Basic {login}"
         # A load balancer may use a cookie to keep a session on one machine.
         self._cookies = httpx2.Cookies()
-        self.concurrency = Concurrency()
+        self.proved_concurrent = trio.Event()
+        self._pauses, self._next_test = iter(_PAUSES), -inf
+        # The least time that the server has needed for an answer once nothing was in its way.
+        self._answer_time: float | None = None
         self._pool: Pool | httpx2.AsyncClient
+        self._send: Callable[[httpx2.Request], Awaitable[httpx2.Response]]
         if _may_use_proxy(url):
             # Only httpx2's client, and not its transport, reads the proxy variables.
             self._pool = httpx2.AsyncClient(
@@ -42,9 +54,9 @@ class ServerClient:
                 limits=httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE),
                 **client_options(),
             )
-            self._send: Send = partial(self._pool.send, stream=True)
+            self._send = partial(self._pool.send, stream=True)
             # Perhaps only the proxy can reach the server, so its concurrency cannot be tested.
-            self.concurrency.proved.set()
+            self.proved_concurrent.set()
         else:
             self._pool = Pool()
             self._send = self._pool.send
@@ -67,7 +79,7 @@ class ServerClient:
             return response
 
         try:
-            return await (self._authorizer.send(attempt) if self._authorizer else attempt({}))
+            return await (self._sign_in.send(attempt) if self._sign_in else attempt({}))
         except httpx2.RequestError as error:
             raise network_fault(error, url) from None
 
@@ -86,10 +98,8 @@ class ServerClient:
             # httpx2 would assume ASCII, which a server's cookie need not be.
             request.headers.encoding = "utf-8"
             self._cookies.set_cookie_header(request)
-        if self.concurrency.proved.is_set():
-            response = await self._send(request)
-        else:
-            response = await self.concurrency.send_unproved(self._send, request)
+        send = self._send if self.proved_concurrent.is_set() else self._send_testing_concurrency
+        response = await send(request)
         response.request = request
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
@@ -103,6 +113,40 @@ class ServerClient:
         return httpx2.Response(
             response.status_code, headers=response.headers, content=content, request=request
         )
+
+    async def _send_testing_concurrency(self, request: httpx2.Request) -> httpx2.Response:
+        """Send on a connection that is not kept, as a test if one is due.
+
+        A single-threaded server, such as Python's `HTTPServer`, serves one connection until that closes. An
+        idle keep-alive connection or a stream of notices would block every other request. So Narya holds
+        neither until the server has answered a request while an earlier, silent connection was open.
+        """
+        request.headers["connection"] = "close"
+        if trio.current_time() < self._next_test:
+            return await self._send(request)
+        self._next_test = trio.current_time() + next(self._pauses, _LAST_PAUSE)
+        seconds = min(_SHORTEST_TEST + 2 * (self._answer_time or 0), _LONGEST_TEST)
+        with ungrouped():
+            async with trio.open_nursery() as nursery:
+                closes_at = await nursery.start(_hold_silent_connection, request.url, seconds)
+                response = await self._send(request)
+                late_by = trio.current_time() - closes_at
+                nursery.cancel_scope.cancel()
+        if late_by < 0:
+            self.proved_concurrent.set()
+        else:
+            self._answer_time = min(late_by, self._answer_time or inf)
+        return response
+
+
+async def read_whole(response: httpx2.Response) -> bytes:
+    """The size limit counts bytes after decompression."""
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > limits.MESSAGE_BYTES:
+            raise Fault(limits.MESSAGE_TOO_LARGE)
+    return bytes(body)
 
 
 def _may_use_proxy(url: httpx2.URL) -> bool:
@@ -122,3 +166,17 @@ def _redirect_to_follow(response: httpx2.Response) -> httpx2.URL | None:
             if target.scheme in schemes and target.netloc == url.netloc:
                 return target.copy_with(userinfo=url.userinfo)
     return None
+
+
+async def _hold_silent_connection(
+    url: httpx2.URL, seconds: float, task_status: trio.TaskStatus[float]
+) -> None:
+    stream = None
+    # If the server cannot be reached, the request itself will report why.
+    with suppress(OSError, UnicodeError), trio.move_on_after(_LONGEST_TEST):
+        stream = await trio.open_tcp_stream(url.raw_host.decode(), port_of(url))
+    closes_at = trio.current_time() + (seconds if stream else 0)
+    task_status.started(closes_at)
+    if stream:
+        async with stream:
+            await trio.sleep_until(closes_at)
