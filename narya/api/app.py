@@ -10,7 +10,7 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, Reque
 
 from narya._util import limits
 from narya._util.pacing import map_in_turns
-from narya.api import calls, events, host, permissions, records, sign_in, tools  # noqa: F401  (importing them registers their handlers)
+from narya.api import calls, events, health, host, permissions, records, sign_in, tools  # noqa: F401  (importing them registers their handlers)
 from narya.api.parameters import Given, read_body, read_parameters
 from narya.api.services import HANDLERS, Services
 from narya.errors import NaryaError, Problem, invalid_request

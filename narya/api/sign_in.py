@@ -5,7 +5,7 @@ from narya.api.services import Services, handles
 from narya.errors import NaryaError, Problem, invalid_request
 from narya.model import Accepted, EventType, SignIn, SignInStatus
 from narya.operations import FinishSignIn, GetSignIn, SignOut, StartSignIn
-from narya.toolservers.signin import window
+from narya.toolservers.signin import sign_in as window
 
 _ERROR_LENGTH = 500
 

@@ -5,7 +5,7 @@ import os
 import click
 
 from narya._util.text import printable
-from narya.bridge.relay import Bridge
+from narya.bridge.bridge import Bridge
 from narya.cli.options import command, complete_server, current_home, server_argument
 from narya.importing.entry_environment import entry_environment
 

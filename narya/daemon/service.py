@@ -12,6 +12,7 @@ from narya.errors import NaryaError, Problem
 from narya.home import Home
 
 _MANAGER_WAIT = 30
+_NOT_TEXT = "[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef\ufffe\uffff]"
 _STOP_WAIT = 15
 _EX_CONFIG = 78
 
@@ -91,7 +92,7 @@ class Service(ABC):
 
     def _command(self, refusal_status: int) -> list[str]:
         for path in (sys.executable, str(self.home.path)):
-            if not path.isprintable():
+            if re.search(_NOT_TEXT, path):
                 raise NaryaError(
                     Problem.LIFECYCLE,
                     f"A service cannot name {path!r}, which has a control character or is not UTF-8. "

@@ -26,7 +26,7 @@ _FORM = {
 async def prompt_in_agent(
     request: ServerRequest, features: ClientFeatures, action: Action, arguments: Raw
 ) -> Decision:
-    """It reports progress meanwhile, so that the agent does not time out. It never returns with no answer."""
+    """Ask in the agent, with progress so that it does not time out. With no answer, wait until cancelled."""
     decide, decisions = trio.open_memory_channel[Decision](1)
 
     def on_answer(answer: Raw) -> None:

@@ -1,4 +1,7 @@
-"""Translating all that an agent sends or gets, between its revision and its server's."""
+"""Translating all that an agent sends or gets, between its revision and its server's.
+
+There are two eras of revisions: modern (2026-07-28, which is stateless) and older (with `initialize`).
+"""
 
 from collections.abc import Mapping
 from typing import Any

@@ -13,8 +13,8 @@ from narya.gateway.merged import MergedView
 from narya.gateway.questions import DirectQuestions, Rounds
 from narya.gateway.relay import RelayContext
 from narya.gateway.single import SingleView
+from narya.tools.call_path import ToolPath
 from narya.tools.caller import Caller, CallerContext
-from narya.tools.path import ToolPath
 from narya.tools.registry import Registry
 from narya.toolservers.servers import ToolServers
 

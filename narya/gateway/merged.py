@@ -14,9 +14,9 @@ from narya.gateway.exchange import Exchange
 from narya.gateway.listings import Items, Listings
 from narya.gateway.view import View
 from narya.permissions.rules import is_denied
+from narya.tools.call_path import ToolCall
 from narya.tools.catalogue import Catalogue
 from narya.tools.fixed import CALL_READ_ONLY_TOOL, CALL_TOOL, FIND_TOOLS
-from narya.tools.path import ToolCall
 from narya.tools.search.finding import find_tools
 from narya.tools.source import Tool
 from narya.toolservers.instance import ToolServer

@@ -13,8 +13,8 @@ from narya.gateway import eras
 from narya.gateway.approval import prompt_in_agent
 from narya.gateway.exchange import Exchange
 from narya.gateway.questions import DirectQuestions, Rounds
+from narya.tools.call_path import ToolCall
 from narya.tools.caller import Caller
-from narya.tools.path import ToolCall
 from narya.tools.source import SourceError
 from narya.toolservers.instance import ToolServer
 from narya.toolservers.protocol.questions import Question

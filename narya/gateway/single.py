@@ -8,7 +8,7 @@ from narya.gateway.eras import LISTINGS
 from narya.gateway.exchange import Exchange
 from narya.gateway.merged import CAPABILITIES
 from narya.gateway.view import View
-from narya.tools.path import ToolCall
+from narya.tools.call_path import ToolCall
 from narya.tools.source import Tool
 from narya.toolservers.instance import ToolServer
 from narya.wire import protocol

@@ -14,8 +14,8 @@ from narya.gateway.exchange import Exchange
 from narya.gateway.history import ListingHistory
 from narya.gateway.relay import Adapter, Relay, RelayContext
 from narya.model import Status
+from narya.tools.call_path import ToolCall, ToolPath
 from narya.tools.caller import Caller
-from narya.tools.path import ToolCall, ToolPath
 from narya.tools.registry import Registry
 from narya.tools.source import Tool
 from narya.toolservers.instance import ToolServer

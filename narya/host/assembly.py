@@ -26,14 +26,14 @@ from narya.model import EventType
 from narya.permissions.asks import Permissions
 from narya.processes.reaper import open_reaper
 from narya.store.opening import open_store
+from narya.tools.call_path import ToolPath
 from narya.tools.counts import CallCounts
-from narya.tools.path import ToolPath
 from narya.tools.registry import Registry
 from narya.tools.submissions import Submissions
 from narya.toolservers.recorder import StatusRecorder
 from narya.toolservers.servers import ToolServers
 from narya.toolservers.signin.credentials import Credentials
-from narya.toolservers.signin.window import SignInContext
+from narya.toolservers.signin.sign_in import SignInContext
 from narya.toolservers.supervision.context import HostContext
 from narya.version import VERSION
 

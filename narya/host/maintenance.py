@@ -16,21 +16,18 @@ _CHECK_EVERY = 1
 
 
 async def watch_home(lock: HomeLock, listeners: Sequence[Listener], log: Logger) -> None:
-    """Raises NRY-1102 if a socket cannot be made again, or the lock is lost to the next host."""
+    """Raises NRY-1102 once the lock is lost, since another host may then take the home."""
     home = lock.home
-    try:
-        while lock.is_held:
-            with suppress(OSError):
-                for folder in (home.logs, home.server_logs):
-                    folder.mkdir(mode=0o700, exist_ok=True)
-            for listener in listeners:
-                listener.restore(log)
-            await trio.sleep(_CHECK_EVERY)
-        message = f"{home.lock} was deleted or replaced, so this host stopped. Run: narya start"
-        raise NaryaError(Problem.BAD_HOME, message)
-    except NaryaError as error:
-        log.error("%s", error.message)
-        raise
+    while lock.is_held:
+        with suppress(OSError):
+            for folder in (home.logs, home.server_logs):
+                folder.mkdir(mode=0o700, exist_ok=True)
+        for listener in listeners:
+            listener.restore(log)
+        await trio.sleep(_CHECK_EVERY)
+    message = f"{home.lock} was deleted or replaced, so this host stopped. Run: narya start"
+    log.error("%s", message)
+    raise NaryaError(Problem.BAD_HOME, message)
 
 
 async def watch_store(store: Store, events: EventLog) -> None:

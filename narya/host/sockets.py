@@ -24,6 +24,7 @@ class Listener:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._last_error: str | None = None
         self._listener, self._file = _bind(path)
 
     def serve(self, handle: Handler, tasks: Tasks) -> None:
@@ -45,10 +46,18 @@ class Listener:
         tasks.keep_running(accept)
 
     def restore(self, log: Logger) -> None:
-        """Listen again if the file has gone. Open connections go on. Raises NRY-1102."""
-        if not is_still_at(self._path, self._file):
-            unreachable = self._listener
+        """Listen again if the file has gone. Open connections go on."""
+        if is_still_at(self._path, self._file):
+            return
+        unreachable = self._listener
+        try:
             self._listener, self._file = _bind(self._path)
+        except NaryaError as error:
+            if error.message != self._last_error:
+                log.error("%s", error.message)
+            self._last_error = error.message
+        else:
+            self._last_error = None
             unreachable.socket.close()
             log.warning("%s was deleted or replaced, and has been made again", self._path)
 

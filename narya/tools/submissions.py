@@ -14,7 +14,7 @@ from narya.model import CallStatus, Error, JsonObject, ToolCall
 from narya.model.conversion import converter
 from narya.store.database import Store
 from narya.store.tool_calls import KEEP_SECONDS, drop_old_calls, load_call, save_call
-from narya.tools import path
+from narya.tools import call_path as path
 from narya.tools.caller import Caller, CallerContext
 from narya.tools.source import ToolSources
 from narya.wire.codec import Raw, decode, encode

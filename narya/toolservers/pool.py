@@ -19,7 +19,7 @@ from narya.model import Status
 from narya.tools.caller import Caller, CallerContext
 from narya.tools.source import Tool
 from narya.toolservers.instance import ToolServer
-from narya.toolservers.signin.window import SignIn
+from narya.toolservers.signin.sign_in import SignIn
 from narya.toolservers.supervision.context import HostContext
 from narya.toolservers.supervision.launch import Launch, launch_for
 from narya.toolservers.supervision.snapshot import NO_TOOLS, Snapshot

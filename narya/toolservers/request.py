@@ -69,7 +69,7 @@ class ServerRequest(ABC):
     ) -> None:
         self.server, self.method, self.label = server, method, method
         if call:
-            # Last, for a server that takes "Name" to be the same key, and lets the last of them win.
+            # `name` goes last, so that a server that ignores case never runs a `Name` that the caller added.
             self.label = params["name"] = params.pop("name")
         self.asker = caller if method in _MAY_ASK else None
         self.timeout = server.config.timing.call_timeout

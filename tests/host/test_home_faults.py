@@ -9,7 +9,7 @@ import pytest
 import trio
 
 import narya
-from narya.home import Home
+from narya.daemon.lifecycle import is_listening
 from narya.host import maintenance
 from narya.host.sockets import Listener
 from narya.testing import sample_server
@@ -40,16 +40,15 @@ async def test_deleted_sockets_are_made_again_and_open_connections_go_on():
     assert not any(path.exists() for path in paths)
 
 
-async def test_a_host_stops_if_its_socket_cannot_be_made_again(home):
-    async def block_the_socket():
-        async with ready_host({}, home=home) as host:
-            host.home.socket.unlink()
-            host.home.socket.mkdir()
-            await trio.sleep(30)
-
-    with pytest.raises(narya.NaryaError, match="Cannot listen"):
-        await block_the_socket()
-    assert Home(home).host_log.read_text().count("Cannot listen") == 1
+async def test_a_socket_that_cannot_be_made_is_reported_once_and_made_when_it_can_be():
+    async with ready_host({}) as host:
+        host.home.socket.unlink()
+        host.home.socket.mkdir()
+        await eventually(lambda: "Cannot listen" in host.home.host_log.read_text())
+        await trio.sleep(5 * maintenance._CHECK_EVERY)
+        host.home.socket.rmdir()
+        await eventually(lambda: is_listening(host.home))
+        assert host.home.host_log.read_text().count("Cannot listen") == 1
 
 
 @pytest.mark.parametrize("lose", [shutil.rmtree, lambda home: (home / "host.lock").unlink()])

@@ -1,4 +1,4 @@
-from narya.toolservers.signin.window import SignIn
+from narya.toolservers.signin.sign_in import SignIn
 from tests.signin.person import echo, sign_in
 from tests.support import reaches, ready_host
 

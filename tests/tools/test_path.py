@@ -11,9 +11,9 @@ from narya.events.log import EventLog
 from narya.permissions.asks import Permissions
 from narya.store import records
 from narya.store.opening import open_store
+from narya.tools.call_path import ToolCall, ToolPath
 from narya.tools.caller import Caller
 from narya.tools.counts import CallCounts
-from narya.tools.path import ToolCall, ToolPath
 from narya.tools.source import SourceError, Tool
 from narya.wire.codec import Raw, decode
 from tests.support import eventually

@@ -16,7 +16,7 @@ from narya.toolservers.protocol import faults
 from narya.toolservers.protocol.connection import Connection, Receiver
 from narya.toolservers.protocol.faults import Fault
 from narya.toolservers.protocol.mcp_session import McpSession
-from narya.toolservers.signin.window import SignIn
+from narya.toolservers.signin.sign_in import SignIn
 from narya.toolservers.supervision.state import Load
 from narya.wire import protocol
 from narya.wire.codec import Fields, Message
@@ -104,8 +104,8 @@ class CallQueue:
         self._server, self._mask = server, mask
         # Whether a call may have left state in the server's process.
         self.has_served = False
-        # A cancelled call shields a silent server until the next answered probe. After that it is only
-        # unfinished: it may still be running, and what it asks must not reach somebody else.
+        # A cancelled call may still keep the server busy, so silence restarts nothing until a probe is
+        # answered. After that, the call is kept only so that its questions reach no other agent.
         self._cancelled: dict[QueuedCall, None] = {}
         self._unfinished: dict[QueuedCall, None] = {}
         self._unfinished_is_in_the_way = False

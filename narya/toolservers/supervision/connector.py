@@ -14,7 +14,7 @@ from narya.toolservers.protocol.connection import Connection, Transport
 from narya.toolservers.protocol.faults import AuthorizationNeeded, Exited, Fault, Rejected, Throttled
 from narya.toolservers.protocol.handshake import RevisionRefused, WrongOpening, handshake
 from narya.toolservers.protocol.mcp_session import McpSession
-from narya.toolservers.signin.window import SignIn
+from narya.toolservers.signin.sign_in import SignIn
 from narya.toolservers.supervision.context import HostContext
 from narya.toolservers.supervision.launch import Launch
 from narya.toolservers.transports.stdio import StdioTransport

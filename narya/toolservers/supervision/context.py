@@ -8,7 +8,7 @@ from narya._util.masking import Secrets
 from narya._util.tasks import Tasks
 from narya.home import Home
 from narya.processes.reaper import Reaper
-from narya.toolservers.signin.window import SignInContext
+from narya.toolservers.signin.sign_in import SignInContext
 
 
 @frozen(kw_only=True)

@@ -20,7 +20,7 @@ from narya.toolservers.protocol.connection import Receiver
 from narya.toolservers.protocol.faults import Fault
 from narya.toolservers.protocol.mcp_session import McpSession
 from narya.toolservers.protocol.subscriptions import Subscriptions
-from narya.toolservers.signin.window import SignIn
+from narya.toolservers.signin.sign_in import SignIn
 from narya.toolservers.supervision.call_queue import CallQueue
 from narya.toolservers.supervision.connector import Connector
 from narya.toolservers.supervision.context import HostContext
@@ -64,8 +64,8 @@ class Supervisor:
         )
         self._probe: Probe | None = None
         self.sign_in: SignIn | None = None
-        # Why it last failed. Only an instance that was turned away at connecting waits for a person.
-        self._obstacle: Fault | None = None
+        # If this is `AuthorizationNeeded`, a new sign-in restarts the instance.
+        self._last_failure: Fault | None = None
         self._is_trying_new_token = False
         self._life, self._alarm, self._attempt = trio.CancelScope(), trio.CancelScope(), trio.CancelScope()
         # A new process must not meet the old one's port or lock file.
@@ -185,7 +185,7 @@ class Supervisor:
             return
         machine, now = self._machine, trio.current_time()
         if isinstance(fault, faults.ProviderDown):
-            self._obstacle = fault
+            self._last_failure = fault
         if isinstance(fault, faults.Throttled):
             machine.throttled(now, f"ping: paused for {fault.seconds:.0f} s by {fault.cause}", fault.seconds)
         elif isinstance(fault, faults.StaleSession):
@@ -232,9 +232,9 @@ class Supervisor:
     def _on_up(self) -> None:
         if self.sign_in and self._is_trying_new_token:
             self.sign_in.on_token_accepted()
-        elif self.sign_in and isinstance(self._obstacle, faults.ProviderDown):
+        elif self.sign_in and isinstance(self._last_failure, faults.ProviderDown):
             self.sign_in.on_refresh_recovered()
-        self._obstacle, self._is_trying_new_token = None, False
+        self._last_failure, self._is_trying_new_token = None, False
         self.changed()
 
     def _on_failure(self, fault: Fault) -> None:
@@ -249,7 +249,7 @@ class Supervisor:
             )
         if self.sign_in:
             token_was_new = self._is_trying_new_token
-            self._obstacle, self._is_trying_new_token = fault, False
+            self._last_failure, self._is_trying_new_token = fault, False
             if isinstance(fault, faults.AuthorizationNeeded):
                 self.sign_in.ask(fault, token_was_new=token_was_new)
             if self.sign_in.waiting:
@@ -276,19 +276,19 @@ class Supervisor:
         sign_in, machine, now = self.sign_in, self._machine, trio.current_time()
         status, is_held_up = sign_in.status, machine.phase is Phase.SIGNING_IN
         if status is SignInStatus.SUCCEEDED:
-            self._obstacle, self._is_trying_new_token = None, True
+            self._last_failure, self._is_trying_new_token = None, True
             if self.session:
                 self._on_up()
             else:
                 self.restart()
         elif status is SignInStatus.FAILED and is_held_up and (failure := sign_in.failure):
-            wait = sign_in.not_before(self._obstacle) - now
+            wait = sign_in.not_before(self._last_failure) - now
             machine.attempt_failed(
                 now, failure.cause, rejected=isinstance(failure, faults.Rejected), wait=wait
             )
         elif status is SignInStatus.WAITING and is_held_up:
             machine.waiting_for_person()
-        elif status is SignInStatus.STARTING and isinstance(self._obstacle, faults.AuthorizationNeeded):
+        elif status is SignInStatus.STARTING and isinstance(self._last_failure, faults.AuthorizationNeeded):
             # A person began a fresh login. It reads `connecting` until there is a page to open.
             self.restart()
             machine.sign_in_needed()
@@ -363,7 +363,7 @@ class Supervisor:
     def _use_sign_in(self, sign_in: SignIn | None) -> None:
         if self.sign_in:
             self.sign_in.listeners.remove(self._on_sign_in_changed)
-        self.sign_in, self._obstacle, self._is_trying_new_token = sign_in, None, False
+        self.sign_in, self._last_failure, self._is_trying_new_token = sign_in, None, False
         if sign_in:
             sign_in.listeners.append(self._on_sign_in_changed)
 

@@ -14,9 +14,9 @@ from narya._util import limits
 from narya._util.tasks import ungrouped
 from narya.config.types import HttpTarget
 from narya.toolservers.protocol.faults import Fault
-from narya.toolservers.signin.window import SignIn
+from narya.toolservers.signin.sign_in import SignIn
+from narya.toolservers.transports.http.connections import ConnectionPool
 from narya.toolservers.transports.http.faults import network_fault
-from narya.toolservers.transports.http.pool import Pool
 from narya.wire.http_defaults import CONNECT_TIMEOUT, KEEP_ALIVE, USER_AGENT, client_options, port_of
 
 _MOST_REDIRECTS = 20
@@ -45,7 +45,7 @@ class ServerClient:
         self._pauses, self._next_test = iter(_PAUSES), -inf
         # The least time that the server has needed for an answer once nothing was in its way.
         self._answer_time: float | None = None
-        self._pool: Pool | httpx2.AsyncClient
+        self._pool: ConnectionPool | httpx2.AsyncClient
         self._send: Callable[[httpx2.Request], Awaitable[httpx2.Response]]
         if _may_use_proxy(url):
             # Only httpx2's client, and not its transport, reads the proxy variables.
@@ -58,7 +58,7 @@ class ServerClient:
             # Perhaps only the proxy can reach the server, so its concurrency cannot be tested.
             self.proved_concurrent.set()
         else:
-            self._pool = Pool()
+            self._pool = ConnectionPool()
             self._send = self._pool.send
 
     async def aclose(self) -> None:

@@ -1,20 +1,16 @@
-"""What a network error, an HTTP status or an error reply says about whether a request ran."""
+"""What a network error or an HTTP status says about whether a request ran."""
 
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx2
-import trio
 
 from narya._util.text import one_line
-from narya.toolservers.protocol.connection import Connection
 from narya.toolservers.protocol.faults import Fault, NotRun, Rejected, StaleSession, Throttled
-from narya.wire import protocol
-from narya.wire.codec import MalformedError, Message, decode
+from narya.wire.codec import MalformedError, decode
 from narya.wire.headers import SESSION
 from narya.wire.protocol import as_object
 
@@ -26,17 +22,6 @@ _NO_SUCH_SESSION = re.compile(
     r"|no transport found for sessionid|session not found|server not initialized)\.?",
     re.IGNORECASE,
 )
-# The last is how Python's SDK answers any request before `initialize`.
-_ABOUT_THE_SESSION = re.compile(r"initiali[sz]|session|handshake|^invalid request parameters$", re.IGNORECASE)
-_UNINITIALIZED = re.compile(
-    r"(bad request: |invalid request: )?(the )?(mcp )?((server|session|client|connection) )?"
-    r"(is |has )?not (yet |been )*initiali[sz]ed",
-    re.IGNORECASE,
-)
-# The Language Server Protocol's "server not initialized", which some MCP servers borrow.
-_NOT_INITIALIZED = -32002
-_CHECK = "tools/list"
-_CHECK_SECONDS = 5
 
 
 def network_fault(error: Exception, url: httpx2.URL) -> Fault:
@@ -98,47 +83,3 @@ def _retry_after(header: str) -> float:
     except ValueError:
         return _DEFAULT_RETRY_AFTER
     return min(max(seconds, 1), _LONGEST_RETRY_AFTER)
-
-
-class _SessionError(StaleSession):
-    def __init__(self, error: Mapping[str, Any]) -> None:
-        super().__init__(f"the session expired ({protocol.describe_error(error)})")
-        self.error = error
-
-
-def may_mean_lost_session(connection: Connection, error: Mapping[str, Any]) -> bool:
-    """An older server may report that with a JSON-RPC error, where the specification says HTTP 404."""
-    # A connection has an observer once it is in use. Before that, a new session would fare no better.
-    if connection.is_modern or connection.observer is None:
-        return False
-    return error.get("code") == _NOT_INITIALIZED or bool(_ABOUT_THE_SESSION.search(str(error.get("message"))))
-
-
-async def check_session(connection: Connection, method: str, reply: Message) -> None:
-    """Fail the request as one that did not run if its session is lost. Otherwise pass its error on.
-
-    The words alone prove nothing, since a tool that has run may fail with "database not initialized". The
-    proof is that the server gives the same error for `tools/list`, which runs no tool.
-    """
-    assert reply.error
-    if method == _CHECK:
-        connection.fail(reply.id, _SessionError(reply.error))
-        return
-    try:
-        with trio.move_on_after(_CHECK_SECONDS):
-            await connection.request(_CHECK, {})
-    except Fault as fault:
-        if isinstance(fault, _SessionError) and _normalized(fault.error, _CHECK) == _normalized(
-            reply.error, method
-        ):
-            connection.fail(reply.id, fault)
-            return
-    connection.receive(reply)
-    # Some servers check the session only for calls. That proves nothing of this call, but the next can work.
-    if connection.observer and not connection.fault and _UNINITIALIZED.match(str(reply.error.get("message"))):
-        connection.observer.on_fault(_SessionError(reply.error))
-
-
-def _normalized(error: Mapping[str, Any], method: str) -> tuple[Any, str]:
-    """An error without the method or the numbers that it may quote from its request."""
-    return error.get("code"), re.sub(rf"{re.escape(method)}|\d+", "", str(error.get("message")))

@@ -10,7 +10,7 @@ import trio
 from narya._util import limits
 from narya.home.logs import LogFile
 from narya.toolservers.protocol.connection import Connection
-from narya.toolservers.protocol.faults import Fault, StaleSession, Throttled
+from narya.toolservers.protocol.faults import Declined, Fault, Rejected, StaleSession, Throttled
 from narya.toolservers.transports.http.client import ServerClient
 from narya.toolservers.transports.http.faults import network_fault, status_fault
 
@@ -105,7 +105,11 @@ async def follow_sse(
 
 
 async def _open_stream(client: ServerClient, headers: Mapping[str, str]) -> httpx2.Response:
-    response = await client.send("GET", client.url, headers)
+    try:
+        response = await client.send("GET", client.url, headers)
+    except (Rejected, Declined) as fault:
+        # The sign-in may yet succeed, so this is no sign that the server has no such stream.
+        raise Fault(fault.cause) from fault
     if is_event_stream(response):
         return response
     await response.aclose()

@@ -19,15 +19,14 @@ from narya.model import TransportKind
 from narya.tools.source import Tool
 from narya.toolservers.protocol.connection import Connection
 from narya.toolservers.protocol.faults import Declined, Fault, StaleSession
-from narya.toolservers.signin.window import SignIn
+from narya.toolservers.signin.sign_in import SignIn
 from narya.toolservers.transports.http.client import ServerClient, read_whole
 from narya.toolservers.transports.http.faults import (
-    check_session,
     json_body,
-    may_mean_lost_session,
     network_fault,
     status_fault,
 )
+from narya.toolservers.transports.http.lost_session import check_session, may_mean_lost_session
 from narya.toolservers.transports.http.streams import (
     EventReader,
     follow_notices,
@@ -139,7 +138,7 @@ class HttpTransport:
         self._endpoint = endpoint
         async for body, message in self._unsent:
             if message.method == "notifications/initialized":
-                # A server may refuse any request that overtakes this. The supervisor bounds the wait.
+                # A server may refuse any request that overtakes this.
                 await self._deliver(body, message)
                 if self.kind == "http":
                     stream = (self._client, EventReader(self._on_event), self._session_headers)

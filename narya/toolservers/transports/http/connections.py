@@ -18,7 +18,7 @@ from narya.wire.lines import READ_BYTES
 _HEAD_BYTES = 100 * 1024
 
 
-class Pool:
+class ConnectionPool:
     """For requests whose body is in memory. Closing a response never waits."""
 
     def __init__(self) -> None:
