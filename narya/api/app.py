@@ -13,6 +13,7 @@ from narya._util.pacing import map_in_turns
 from narya.api import (  # noqa: F401  (importing them registers their handlers)
     calls,
     events,
+    health,
     host,
     messages,
     permissions,

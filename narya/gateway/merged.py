@@ -13,9 +13,9 @@ from narya.gateway.exchange import Exchange
 from narya.gateway.listings import Items, Listings
 from narya.gateway.view import View
 from narya.tools import own_arguments
+from narya.tools.call_path import ToolCall
 from narya.tools.catalogue import Catalogue
 from narya.tools.fixed import CALL_READ_ONLY_TOOL, CALL_TOOL, FIND_TOOLS
-from narya.tools.path import ToolCall
 from narya.tools.source import Tool
 from narya.toolservers.instance import ToolServer
 from narya.toolservers.protocol.listing import PROMPTS, RESOURCES, TEMPLATES, Listing

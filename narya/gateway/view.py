@@ -9,7 +9,7 @@ from attrs import define
 from narya.gateway.exchange import Exchange
 from narya.gateway.history import ListingHistory
 from narya.gateway.relay import Adapter, Relay, RelayContext
-from narya.tools.path import ToolCall, ToolPath
+from narya.tools.call_path import ToolCall, ToolPath
 from narya.tools.source import Tool
 from narya.toolservers.instance import ToolServer
 from narya.toolservers.selection import Selection

@@ -9,7 +9,7 @@ from narya.config.types import Config
 from narya.events.log import EventLog
 from narya.store.database import Store
 from narya.store.sessions import has_open_turns
-from narya.tools.path import ToolPath
+from narya.tools.call_path import ToolPath
 from narya.tools.registry import Registry
 from narya.toolservers.servers import ToolServers
 from narya.toolservers.supervision.context import HostContext

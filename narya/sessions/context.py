@@ -11,7 +11,7 @@ from narya.processes.reaper import Reaper
 from narya.providers.registry import Providers
 from narya.sessions.journal import Journal
 from narya.sessions.turn import ActiveTurn
-from narya.tools.path import ToolPath
+from narya.tools.call_path import ToolPath
 from narya.tools.registry import Registry
 from narya.toolservers.servers import ToolServers
 

@@ -8,8 +8,8 @@ from narya.permissions.asks import Action, Prompt
 from narya.permissions.policy import Verdict
 from narya.sessions.journal import labels_of
 from narya.sessions.turn import ActiveTurn
+from narya.tools.call_path import ToolCall, ToolPath
 from narya.tools.caller import Caller
-from narya.tools.path import ToolCall, ToolPath
 from narya.tools.source import ToolSource
 from narya.wire.codec import Raw
 

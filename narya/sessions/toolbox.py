@@ -15,9 +15,9 @@ from narya.sessions.model_call import ModelCall
 from narya.sessions.results import Results
 from narya.sessions.turn import ActiveTurn
 from narya.tools import own_arguments
+from narya.tools.call_path import ToolPath
 from narya.tools.catalogue import FIXED_SIZE
 from narya.tools.fixed import CALL_READ_ONLY_TOOL, CALL_TOOL, FIND_TOOLS
-from narya.tools.path import ToolPath
 from narya.toolservers.selection import INSTRUCTIONS_LENGTH, Selection
 from narya.wire.codec import MalformedError, Raw, check_nesting, decode, encode
 from narya.workspace.blocking import in_thread
