@@ -19,7 +19,7 @@ _Place = Annotated[int, Meta(ge=0, le=2**62)]
 @handles
 async def submit_message(services: Services, request: SubmitMessage) -> TurnAccepted:
     caller_context(None, request.environment)
-    return TurnAccepted(turn_id=await (await services.sessions()).submit(request))
+    return TurnAccepted(turn_id=await (await services.sessions_with_latest_config()).submit(request))
 
 
 @handles

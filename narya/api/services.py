@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from attrs import frozen
 
+from narya.errors import NaryaError, Problem
 from narya.events.log import EventLog
 from narya.operations import Operation
 from narya.permissions.asks import Permissions
@@ -28,6 +29,8 @@ class Reloader(Protocol):
     @property
     def diagnostics(self) -> list[str]: ...
 
+    async def catch_up(self) -> None: ...
+
     async def reload(self) -> None: ...
 
     async def reload_when_saved(self) -> None: ...
@@ -48,6 +51,15 @@ class Services:
     registry: Registry
     submissions: Submissions
     sessions: Callable[[], Awaitable["Sessions"]]
+
+    async def sessions_with_latest_config(self) -> "Sessions":
+        """Raises NRY-1035. A rule that was just saved must bind the next turn, or else stop it."""
+        await self.reloader.catch_up()
+        if self.reloader.error:
+            raise NaryaError(
+                Problem.SETTINGS_UNUSABLE, f"No turn runs until the config is mended: {self.reloader.error}"
+            )
+        return await self.sessions()
 
     def catalogue(self) -> Catalogue:
         """The catalogue of each server's representative instance, which is the one that health reports."""

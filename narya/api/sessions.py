@@ -32,7 +32,7 @@ async def create_session(services: Services, request: CreateSession) -> Session:
     directory = str(caller_context(request.directory, request.environment).directory)
     if directory != well_formed(directory):
         raise invalid_request({"directory": "expected a path in UTF-8"})
-    return await (await services.sessions()).create(request, directory)
+    return await (await services.sessions_with_latest_config()).create(request, directory)
 
 
 @handles
@@ -70,7 +70,9 @@ async def fork_session(services: Services, request: ForkSession) -> Session:
 @handles
 async def compact_session(services: Services, request: CompactSession) -> TurnAccepted:
     caller_context(None, request.environment)
-    return TurnAccepted(turn_id=await (await services.sessions()).compact(request.id, request.environment))
+    return TurnAccepted(
+        turn_id=await (await services.sessions_with_latest_config()).compact(request.id, request.environment)
+    )
 
 
 @handles

@@ -83,7 +83,7 @@ def key(name: str, extra: tuple[str, ...]) -> None:
             f'"{name}" takes no key from a variable. To give it one, put api_key = "${{A_NAME}}" '
             f"under [providers.{name}] in {client.home.config}, and run this again.",
         )
-    save_variable(client.home, variable, _read_key(name))
+    save_variable(client.home, variable, _unwrapped(_read_key(name), variable))
     client.fetch(ReloadConfig())
     say(f"Saved {variable} in {client.home.variables}")
     if problem := client.get(GetConfig()).get("error") or (provider := find_provider(client, name)).get(
@@ -108,6 +108,11 @@ def _read_key(name: str) -> str:
     if len(text) > _LONGEST_KEY or not (given.isascii() and given.isprintable()):
         raise click.ClickException("That is not a key, which is one line of ASCII. Nothing was saved.")
     return given
+
+
+def _unwrapped(pasted: str, variable: str) -> str:
+    """People paste a whole line of a shell or of another .env."""
+    return pasted.removeprefix("export ").removeprefix(f"{variable}=").strip("\"'")
 
 
 cast(click.Group, providers).add_command(key)

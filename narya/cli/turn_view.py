@@ -23,7 +23,6 @@ class TurnView:
         self._streamed: dict[str, int] = {}
         self._is_in_a_line = False
         self._unshown_calls: dict[str, Mapping[str, Any]] = {}
-        self._text_before_calls: str | None = None
 
     def show(self, kind: str, data: Mapping[str, Any]) -> None:
         match kind:
@@ -55,9 +54,9 @@ class TurnView:
             click.echo()
 
     def finish(self, turn: Mapping[str, Any]) -> None:
-        # If the last reply was empty, the turn's text is that of an earlier step, which is no answer.
-        is_answer = turn["status"] == "completed" and turn.get("text") not in (None, self._text_before_calls)
-        if is_answer and self._shows_answer and not self._streams:
+        if turn["status"] == "completed" and "text" not in turn and self._shows_answer:
+            self.note("The model ended with no answer.", "yellow")
+        elif turn["status"] == "completed" and self._shows_answer and not self._streams:
             click.echo(turn["text"].encode(errors="backslashreplace"), nl=not turn["text"].endswith("\n"))
         if "error" in turn:
             self.note(f"narya: {turn['error']['message']}", "red")
@@ -69,8 +68,6 @@ class TurnView:
         self._stream(message["messageId"], 0, text)
         self.end_line()
         self._unshown_calls = {part["id"]: part for part in message["parts"] if part["type"] == "tool-call"}
-        if text:
-            self._text_before_calls = text if self._unshown_calls else None
 
     def _show_call(self, call_id: str) -> None:
         if call := self._unshown_calls.pop(call_id, None):

@@ -57,6 +57,11 @@ class Reloader:
         await self._settle(0)
         await self.reload()
 
+    async def catch_up(self) -> None:
+        """Reload if a file has changed, without waiting for the next look."""
+        if await self._settle(0):
+            await self.reload()
+
     async def _settle(self, quiet: float) -> bool:
         """Wait until the files have been still for `quiet` seconds. False if they have been read already."""
         seen, still = stamps_of(self._host.home), 0.0

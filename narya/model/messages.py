@@ -149,7 +149,9 @@ class Turn:
     status: TurnStatus = described(
         "`waiting` is for a person's decision. `limited` means that a limit ended it."
     )
-    text: str | None = optional("The model's last reply that had any text.")
+    text: str | None = optional(
+        "The text of the model's last reply, passing over those that only make calls."
+    )
     error: Error | None = optional("Why it ended, unless it completed.")
     usage: Usage = described("What it has taken.", factory=Usage)
     created_at: datetime = described("When its message was accepted.")

@@ -8,6 +8,7 @@ from attrs import frozen
 from narya.model.common import described, optional
 from narya.model.messages import Usage
 
+# From the strictest to the widest.
 PolicyName: TypeAlias = Literal["read-only", "workspace", "unrestricted"]
 Effort: TypeAlias = Literal["none", "low", "medium", "high"]
 

@@ -58,7 +58,7 @@ class GetSession(Operation[Session]):
 
 @route("PATCH /v1/sessions/{id}", *CHANGES_A_SESSION)
 class UpdateSession(Operation[Session]):
-    """Change a session. A turn that is running goes on as it began."""
+    """Change a session. A stricter policy binds at once, and any other change is for later messages."""
 
     id: str = described("The session.")
     title: Name | UnsetType = changeable("Its title.")

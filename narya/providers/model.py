@@ -47,6 +47,12 @@ class Model:
     def is_local(self) -> bool:
         return self._endpoint.is_local
 
+    @property
+    def most_output(self) -> int:
+        """The longest reply to ask for. A provider that refuses this much names its own limit."""
+        wanted = self._endpoint.config.models.get(self._name, {}).get("max_output", _USUAL_OUTPUT)
+        return int(min(wanted, self._facts().values.get("max_output") or wanted))
+
     async def describe(self) -> ModelInfo:
         """Its limits and prices. This takes at most about two seconds, seldom any time, and never fails."""
         await self._account.refresh(self._endpoint, self._name, self._known)
@@ -104,10 +110,7 @@ class Model:
         has_to_say = request.history.writer.needs_max_output or (window and self._endpoint.is_self_hosted)
         if not (wanted or most or has_to_say):
             return None
-        limits = [
-            wanted or self._endpoint.config.models.get(self._name, {}).get("max_output", _USUAL_OUTPUT),
-            most,
-        ]
+        limits = [wanted or self.most_output, most]
         if window:
             # The size of the input is only an estimate, so some room is always asked for.
             limits.append(max(window - request.estimated_tokens, min(window // 4, 4096), 1))

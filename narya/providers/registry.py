@@ -1,11 +1,13 @@
 """The providers that a host knows of. Nothing here contacts one until a turn or a person asks."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 
 import trio
 
 from narya._util.masking import MASK, Secrets
+from narya._util.secret_search import secrets_in_text
 from narya._util.text import one_line, suggestion
 from narya.config.types import ProviderConfig
 from narya.errors import NaryaError, Problem
@@ -24,6 +26,10 @@ _MOST_ACCOUNTS = 256
 _LONGEST_ID = 256
 # A shorter key is a placeholder such as "ollama", and masking it would garble ordinary text.
 _SHORTEST_KEY = 8
+_PLACEHOLDER = re.compile(
+    r"(sk.)?((no|not)(.key)?.(needed|required|used|key)|lm.studio|placeholder|anything|dummy.key)",
+    re.IGNORECASE,
+)
 _NO_ENTRY = ProviderConfig()
 
 
@@ -49,6 +55,8 @@ class Providers:
             texts = secret_texts(entry)
             self.key_variables.update(variables_in(texts))
             self._written_keys.update(text.split()[-1] for text in texts if text.strip() and "${" not in text)
+        for name in providers:
+            self._written_keys.update(secrets_in_text(self._resolve(name, {}).url))
         for key in self._keys({}):
             self._secrets.add(key)
 
@@ -106,7 +114,11 @@ class Providers:
     def _keys(self, client_environment: Mapping[str, str]) -> set[str]:
         places = self._places(client_environment).values()
         keys = {place.get(name, "").strip() for place in places for name in self.key_variables}
-        return {key for key in keys | self._written_keys if len(key) >= _SHORTEST_KEY}
+        return {
+            key
+            for key in keys | self._written_keys
+            if len(key) >= _SHORTEST_KEY and not _PLACEHOLDER.fullmatch(key)
+        }
 
     def _check_provider(self, name: str) -> None:
         if name not in self._entries:
@@ -129,6 +141,7 @@ class Providers:
             if endpoint.key and endpoint.key != endpoint.name:
                 self._secrets.add(endpoint.key)
             self._secrets.add_named(dict(endpoint.headers))
+            self._written_keys.update(secrets_in_text(endpoint.url))
             self._secrets.add_embedded(endpoint.url)
             self._accounts[endpoint] = Account(self._client, self._secrets)
         return self._accounts[endpoint]

@@ -29,6 +29,8 @@ _LONGEST_SUMMARY = 8192
 _SUMMARY, _LATEST_STEPS, _LAST_STEP, _ONE_PART = 0.1, 0.2, 0.4, 0.5
 # A summary must free at least this share of the messages, or it would be paid for again at every step.
 _PROGRESS = 0.1
+# Our estimates of tokens are high for prose, but not by more than this.
+_LEAST_OF_ESTIMATE = 0.65
 # A conversation that is too long to be summarised at once is read in parts, and shortened to fit this many.
 _MOST_PARTS = 8
 _MOST_HALVINGS = 3
@@ -40,6 +42,9 @@ async def compact_after_overflow(conversation: Conversation, overflow: ContextOv
     conversation.window = min(
         filter(None, (overflow.window, conversation.window, conversation.prompt.tokens))
     )
+    if conversation.prompt.fixed_tokens * _LEAST_OF_ESTIMATE > conversation.window:
+        message = "The instructions and tools alone do not fit the model. Shorten AGENTS.md, or change model."
+        raise NaryaError(Problem.CONTEXT_FULL, f"{message} The provider said: {overflow.message}")
     if not await compact(conversation, fits=False):
         raise _too_full(f"too little of it is old enough to summarise. The provider said: {overflow.message}")
 
@@ -53,7 +58,8 @@ async def compact(conversation: Conversation, *, fits: bool = True, was_asked_fo
     kept = _to_keep(context, sizes, conversation.turn.shown.id, window)
     older = [message for message in context if message.id not in kept]
     unsummarised = sum(sizes[message.id] for message in older if message.origin != "compaction")
-    if unsummarised <= (0 if was_asked_for else total * _PROGRESS):
+    cannot_fit = (total - sum(sizes[message.id] for message in older)) * _LEAST_OF_ESTIMATE > window
+    if cannot_fit or unsummarised <= (0 if was_asked_for else total * _PROGRESS):
         return False
     summary = fits and await _summarise_in_place(conversation, window)
     summary = summary or await _summarise_in_parts(conversation, older, window)

@@ -14,9 +14,6 @@ from narya.sessions.prompt import LanePrompt
 from narya.sessions.transcript import Transcript, new_message, text_in
 from narya.sessions.turn import ActiveTurn
 
-_MOST_OUTPUT = 32_000
-# Nearly every model takes this much, and a request must name a limit for its worst case to be known.
-_OUTPUT_IF_UNKNOWN = 8192
 # The rest of the window is left for the reply, or for a summary.
 _FULL_AT = 0.8
 
@@ -28,7 +25,6 @@ class Conversation:
         self.turn, self.transcript, self.prompt = turn, transcript, prompt
         self.window = info.context_window
         self._model, self._journal = prompt.setup.model, journal
-        self._most_output = min(info.max_output or _OUTPUT_IF_UNKNOWN, _MOST_OUTPUT)
         self.allowance = Allowance(turn.limits, has_price=self._model.worst_prices(0) is not None)
         self._streaming: OpenMessage | None = None
 
@@ -52,17 +48,18 @@ class Conversation:
             reply = await self.request(self.prompt.encoded, self.prompt.tokens)
         finally:
             message_id = self._end_message()
+        if text_in(reply.parts) or reply.stop != "tool-calls":
+            self.turn.update(text=text_in(reply.parts) or None)
         if reply.parts:
             self.add("model", reply.parts, id=message_id, model=self._model.id, usage=reply.usage)
-            self.turn.update(text=text_in(reply.parts) or self.turn.shown.text)
             await self._journal.events.flush()
         return reply
 
     async def request(
-        self, prompt: Prompt, tokens: int, extra: Sequence[Message] = (), most_output: int = _MOST_OUTPUT
+        self, prompt: Prompt, tokens: int, extra: Sequence[Message] = (), most_output: int | None = None
     ) -> Reply:
         """`tokens` is the size of the prompt. Raises `ProviderError`, or NRY-1032."""
-        most_output = min(most_output, self._most_output)
+        most_output = min(most_output or self._model.most_output, self._model.most_output)
         if self.window:
             most_output = min(most_output, max(self.window - tokens, self.window // 10))
         with self.allowance.reserve(tokens, most_output, self._model.worst_prices(tokens)) as output:

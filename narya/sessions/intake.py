@@ -61,7 +61,13 @@ async def accept(
         )
         inbox = [new_message(shown, "person", parts)] if parts else []
         turn = ActiveTurn(
-            shown, inbox, turn_limits, environment, request.unattended, takes_steering=bool(parts)
+            shown,
+            evolve(stored, model=model),
+            inbox,
+            turn_limits,
+            environment,
+            request.unattended,
+            takes_steering=bool(parts),
         )
         # Once it is stored the turn must run, even if its client has left.
         with trio.CancelScope(shield=True):

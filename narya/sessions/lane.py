@@ -67,10 +67,10 @@ class Lane:
         self._wait_for_servers_until: float | None = None
         self._prompt: LanePrompt | None = None
 
-    async def run(self, session: Session, turn: ActiveTurn, changing: trio.Lock) -> None:
+    async def run(self, turn: ActiveTurn, changing: trio.Lock) -> None:
         """Raises `NaryaError` or `ProviderError`. `changing` is held while a message is being stored."""
         with trio.move_on_after(turn.limits.seconds or inf):
-            conversation, tools = await self._set_up(session, turn)
+            conversation, tools = await self._set_up(turn.session, turn)
             try:
                 if not turn.inbox:
                     await conversation.prepare()

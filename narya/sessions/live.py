@@ -48,6 +48,8 @@ class LiveSession:
             with trio.CancelScope(shield=True):
                 await self._journal.commit_session(kind, changed)
                 self.stored = changed
+            for turn in self.turns:
+                turn.narrow_to(changed.policy)
 
     def enqueue(self, turn: ActiveTurn, **changes: Any) -> None:
         """`changing` must be held, and the turn must be in the store."""
@@ -110,8 +112,8 @@ class LiveSession:
             with turn.scope:
                 await trio.lowlevel.checkpoint_if_cancelled()
                 turn.update(status=TurnStatus.RUNNING)
-                self._journal.record(EventType.TURN_STARTED, turn.shown, {"model": self.stored.model})
-                await self.lane.run(self.stored, turn, self.changing)
+                self._journal.record(EventType.TURN_STARTED, turn.shown, {"model": turn.session.model})
+                await self.lane.run(turn, self.changing)
                 return None
         except Exception as failure:
             cause = first_cause(failure)

@@ -33,7 +33,11 @@ async def run_turn(conversation: Conversation, tools: Toolbox) -> None:
 
 def _check_last_reply(reply: Reply, limit: str | None, *, may_be_empty: bool) -> None:
     if reply.stop == "length":
-        where = f"the turn's limit of {limit}" if limit else "the limit on its output"
+        where = (
+            f"the turn's limit of {limit}"
+            if limit
+            else "the limit on its output (see max_output in the provider's entry)"
+        )
         raise limit_reached(f"the reply was cut off at {where}")
     if reply.stop == "refusal":
         raise NaryaError(

@@ -50,7 +50,7 @@ class Sessions:
             await session.lane.transcript.load()
             shown = evolve(shown, text=session.lane.transcript.last_text(shown))
             await session.finish(
-                ActiveTurn(shown, [from_body(each, Message) for each in inbox]), HOST_STOPPED
+                ActiveTurn(shown, session.stored, [from_body(each, Message) for each in inbox]), HOST_STOPPED
             )
 
     async def keep_tidy(self) -> None:

@@ -112,6 +112,7 @@ class Toolbox:
             )
 
     async def _admit(self, call: ToolCallPart, arguments: Raw) -> ModelCall:
+        self._policy.name = self._turn.session.policy  # It may have been narrowed since the turn began.
         new_call = partial(ModelCall, self._path, self._servers.caller, self._turn, call.id)
         if call.name in self._builtins.tools:
             verdict = await in_thread(self._builtins.verdict, call.name, arguments)

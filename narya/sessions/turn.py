@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, get_args
 
 import trio
 from attrs import define, evolve, field
 
-from narya.model import Limits, Message, Turn, TurnStatus
+from narya.model import Limits, Message, PolicyName, Session, Turn, TurnStatus
 
 
 @define(eq=False)
 class ActiveTurn:
     shown: Turn
+    # As it was when the message was sent, so that a later change is not taken for this turn's.
+    session: Session
     # The messages that it has been given and has not yet put in the transcript. A compaction has none.
     inbox: list[Message]
     limits: Limits = field(factory=Limits)
@@ -27,6 +29,12 @@ class ActiveTurn:
 
     def update(self, **changes: Any) -> None:
         self.shown = evolve(self.shown, **changes)
+
+    def narrow_to(self, policy: PolicyName) -> None:
+        """A stricter policy binds at once. A wider one is only for later messages."""
+        self.session = evolve(
+            self.session, policy=min(policy, self.session.policy, key=get_args(PolicyName).index)
+        )
 
     @contextmanager
     def waiting_for_a_person(self) -> Iterator[None]:

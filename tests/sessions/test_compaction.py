@@ -185,3 +185,13 @@ async def test_a_step_whose_results_together_pass_the_window_is_summarised(proje
         assert (await chat.say("Read every file.")).text == "Done."
     assert {each.status for each in chat.model.requests} == {200}
     assert chat.sent[-1].text.endswith("Read every file.")
+
+
+async def test_what_cannot_fit_by_itself_pays_for_no_summary_and_is_named(project):
+    async with open_chat(project, window=4096) as chat:
+        answer_with(chat, reads(chat, 2))
+        await chat.say("Read them.")
+        assert "shorter message" in (await chat.run("word " * 5000)).error.message
+        assert not any(map(asks_for_summary, chat.model.requests))
+        (project / "AGENTS.md").write_text("word " * 5000)
+        assert "AGENTS.md" in (await (await chat.new()).run("Hello.")).error.message

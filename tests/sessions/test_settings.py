@@ -77,3 +77,28 @@ async def test_no_provider_is_contacted_until_a_turn_or_a_person_asks(chat):
     assert "sample" in [each.name for each in (await chat.client.providers()).items]
     assert chat.model.connections == 0
     assert [each.id for each in (await chat.client.models(provider="sample")).items] == ["sample/sample"]
+
+
+async def test_an_edit_binds_the_very_next_message_or_stops_it(project, model, home):
+    write_settings(home, model)
+    async with host_with(model, project, None, home) as chat:
+        write_settings(home, model, permissions={"deny": ["read(*.txt)"]})
+        assert "denies it" in (await chat.result_of(calling("read", path="notes.txt"))).text
+        with (home / "config.toml").open("a") as config:
+            config.write("ask = [read(*.md)]\n")
+        with refused("NRY-1035", "config.toml"):
+            await chat.submit("More.")
+
+
+@pytest.mark.parametrize(
+    ("entry", "text", "sent"),
+    [
+        ({"url": f"?key={KEY}"}, f"Is it {KEY}?", "Is it ***?"),
+        ({"api_key": "not-needed"}, *["It is not-needed."] * 2),
+    ],
+)
+async def test_a_key_in_an_address_is_masked_and_a_placeholder_is_not(project, model, entry, text, sent):
+    entry = entry | {"url": model.provider()["url"] + entry.get("url", "")}
+    async with host_with(model, project, config_for(model, provider=entry)) as chat:
+        await chat.say(text, "Yes.")
+        assert chat.sent_text.endswith(sent)

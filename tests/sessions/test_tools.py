@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from pathlib import Path
 
 import pytest
@@ -199,3 +200,18 @@ async def test_a_tool_that_appears_in_a_turn_is_offered_from_the_next(project, s
             return "tools__new" in chat.model.requests[-1].tools
 
         await eventually(is_offered)
+
+
+async def test_a_stricter_policy_binds_at_once_and_a_wider_one_only_later_messages(project, servers, journal):
+    async with open_chat(project, servers=servers, sessions={"policy": "unrestricted"}) as chat:
+        first = Reply(text="One moment.", calls=WRITES.calls, hold=threading.Event())
+        running = await chat.start("One.", first)
+        await chat.client.update_session(chat.id, policy="read-only")
+        queued = await chat.submit("Two.", "Done.", WRITES, "Done.")
+        await chat.client.update_session(chat.id, policy="unrestricted", model="sample/other")
+        last = await chat.submit("Three.", WRITES, "Done.")
+        first.hold.set()
+        assert [(await chat.end_of(turn)).status for turn in (running, queued, last)] == ["completed"] * 3
+        assert [result.is_error for result in await chat.results()] == [True, True, False]
+        assert [request.model for request in chat.model.requests] == ["sample"] * 4 + ["other"] * 2
+    assert ran(journal) == ["touch"]

@@ -158,3 +158,20 @@ async def test_while_the_store_refuses_writes_no_message_is_accepted_and_no_call
 async def test_a_model_may_end_with_nothing_to_add_after_its_calls(chat):
     await chat.say("Read it.", calling("read", path="notes.txt"), Reply())
     await chat.goes_on()
+
+
+async def test_the_words_before_a_call_are_not_taken_for_the_answer(chat):
+    turn = await chat.say(
+        "Look.", Reply(text="Let me look.", calls=[Call("read", {"path": "notes.txt"})]), Reply()
+    )
+    assert turn.text is None
+
+
+@pytest.mark.parametrize(
+    ("facts", "limit"), [({}, 32_000), ({"max_output": 64_000}, 64_000), ({"max_output": 900}, 900)]
+)
+async def test_a_reply_may_be_as_long_as_its_entry_says_or_else_32000_tokens(project, facts, limit):
+    models = {"models": {"unlisted": facts}}
+    async with open_chat(project, provider=models, sessions={"model": "sample/unlisted"}) as chat:
+        await chat.say("Hello.", "Hello.")
+        assert chat.model.requests[0].max_output == limit
