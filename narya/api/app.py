@@ -9,20 +9,9 @@ from quart_trio import QuartTrio
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, RequestEntityTooLarge
 
 from narya._util import limits
+from narya._util.late_imports import load
 from narya._util.pacing import map_in_turns
-from narya.api import (  # noqa: F401  (importing them registers their handlers)
-    calls,
-    events,
-    health,
-    host,
-    messages,
-    permissions,
-    providers,
-    records,
-    sessions,
-    sign_in,
-    tools,
-)
+from narya.api import calls, events, health, host, permissions, records, sign_in, tools  # noqa: F401  (importing them registers their handlers)
 from narya.api.parameters import Given, read_body, read_parameters
 from narya.api.services import HANDLERS, Services
 from narya.errors import NaryaError, Problem, invalid_request
@@ -32,12 +21,31 @@ from narya.operations import LAST_EVENT_HEADER, VERSION_HEADER, Operation, Strea
 from narya.version import VERSION
 from narya.wire.codec import Raw, encode
 
+_LATE_TAGS = ("sessions", "messages", "providers")
+_LATE_PATHS = ("/v1/sessions", "/v1/turns", "/v1/usage", "/v1/providers", "/v1/models")
 
-def create_app(services: Services) -> QuartTrio:
+
+class Api:
+    """The ASGI app. The tags for conversations join it at their first request, so that a start is quick."""
+
+    def __init__(self, services: Services) -> None:
+        self._services, self._app, self._is_whole = services, _create_app(services), False
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        if not self._is_whole and scope["path"].startswith(_LATE_PATHS):
+            for tag in _LATE_TAGS:
+                await load(f"narya.api.{tag}")
+            if not self._is_whole:
+                self._app, self._is_whole = _create_app(self._services), True
+        await self._app(scope, receive, send)
+
+
+def _create_app(services: Services) -> QuartTrio:
     app = QuartTrio("narya", static_folder=None)
     app.config.update(MAX_CONTENT_LENGTH=limits.MESSAGE_BYTES, RESPONSE_TIMEOUT=None)
     app.url_map.merge_slashes = False
-    for operation in HANDLERS:
+    # Another host in this process may be importing more.
+    for operation in list(HANDLERS):
         app.add_url_rule(
             operation.path.replace("{", "<").replace("}", ">"),
             operation.__name__,

@@ -17,8 +17,8 @@ from narya.cli.run_input import read_image, read_prompt
 from narya.cli.session_ids import find_session, short
 from narya.errors import NaryaError, Problem
 from narya.home import working_directory
+from narya.model.choices import Effort, PolicyName
 from narya.model.messages import Limits
-from narya.model.sessions import Effort, PolicyName
 from narya.operations.messages import GetTurn, SubmitMessage
 from narya.operations.sessions import ArchiveSession, CreateSession, ListSessions, UpdateSession
 

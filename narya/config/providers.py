@@ -9,7 +9,7 @@ from narya._util.text import suggestion
 from narya.config.remote import remote_readers
 from narya.config.table import Reader, choice, read_table, seconds, subtable, text, whole_number
 from narya.config.types import ProviderConfig
-from narya.model.providers import Api
+from narya.model.choices import Api
 
 PRESET_NAMES = (
     *("anthropic", "cerebras", "deepseek", "gemini", "groq", "mistral"),

@@ -18,8 +18,7 @@ from narya.config.table import (
     whole_number,
 )
 from narya.errors import NaryaError, Problem
-from narya.model.messages import Limits
-from narya.model.sessions import Effort, PolicyName
+from narya.model.choices import Effort, PolicyName
 
 
 @frozen(kw_only=True)
@@ -36,7 +35,7 @@ class SessionSettings:
     model: str | None = None
     effort: Effort | None = None
     policy: PolicyName = "workspace"
-    limits: Limits = field(factory=Limits)
+    limits: Mapping[str, Any] = field(factory=dict)
     permissions: PermissionRules = PermissionRules()
     mistakes: tuple[str, ...] = ()
 
@@ -74,5 +73,5 @@ _READERS: dict[str, Reader] = {
     "model": text,
     "effort": choice(*get_args(Effort)),
     "policy": choice(*get_args(PolicyName)),
-    "limits": lambda table: Limits(**read_whole(table, _LIMIT_READERS)),
+    "limits": lambda table: read_whole(table, _LIMIT_READERS),
 }

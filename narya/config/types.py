@@ -8,7 +8,7 @@ from attrs import field, frozen
 
 from narya.config.oauth import OAuth
 from narya.config.sessions import SessionSettings
-from narya.model.providers import Api
+from narya.model.choices import Api
 
 DEFAULT_BUDGET = 20_000
 SMALLEST_BUDGET = 3_000

@@ -4,9 +4,9 @@ from typing import Literal, TypeAlias
 
 from attrs import frozen
 
+from narya.model.choices import Api
 from narya.model.common import described, optional
 
-Api: TypeAlias = Literal["anthropic", "openai-responses", "openai-chat", "gemini"]
 KeySource: TypeAlias = Literal["config", ".env", "client", "host"]
 
 

@@ -1,16 +1,13 @@
 """Sessions, and what they have used."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from attrs import frozen
 
+from narya.model.choices import Effort, PolicyName
 from narya.model.common import described, optional
 from narya.model.messages import Usage
-
-# From the strictest to the widest.
-PolicyName: TypeAlias = Literal["read-only", "workspace", "unrestricted"]
-Effort: TypeAlias = Literal["none", "low", "medium", "high"]
 
 
 @frozen(kw_only=True)

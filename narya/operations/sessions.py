@@ -6,9 +6,10 @@ from typing import Annotated
 from msgspec import Meta, UnsetType
 
 from narya.errors import Problem
+from narya.model.choices import Effort, PolicyName
 from narya.model.common import changeable, described, optional
 from narya.model.messages import TurnAccepted
-from narya.model.sessions import Effort, PolicyName, Session, UsageReport
+from narya.model.sessions import Session, UsageReport
 from narya.operations.common import Directory, Operation, Paged, route
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]

@@ -22,7 +22,7 @@ from narya._util.text import one_line
 from narya.config.rule_syntax import split_rule
 from narya.config.sessions import PermissionRules
 from narya.home import Home
-from narya.model.sessions import PolicyName
+from narya.model.choices import PolicyName
 from narya.permissions.locations import (
     Location,
     home_folder,

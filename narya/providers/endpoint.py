@@ -12,7 +12,8 @@ from narya._util.masking import Secrets, is_secret_name
 from narya.config.remote import remote_readers
 from narya.config.types import ProviderConfig
 from narya.config.variables import Variables
-from narya.model.providers import Api, KeySource
+from narya.model.choices import Api
+from narya.model.providers import KeySource
 from narya.providers.presets import PRESETS, Preset
 from narya.providers.quirks import Quirks
 

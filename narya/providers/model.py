@@ -8,9 +8,9 @@ from typing import Any
 import trio
 from attrs import evolve, field, frozen
 
+from narya.model.choices import Api, Effort
 from narya.model.messages import Message, Usage
-from narya.model.providers import Api, ModelInfo
-from narya.model.sessions import Effort
+from narya.model.providers import ModelInfo
 from narya.providers.account import Account, KnownModel
 from narya.providers.endpoint import Endpoint
 from narya.providers.failures import AttemptError

@@ -2,7 +2,7 @@
 
 from attrs import Factory, frozen
 
-from narya.model.providers import Api
+from narya.model.choices import Api
 from narya.providers.quirks import Quirks
 
 

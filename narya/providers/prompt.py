@@ -5,8 +5,8 @@ from typing import Any
 
 from attrs import frozen
 
+from narya.model.choices import Effort
 from narya.model.messages import ImagePart, Message, ToolResultPart
-from narya.model.sessions import Effort
 from narya.providers.history import History
 from narya.providers.images import ImageBudget
 from narya.providers.json_text import encode

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from attrs import evolve, frozen
 
-from narya.model.sessions import Effort
+from narya.model.choices import Effort
 
 
 @frozen(kw_only=True)

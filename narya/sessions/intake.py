@@ -47,7 +47,7 @@ async def accept(
         if request.steer and session.turns and session.turns[0].takes_steering:
             return await _steer(context, session.turns[0], parts, key)
         given = asdict(request.limits or Limits(), filter=lambda _, value: value is not None)
-        turn_limits = evolve(context.settings.limits, **given)
+        turn_limits = Limits(**{**context.settings.limits, **given})
         model = await _usable_model(context, session, turn_limits, environment)
         await session.lane.transcript.load()
         _check_room(context, session)

@@ -6,7 +6,8 @@ from typing import Any
 from attrs import frozen
 
 from narya._util.pacing import map_in_turns
-from narya.model import Effort, ImagePart, Message, ToolCallPart, ToolResultPart
+from narya.model import ImagePart, Message, ToolCallPart, ToolResultPart
+from narya.model.choices import Effort
 from narya.providers.model import Model
 from narya.wire.codec import encode
 

@@ -7,7 +7,8 @@ from typing import Any, get_args
 import trio
 from attrs import define, evolve, field
 
-from narya.model import Limits, Message, PolicyName, Session, Turn, TurnStatus
+from narya.model import Limits, Message, Session, Turn, TurnStatus
+from narya.model.choices import PolicyName
 
 
 @define(eq=False)

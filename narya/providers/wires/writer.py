@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, TypeAlias
 
+from narya.model.choices import Effort
 from narya.model.messages import ImagePart, ReasoningPart, TextPart, ToolCallPart, ToolResultPart
-from narya.model.sessions import Effort
 from narya.providers.images import ImageRules
 from narya.providers.quirks import Quirks
 from narya.providers.tool_definitions import Tool
