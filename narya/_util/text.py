@@ -54,5 +54,5 @@ def camel_case(name: str) -> str:
 
 
 def well_formed(text: str) -> str:
-    """Without lone surrogates, which can be neither stored nor sent."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    """Joins the halves of each surrogate pair, and replaces a lone half, which cannot be stored or sent."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,9 +1,9 @@
 """Which of a conversation's images a request can carry. One too many would fail every later request."""
 
-import struct
 from base64 import b64decode
 from collections import deque
 from collections.abc import Sequence
+from io import BytesIO
 from typing import Any
 
 from attrs import frozen
@@ -19,7 +19,6 @@ _LARGE_SIDE = 2000
 # A JPEG's size comes after its metadata.
 _HEAD = 256 * 1024
 _TYPES = {"iVBO": "image/png", "/9j/": "image/jpeg", "R0lG": "image/gif", "UklG": "image/webp"}
-_JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
 @frozen
@@ -90,28 +89,10 @@ def real_type(data: str) -> Any:
 
 def longest_side(image: ImagePart) -> int:
     """In pixels, or 0 if the header does not say."""
+    import imagesize  # type: ignore[import-untyped]
+
     try:
-        return max(_size(b64decode(image.data[: _HEAD if real_type(image.data) == "image/jpeg" else 64])))
-    except (ValueError, IndexError, struct.error):
+        head = b64decode(image.data[: _HEAD if real_type(image.data) == "image/jpeg" else 64])
+        return int(max(0, *imagesize.get(BytesIO(head))))
+    except ValueError:
         return 0
-
-
-def _size(head: bytes) -> tuple[int, ...]:
-    if head.startswith(b"\x89PNG"):
-        return struct.unpack_from(">II", head, 16)
-    if head.startswith(b"GIF8"):
-        return struct.unpack_from("<HH", head, 6)
-    if head.startswith(b"\xff\xd8"):
-        at = 2
-        while head[at + 1] not in _JPEG_FRAMES:
-            at += 2 + struct.unpack_from(">H", head, at + 2)[0]
-        return struct.unpack_from(">HH", head, at + 5)
-    match head[8:16]:
-        case b"WEBPVP8X":
-            return tuple(int.from_bytes(head[at : at + 3], "little") + 1 for at in (24, 27))
-        case b"WEBPVP8L":
-            bits = int.from_bytes(head[21:25], "little")
-            return (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1
-        case b"WEBPVP8 ":
-            return tuple(side & 0x3FFF for side in struct.unpack_from("<HH", head, 26))
-    return ()

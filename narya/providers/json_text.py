@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from narya._util.text import well_formed
+
 _encode = msgspec.json.Encoder().encode
 
 
@@ -13,11 +15,6 @@ def encode(value: Any) -> bytes:
         return _encode(value)
     except UnicodeEncodeError:
         return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
-
-
-def well_formed(text: str) -> str:
-    """Joins the halves of each surrogate pair, and replaces a lone half with U+FFFD."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def dig(value: Any, *keys: str) -> Any:

@@ -9,10 +9,11 @@ from typing import Any, ClassVar, Literal
 import msgspec
 from attrs import Factory, define
 
+from narya._util.text import well_formed
 from narya.model import JsonObject
 from narya.model.messages import Part, ReasoningPart, TextPart, ToolCallPart, Usage
 from narya.providers.failures import AttemptError
-from narya.providers.json_text import encode, well_formed
+from narya.providers.json_text import encode
 from narya.providers.reply import DeltaKind, Stop
 from narya.wire.codec import check_nesting
 
