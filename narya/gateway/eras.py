@@ -30,7 +30,7 @@ _NOT_TO_BE_CACHED = {"ttlMs": 0, "cacheScope": "private"}
 _WITH_AUDIO = "2025-03-26"
 # This revision added links and structured results. No later one has added a type of content.
 WITH_ALL_CONTENT = "2025-06-18"
-_URL_ELICITATION_REQUIRED = -32042
+VISIT_REQUIRED = -32042
 
 
 class ProtocolError(Exception):
@@ -141,7 +141,7 @@ def relayed_error(
         code = protocol.INVALID_PARAMS
     elif method == "resources/read" and from_modern and not to_modern and code == protocol.INVALID_PARAMS:
         code = protocol.RESOURCE_NOT_FOUND
-    elif to_modern and code == _URL_ELICITATION_REQUIRED:
+    elif to_modern and code == VISIT_REQUIRED:
         # An older server demands that a person visit a page, with a code that the modern era forbids.
         code = protocol.INTERNAL_ERROR
         message += f" The user has to do this first: {encode(error.get('data')).decode()}"

@@ -156,7 +156,12 @@ class Relay(ServerRequest):
         exchange, to_modern = self._exchange, self._exchange.features.is_modern
         if not isinstance(error, SourceError):
             exchange.fail(error, partial(self._absent_servers, self.server))
+            return
+        relayed = eras.relayed_error(
+            self.method, error.error, from_modern=self.is_modern, to_modern=to_modern
+        )
+        if to_modern and self.method == "tools/call" and error.error.get("code") == eras.VISIT_REQUIRED:
+            # It goes as a result, because many agents show a model nothing of a protocol error.
+            exchange.answer_in_text(relayed["message"], is_error=True)
         else:
-            exchange.refuse(
-                eras.relayed_error(self.method, error.error, from_modern=self.is_modern, to_modern=to_modern)
-            )
+            exchange.refuse(relayed)

@@ -52,12 +52,27 @@ def test_a_remote_server_that_restarts_gets_a_new_session(home, mode):
                 assert "again" in text_of(client.call("everything", "echo", {"message": "again"}))
 
 
-async def test_the_filesystem_servers_first_call_already_has_the_agents_directory(scratch):
+async def test_the_filesystem_servers_first_call_already_has_the_agents_roots(scratch):
     (scratch / "note.txt").write_text("found")
     async with ready_host({"files": node_server("filesystem") | {"scope": "client"}}) as host:
         for _ in range(3):
-            async with bridged(host, "files", cwd=scratch) as agent:
-                assert text_of(await agent.call("read_text_file", {"path": "note.txt"})) == "found"
+            async with bridged(host, "files", cwd=scratch, can=["roots"]) as agent:
+                call = await agent.send(
+                    "tools/call", {"name": "read_text_file", "arguments": {"path": "note.txt"}}
+                )
+                question = await agent.take(lambda message: message.get("method") == "roots/list")
+                await agent.post(id=question["id"], result={"roots": [{"uri": scratch.as_uri()}]})
+                assert text_of((await agent.reply_to(call))["result"]) == "found"
+
+
+@pytest.mark.parametrize(("folder", "text"), [(".", "found"), ("inner", "inside")])
+async def test_an_agent_without_roots_gets_the_filesystem_servers_own_folders(scratch, folder, text):
+    (scratch / "inner").mkdir()
+    (scratch / "note.txt").write_text("found")
+    (scratch / "inner/note.txt").write_text("inside")
+    servers = {"files": node_server("filesystem", folder) | {"scope": "client"}}
+    async with ready_host(servers) as host, bridged(host, "files", cwd=scratch) as agent:
+        assert text_of(await agent.call("read_text_file", {"path": "note.txt"})) == text
 
 
 async def test_a_demand_to_visit_a_page_reaches_a_modern_agent_as_a_result():
