@@ -93,7 +93,13 @@ async def test_a_server_that_needs_initialize_first_connects_with_no_failure(scr
 async def test_a_server_that_keeps_dying_is_restarted_ever_more_slowly(scratch):
     journal = scratch / "journal"
     async with ready_host({"s": sample_server(faults={"dies-soon"}, journal=journal)}) as host:
-        health = await reaches(host, "s", "down")
+
+        async def has_exited():
+            # A probe that meets the dying process reads `down` a moment before its exit is seen.
+            server = await host.client.tool_server("s")
+            return server.status == "down" and server.pid is None and server
+
+        health = await eventually(has_exited)
         await eventually(lambda: len(starts(journal)) >= 3)
     assert health.last_error == "session: exited with code 1: fatal: lost the connection to the backend"
     first, second, *_ = (later - earlier for earlier, later in pairwise(starts(journal)))
