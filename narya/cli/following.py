@@ -15,6 +15,7 @@ from narya.cli.output import print_body
 from narya.cli.session_ids import short
 from narya.cli.turn_view import TurnView
 from narya.errors import NaryaError, NoHostError
+from narya.model.messages import TurnStatus
 from narya.operations.events import StreamEvents
 from narya.operations.messages import GetTurn, InterruptSession
 from narya.operations.records import ListRecords
@@ -23,7 +24,6 @@ from narya.wire.codec import decode, encode
 # A turn's last event can be lost, as when the disk is full, so a quiet turn is asked about this often.
 _QUIET_SECONDS = 5
 _ANSWER_SECONDS = 0.05
-_OPEN = ("queued", "running", "waiting")
 # SIGHUP is not among them: a turn outlives its terminal.
 _INTERRUPTING = (signal.SIGINT, signal.SIGTERM)
 # News of the follower's own, which shares a queue with the host's events.
@@ -94,7 +94,7 @@ class Follower:
                 self._asks.withdraw(data.get("id"), data["reason"])
             elif kind in (None, _STREAM_LOST, "turn.finished"):
                 turn: dict[str, Any] = self._client.get(GetTurn(turn_id))
-                if turn["status"] not in _OPEN and (kind or self._news.empty()):
+                if TurnStatus(turn["status"]).has_ended and (kind or self._news.empty()):
                     return turn
             elif kind:
                 self._view.show(kind, data)

@@ -9,7 +9,7 @@ import trio
 
 from narya.errors import NaryaError, Problem
 from narya.home import Home
-from narya.model import Limits, ModelInfo, Session
+from narya.model import Limits, ModelInfo
 from narya.permissions.policy import Policy
 from narya.providers.model import Model
 from narya.sessions.compaction import compact
@@ -70,7 +70,7 @@ class Lane:
     async def run(self, turn: ActiveTurn, changing: trio.Lock) -> None:
         """Raises `NaryaError` or `ProviderError`. `changing` is held while a message is being stored."""
         with trio.move_on_after(turn.limits.seconds or inf):
-            conversation, tools = await self._set_up(turn.session, turn)
+            conversation, tools = await self._set_up(turn)
             try:
                 if not turn.inbox:
                     await conversation.prepare()
@@ -88,8 +88,8 @@ class Lane:
     def close(self) -> None:
         self._context.tool_servers.release(self._caller)
 
-    async def _set_up(self, session: Session, turn: ActiveTurn) -> tuple[Conversation, Toolbox]:
-        context, directory = self._context, Path(session.directory)
+    async def _set_up(self, turn: ActiveTurn) -> tuple[Conversation, Toolbox]:
+        context, session, directory = self._context, turn.session, Path(turn.session.directory)
         context.settings.check()
         model = context.providers.model(str(session.model), turn.environment)
         self.transcript.close_calls(turn.shown)
@@ -105,7 +105,7 @@ class Lane:
         await self._wait_for_servers(CallerContext(directory=session.directory, environment=turn.environment))
         info = await model.describe()
         check_cost_limit(model, turn.limits)
-        tools = self._toolbox(session, turn, policy, info)
+        tools = self._toolbox(turn, policy, info)
         instructions = instructions_for(session, files, tools.instructions)
         setup = Setup(
             model,
@@ -120,11 +120,11 @@ class Lane:
         prompt.setup = setup
         return Conversation(turn, self.transcript, prompt, info, context.journal), tools
 
-    def _toolbox(self, session: Session, turn: ActiveTurn, policy: Policy, info: ModelInfo) -> Toolbox:
+    def _toolbox(self, turn: ActiveTurn, policy: Policy, info: ModelInfo) -> Toolbox:
         context, share = self._context, (info.context_window or inf) * _CHARACTERS_A_TOKEN_OF_WINDOW
         longest, budget = int(min(_LONGEST_RESULT, share)), int(min(context.registry.budget, share))
         mask_keys = partial(context.providers.mask_keys, client_environment=turn.environment)
-        builtins = BuiltinTools(Path(session.directory), policy, longest, context.reaper)
+        builtins = BuiltinTools(Path(turn.session.directory), policy, longest, context.reaper)
         results = Results(longest, self._result_folders[0], mask_keys)
         return Toolbox(context.path, turn, policy, builtins, self._servers, budget, results)
 
