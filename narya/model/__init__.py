@@ -20,6 +20,7 @@ TAGS = (
     "permissions",
     "messages",
     "sessions",
+    "changes",
     "providers",
 )
 
@@ -35,6 +36,7 @@ def find_in_tags(package: str, name: str) -> Any:
 
 if TYPE_CHECKING:
     from narya.model.calls import *
+    from narya.model.changes import *
     from narya.model.common import *
     from narya.model.events import *
     from narya.model.host import *

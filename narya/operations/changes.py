@@ -1,0 +1,1 @@
+"""Seeing, undoing and applying what a session did to files."""
