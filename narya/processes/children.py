@@ -5,7 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -102,7 +102,6 @@ async def _stop(process: trio.Process) -> None:
     assert process.stdin
     assert process.stdout
     assert process.stderr
-    group = [-process.pid]
     await process.stdin.aclose()
     # Its output is drained, so that a last write neither blocks nor meets a closed pipe.
     async with process.stdout, process.stderr, trio.open_nursery() as nursery:
@@ -110,14 +109,20 @@ async def _stop(process: trio.Process) -> None:
         nursery.start_soon(discard, process.stderr)
         with trio.move_on_after(_WAIT_AFTER_END_OF_INPUT):
             await process.wait()
-        for number, wait in ((signal.SIGTERM, _WAIT_AFTER_TERM), (signal.SIGKILL, _WAIT_AFTER_KILL)):
-            # A stopped process acts on TERM only once it runs again.
-            if signal_all(group, number) and signal_all(group, signal.SIGCONT):
-                with trio.move_on_after(wait):
-                    await process.wait()
-                    while number != signal.SIGKILL and signal_all(group, 0):  # noqa: ASYNC110
-                        await trio.sleep(0.02)
+        await end_group(process.pid, process.wait)
         nursery.cancel_scope.cancel()
+
+
+async def end_group(leader: int, wait_for_leader: Callable[[], Awaitable[object]]) -> None:
+    """TERM, and then KILL for whatever is left."""
+    group = [-leader]
+    for number, wait in ((signal.SIGTERM, _WAIT_AFTER_TERM), (signal.SIGKILL, _WAIT_AFTER_KILL)):
+        # A stopped process acts on TERM only once it runs again.
+        if signal_all(group, number) and signal_all(group, signal.SIGCONT):
+            with trio.move_on_after(wait):
+                await wait_for_leader()
+                while number != signal.SIGKILL and signal_all(group, 0):  # noqa: ASYNC110
+                    await trio.sleep(0.02)
 
 
 def describe_exit(code: int) -> str:
