@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -74,7 +75,7 @@ async def test_the_clients_variables_do_not_redirect_it(repository, scratch):
 async def test_the_program_is_never_taken_from_the_workspace(repository, scratch, monkeypatch):
     write_program(repository / "bin" / "git", scratch / "trace")
     (repository / "sub").mkdir()
-    real = os.path.dirname(shutil.which("git"))
+    real = Path(shutil.which("git")).parent
     monkeypatch.chdir(repository)
     monkeypatch.setenv("PATH", f"{repository}/bin:bin:{real}")
     assert await run(repository / "sub", "rev-parse", "--show-prefix") == b"sub/\n"
