@@ -1,0 +1,57 @@
+"""Keeping the store within its bounds of age and size. These functions block."""
+
+import os
+import time
+
+from narya.workspace.checkpoints import limits
+from narya.workspace.checkpoints.recorder import Recorder
+from narya.workspace.checkpoints.store import Store
+
+# An index is dropped from memory when it has not been used for this long.
+_IDLE_SECONDS = 600
+# A pruned turn is remembered for longer, so that it is not mistaken for one that changed nothing.
+_REMEMBERED_SECONDS = 365 * 24 * 3600
+
+
+def prune(recorder: Recorder) -> None:
+    store, now = recorder.store, time.time()
+    for index in tuple(recorder.indexes.values()):
+        if not index.commands and index.used < now - _IDLE_SECONDS:
+            index.unload()
+    with store.transaction() as database:
+        database.execute("DELETE FROM turns WHERE pruned AND made < ?", [now - _REMEMBERED_SECONDS])
+        rows = database.execute("SELECT made FROM turns WHERE NOT pruned UNION SELECT used FROM workspaces")
+        times = sorted(moment for (moment,) in rows if moment > now - limits.KEPT_SECONDS)
+    _drop_until(recorder, now - limits.KEPT_SECONDS)
+    while _shrink(store) > limits.PRUNED_BYTES and times:
+        oldest = len(times) // 8
+        _drop_until(recorder, times[oldest])
+        del times[: oldest + 1]
+
+
+def _drop_until(recorder: Recorder, moment: float) -> None:
+    with recorder.store.transaction() as database:
+        database.execute("UPDATE turns SET pruned = 1 WHERE made <= ? AND NOT pruned", [moment])
+        database.execute("DELETE FROM changes WHERE turn IN (SELECT number FROM turns WHERE pruned)")
+        old = database.execute("SELECT id, root FROM workspaces WHERE used <= ?", [moment]).fetchall()
+    for number, root in old:
+        index = recorder.index(os.fsdecode(root))
+        with index.locked():
+            if not index.commands:
+                index.unload()
+                with recorder.store.transaction() as database:
+                    database.execute("DELETE FROM files WHERE workspace = ?", [number])
+                    database.execute("DELETE FROM workspaces WHERE id = ?", [number])
+
+
+def _shrink(store: Store) -> int:
+    """Delete the contents that nothing refers to, and return the store's size."""
+    with store.transaction() as database:
+        database.execute(
+            "DELETE FROM contents WHERE digest IN (SELECT digest FROM contents "
+            "EXCEPT SELECT digest FROM files "
+            "EXCEPT SELECT old_digest FROM changes EXCEPT SELECT new_digest FROM changes)"
+        )
+        # This commits. `execute` would free one page only.
+        database.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+    return store.size()

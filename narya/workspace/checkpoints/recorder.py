@@ -1,0 +1,100 @@
+"""What the turns of one host share: the store, the indexes, and the paths that are being written."""
+
+import os
+import threading
+from collections.abc import Collection, Set
+from contextlib import suppress
+
+from attrs import define
+
+from narya.errors import NaryaError
+from narya.home import Home
+from narya.workspace.checkpoints.heartbeats import left_running
+from narya.workspace.checkpoints.index import Command, Index
+from narya.workspace.checkpoints.limits import LimitError
+from narya.workspace.checkpoints.states import FOLDER, UNKNOWN, Change, Doubt
+from narya.workspace.checkpoints.store import Store
+
+FAILURES = (LimitError, NaryaError, OSError)
+
+
+@define(eq=False)
+class Claim:
+    """The paths that a write or an undo is about to change, which no command is then blamed for."""
+
+    paths: Set[str] = frozenset()
+
+
+class Recorder:
+    """Its methods block."""
+
+    def __init__(self, home: Home) -> None:
+        self.store = Store(home)
+        self.indexes: dict[str, Index] = {}
+        self.claims: set[Claim] = set()
+        self._recovery = threading.Lock()
+        self._recovered = False
+
+    def index(self, root: str) -> Index:
+        self.recover()
+        return self._index(root)
+
+    def recover(self) -> None:
+        """Record what the commands of a host that was killed had done. It must come before any other use."""
+        with self._recovery:
+            if self._recovered:
+                return
+            left = dict(left_running(self.store.home))
+            for root in {command.turn.root for command in left.values()}:
+                index = self._index(root)
+                commands = [command for command in left.values() if command.turn.root == root]
+                index.commands.update(commands)
+                self.record_commands(index, commands)
+                index.commands.clear()
+            for path in left:
+                os.unlink(path)
+            self._recovered = True
+
+    def record_commands(self, index: Index, commands: Collection[Command]) -> None:
+        """Record as much as can be of what commands have done, and end them."""
+        try:
+            with index.locked():
+                try:
+                    index.scan()
+                except LimitError:
+                    # A command that made too many files may also have changed those that were there.
+                    index.refresh()
+                    raise
+                finally:
+                    for command in commands:
+                        command.running = False
+        except FAILURES:
+            for command in commands:
+                self.record_missed(command)
+
+    def record_missed(self, command: Command) -> None:
+        with suppress(*FAILURES):
+            self.store.record(command.turn, [Change(command.turn.root, FOLDER, UNKNOWN, Doubt.MISSED)])
+
+    def claim(self, claim: Claim, paths: Set[str]) -> None:
+        """The caller adds `claim` to `claims` before, and takes it out in the end whatever happens."""
+        self._refresh(paths)
+        claim.paths = paths
+
+    def release(self, claim: Claim) -> None:
+        self._refresh(claim.paths)
+        claim.paths = frozenset()
+
+    def _refresh(self, paths: Set[str]) -> None:
+        for index in tuple(self.indexes.values()):
+            if index.commands and any(path.startswith(f"{index.root}/") for path in paths):
+                with suppress(*FAILURES):
+                    index.refresh(paths)
+
+    def _index(self, root: str) -> Index:
+        return self.indexes.get(root) or self.indexes.setdefault(
+            root, Index(self.store, root, self._is_claimed)
+        )
+
+    def _is_claimed(self, path: str) -> bool:
+        return any(path in claim.paths for claim in tuple(self.claims))
