@@ -1,0 +1,1 @@
+"""Shell commands as permission rules see them."""

@@ -1,0 +1,78 @@
+"""Every simple command that a shell command could run."""
+
+import re
+import time
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from narya.permissions.commands.parts import Part, part_from
+from narya.permissions.commands.tree import Reader
+from narya.permissions.commands.words import tokens_in
+
+__all__ = ["ParsedCommand", "Part", "parse_command"]
+
+MAX_LENGTH = 100_000
+MAX_PARTS = 1000
+# Seconds of processor time. Recovery from syntax errors can take quadratic time.
+_MAX_SECONDS = 0.25
+_CHUNK = 256
+
+_BASH = Language(tree_sitter_bash.language())
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f]")
+_PIECE = re.compile(r"[^;&|()`\n]+")
+_LEADING_KEYWORDS = re.compile(r"(?:\s*(?:if|then|elif|else|while|until|do|coproc|[{!])\s)*+\s*")
+
+
+class ParsedCommand(NamedTuple):
+    text: str
+    # If the command is not understood, these are guesses, and some may be missing.
+    parts: Sequence[Part]
+    is_understood: bool
+    has_loop: bool = False
+    defines_function: bool = False
+
+
+def parse_command(text: str) -> ParsedCommand:
+    # One character more than the limit shows that the text is too long.
+    return _parsed(text[: MAX_LENGTH + 1])
+
+
+@lru_cache(maxsize=32)
+def _parsed(text: str) -> ParsedCommand:
+    cleaned = _CONTROL.sub(" ", text)
+    reader = Reader(cleaned)
+    # The tree counts bytes, and every character that means something to bash is ASCII.
+    root = _tree(re.sub(r"[^\x00-\x7f]", "%", cleaned).encode())
+    if root:
+        reader.read([root], 0, len(cleaned))
+    is_visible = text.replace("\n", "").replace("\t", "").isprintable()
+    is_small = len(text) <= MAX_LENGTH and len(reader.parts) <= MAX_PARTS
+    if root and not root.has_error and reader.is_understood and is_visible and is_small:
+        return ParsedCommand(text, tuple(reader.parts), True, reader.has_loop, reader.defines_function)
+    # With no part at all, a check of every part would pass.
+    parts = dict.fromkeys([*reader.parts[:MAX_PARTS], *_guesses(cleaned)]) or [Part((), (), (), text)]
+    return ParsedCommand(
+        text, tuple(part._replace(is_understood=False) for part in parts), is_understood=False
+    )
+
+
+def _tree(source: bytes) -> Node | None:
+    deadline = time.thread_time() + _MAX_SECONDS
+
+    def read(offset: int, _: object) -> bytes:
+        return source[offset : offset + _CHUNK] if time.thread_time() < deadline else b""
+
+    # A parser cannot be shared between threads, and costs little to make.
+    root = Parser(_BASH).parse(read).root_node
+    return root if time.thread_time() < deadline else None
+
+
+def _guesses(text: str) -> list[Part]:
+    """Whatever stands between operators, in quotes or not, so that a deny rule has something to match."""
+    pieces = dict.fromkeys(_PIECE.findall(text.replace("\\\n", "")))
+    sources = [_LEADING_KEYWORDS.sub("", piece, count=1).rstrip() for piece in list(pieces)[:MAX_PARTS]]
+    return [part_from(tokens_in(source), source)[0] for source in sources if source]
