@@ -5,7 +5,6 @@ import os
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
 from math import inf
 from typing import IO
 
@@ -40,11 +39,10 @@ async def run_process(
     ends, the program's group is ended. If a child `may_escape` the group, the reaper then looks for it among
     all processes, which is costly. A callback that has had enough cancels the call, and does not raise.
     """
-    mark = reaper.new_mark() if reaper and may_escape else ""
+    mark = reaper.new_mark() if reaper else ""
     child = _Child()
     process = await child.start(
-        partial(
-            subprocess.Popen,
+        lambda: subprocess.Popen(
             argv,
             bufsize=0,
             stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
@@ -61,7 +59,7 @@ async def run_process(
     code = None
     with ExitStack() as stack:
         if reaper:
-            stack.callback(reaper.release, process.pid, mark)
+            stack.callback(reaper.release, process.pid, mark if may_escape else "")
         for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
             os.set_blocking(stack.enter_context(pipe).fileno(), False)
         # Reading is shielded, so that a program that is told to end does not block on a last write.
@@ -115,7 +113,8 @@ class _Child:
                     started.append(process := spawn())
                 except Exception as error:
                     started.append(error)
-                    return token.run_sync_soon(has_started.set)
+                    token.run_sync_soon(has_started.set)
+                    return
                 token.run_sync_soon(has_started.set)
                 process.wait()
                 token.run_sync_soon(self.has_exited.set)

@@ -1,0 +1,61 @@
+"""Telling a model that the sandbox is the likely cause of a failure, and how to ask for more."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from narya.permissions.locations import home_folder
+from narya.workspace.shell.access import Access
+
+_SEARCHED_CHARACTERS = 8000
+_ASK = "run it again with `unsandboxed: true`, which asks the user"
+_WRITE = re.compile(r"[Rr]ead-only file system|EROFS")
+_WRITE_IF_FAILED = re.compile(r"[Rr]esource busy|EBUSY|cross-device link")
+_NETWORK = re.compile(
+    r"Network is unreachable|ENETUNREACH|EAI_AGAIN|failure in name resolution|Could(?: not|n't) resolve"
+)
+_NETWORK_IF_FAILED = re.compile(
+    r"[Cc]onnection refused|ECONNREFUSED|ENOTFOUND|[Ff]ailed to connect|dns error|dial tcp|UnknownHost"
+    r"|Name or service not known|No matching distribution"
+)
+_SOCKET_IF_FAILED = re.compile(
+    r"\.sock\b|\.s\.PGSQL|[Uu]nix[ :]|AF_UNIX|connect to bus|(?:connect|listen) E(?:ACCES|PERM)"
+    r"|(?i:socket|connect)(?s:.){,300}?(?:Permission denied|Operation not permitted)"
+)
+
+
+def sandbox_notes(
+    command: str, output: str, has_failed: bool, access: Access, hidden: Sequence[str]
+) -> Iterator[str]:
+    if len(output) > 2 * _SEARCHED_CHARACTERS:
+        output = f"{output[:_SEARCHED_CHARACTERS]}\n{output[-_SEARCHED_CHARACTERS:]}"
+    if has_failed and output.startswith("bwrap: "):
+        yield f"The sandbox could not start. If the command must run, {_ASK}."
+        return
+    if _WRITE.search(output) or (has_failed and _WRITE_IF_FAILED.search(output)):
+        yield (
+            "The sandbox lets a command write only in the workspace and /tmp, and not in protected paths "
+            f"such as .git. If it must write elsewhere, {_ASK}."
+            if access.may_write
+            else "This command ran in a read-only sandbox, where only $TMPDIR can be written."
+        )
+    if has_failed and _SOCKET_IF_FAILED.search(output):
+        yield f"The sandbox blocks Unix sockets outside it. If the command needs one, {_ASK}."
+    elif not access.network and (
+        _NETWORK.search(output) or (has_failed and _NETWORK_IF_FAILED.search(output))
+    ):
+        yield (
+            "The sandbox has no network, and a loopback of its own. If the command needs the network or a "
+            "server on this machine, run it again with `network: true`, which asks the user."
+        )
+    if path := _first_named(hidden, f"{command}\n{output if has_failed else ''}", access):
+        yield f"{path} is private, and looks empty in the sandbox. If the command needs it, {_ASK}."
+
+
+def _first_named(hidden: Sequence[str], text: str, access: Access) -> str | None:
+    for folder in (*access.visible, access.workspace):
+        if folder and any(folder.startswith(f"{path}/") for path in hidden):
+            text = text.replace(folder, "")
+    user = home_folder(access.environment)
+    for spelling in ("~/", "$HOME/", "${HOME}/", '$HOME"/'):
+        text = text.replace(spelling, f"{user}/")
+    return next((path for path in hidden if path in text), None)
