@@ -138,7 +138,12 @@ def _copy_attributes(source: int, target: int) -> None:
 
 
 def _attributes(descriptor: int) -> dict[str, bytes]:
-    return {key: os.getxattr(descriptor, key) for key in os.listxattr(descriptor)}
+    try:
+        return {key: os.getxattr(descriptor, key) for key in os.listxattr(descriptor)}
+    except OSError as error:
+        if error.errno == errno.ENOTSUP:
+            return {}
+        raise
 
 
 def _write_in_place(

@@ -36,6 +36,10 @@ def save(path, content=b"new", **options):
     assert stamp == stamp_of(path.stat())
 
 
+def names_beside(file):
+    return sorted(path.name for path in file.parent.iterdir())
+
+
 @contextmanager
 def as_nobody():
     os.setresuid(NOBODY, NOBODY, 0)
@@ -62,7 +66,7 @@ def test_the_executable_bit_is_kept_unless_a_mode_is_given(file):
     assert stat.S_IMODE(file.stat().st_mode) == 0o751
     save(file, mode=0o600)
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
-    assert os.listdir(file.parent) == ["file"]
+    assert names_beside(file) == ["file"]
 
 
 @pytest.mark.parametrize("content", [b"", b"short", b"much longer than it was"])
@@ -115,7 +119,7 @@ def test_another_users_file_is_written_in_place_if_its_mode_allows(file, folder_
     file.chmod(0o666)
     with as_nobody():
         save(file)
-    assert (file.read_bytes(), file.stat().st_uid, os.listdir(file.parent)) == (b"new", 0, ["file"])
+    assert (file.read_bytes(), file.stat().st_uid, names_beside(file)) == (b"new", 0, ["file"])
 
 
 def test_a_read_only_file_is_refused(file):
@@ -137,7 +141,7 @@ def test_a_file_that_is_not_as_expected_is_left_alone(file):
     ):
         with pytest.raises(ToolError, match="changed"):
             attempt()
-    assert (file.read_bytes(), os.listdir(file.parent)) == (b"the user's", ["file"])
+    assert (file.read_bytes(), names_beside(file)) == (b"the user's", ["file"])
     remove_file(str(file), stamp_of(file.stat()))
     assert not file.exists()
 
@@ -163,7 +167,7 @@ def test_running_out_of_room_loses_nothing(file, monkeypatch, way, size):
         os.link(file, file.with_name("twin"))
     if way == "named draft":
         monkeypatch.delattr(os, "O_TMPFILE", raising=False)
-    names = os.listdir(file.parent)
+    names = names_beside(file)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:
@@ -171,9 +175,9 @@ def test_running_out_of_room_loses_nothing(file, monkeypatch, way, size):
             save(file, b"x" * size)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (file.read_bytes(), os.listdir(file.parent)) == (b"old content", names)
+    assert (file.read_bytes(), names_beside(file)) == (b"old content", names)
     save(file)
-    assert (file.read_bytes(), sorted(os.listdir(file.parent))) == (b"new", sorted(names))
+    assert (file.read_bytes(), names_beside(file)) == (b"new", names)
 
 
 @linux_only
@@ -188,7 +192,7 @@ def content():
 save_file(sys.argv[1], content(), expected=stamp_of(os.stat(sys.argv[1])))
 """
     assert subprocess.run([sys.executable, "-c", script, file]).returncode == -signal.SIGKILL
-    assert (file.read_bytes(), os.listdir(file.parent)) == (b"old content", ["file"])
+    assert (file.read_bytes(), names_beside(file)) == (b"old content", ["file"])
 
 
 def test_a_link_swapped_in_leads_nowhere(file):
@@ -200,7 +204,7 @@ def test_a_link_swapped_in_leads_nowhere(file):
             save_file(str(path), b"new", expected=expected)
         with pytest.raises(OSError, match=r"link|Not a directory"):
             remove_file(str(path), stamp)
-    assert (file.read_bytes(), sorted(os.listdir(file.parent))) == (
+    assert (file.read_bytes(), names_beside(file)) == (
         b"old content",
         ["file", "folder", "link"],
     )
