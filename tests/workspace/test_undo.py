@@ -1,4 +1,3 @@
-import stat
 import subprocess
 import sys
 import time
@@ -10,80 +9,9 @@ from narya.errors import NaryaError, Problem
 from narya.home import Home
 from narya.workspace.checkpoints import Checkpoints, limits, restoring
 from narya.workspace.checkpoints.store import Store
+from tests.workspace.checkpoint_support import Agent, agent, folder, kinds, problems, refusal, shell, snapshot
 
-FILES = r"""
-mkdir -p src/deep empty build; echo a > a; echo b > b; echo c > src/c; echo d > src/deep/d; echo KEY=1 > .env
-printf '.env\nbuild/\n*.log\n' > .gitignore; echo old > build/old; ln -s a link; chmod 750 b src/deep
-printf 'x\r\n\0\377' > "$(printf 'odd\377\nname')"; echo twin > twin; ln twin src/twin
-"""
-
-
-def shell(folder, command):
-    subprocess.run(["sh", "-ec", command], cwd=folder, check=True, capture_output=True)
-
-
-def snapshot(folder):
-    found = {}
-    for path in folder.rglob("*"):
-        if ".git" not in path.parts:
-            mode = path.lstat().st_mode
-            content = path.read_bytes() if stat.S_ISREG(mode) else path.is_symlink() and path.readlink()
-            found[str(path.relative_to(folder))] = mode, content
-    return found
-
-
-def kinds(changes):
-    return {file.path: file.kind for file in changes.files}
-
-
-def problems(changes):
-    return {file.path: file.problem for file in changes.files if file.problem}
-
-
-async def refusal(awaitable):
-    with pytest.raises(NaryaError) as caught:
-        await awaitable
-    return caught.value
-
-
-class Agent:
-    def __init__(self, checkpoints, folder, session="s"):
-        self.checkpoints, self.folder, self.session, self.turns = checkpoints, folder, session, 0
-        self.next_turn()
-
-    def next_turn(self):
-        self.turns += 1
-        self.turn = self.checkpoints.for_turn(self.session, f"t{self.turns}", str(self.folder), {})
-
-    async def run(self, command):
-        assert await self.turn.problem(None) is None
-        async with self.turn.around_command():
-            shell(self.folder, command)
-
-    async def write(self, name, text):
-        path = self.folder / name
-        async with self.turn.around_write(str(path)):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text)
-
-    def diff(self, turn_id=None):
-        return self.checkpoints.diff(self.session, turn_id)
-
-    def undo(self, turn_id=None, **options):
-        return self.checkpoints.undo(self.session, turn_id, **options)
-
-
-@pytest.fixture
-def folder(scratch):
-    path = scratch / "work"
-    path.mkdir()
-    shell(path, FILES)
-    return path
-
-
-@pytest.fixture
-def agent(home, folder):
-    return Agent(Checkpoints(Home(home), None), folder)
+__all__ = ["agent", "folder"]
 
 
 @pytest.fixture
@@ -101,6 +29,8 @@ def other(agent):
         "ln -sfn b link; rm a; ln -s b a; ln -s nowhere dangling",
         "mv src moved; mv b a",
         "ln -f b a",
+        "echo a > b; ln -f b a",
+        "rm a; sed -i s/b/B/ b; ln b a",
         "echo more >> twin",
         "mkdir -p made/empty; echo x > made/x; chmod 500 made",
         "chmod 500 src; chmod 400 a; cp -p a stamp; chmod 600 a; echo z > a; touch -r stamp a",
@@ -260,6 +190,14 @@ async def test_ignored_folders_are_not_covered_but_tracked_files_in_them_are(age
     assert (snapshot(folder / ".git"), (folder / ".git/index").stat().st_mtime_ns) == git
 
 
+async def test_tracked_files_are_known_where_git_is_a_file_as_in_a_worktree(agent, folder):
+    shell(folder, "git init -q --separate-git-dir ../git; git add a")
+    await agent.run("true")
+    shell(folder, "git add -f build/old")
+    await agent.run("rm -r build")
+    assert kinds(await agent.undo()) == {"build/old": "added"}
+
+
 async def test_a_folder_that_an_earlier_call_ignored_is_still_covered(agent, folder):
     before = snapshot(folder)
     await agent.run("printf 'gen/\\nsrc/\\n' > .gitignore")
@@ -360,3 +298,18 @@ async def test_pruning_frees_the_oldest_first(agent, home, folder, monkeypatch, 
     assert kinds(await agent.undo()) == {"b": "changed"}
     assert "pruned" in (await refusal(agent.undo())).message
     assert "pruned" in (await refusal(agent.diff("t1"))).message
+
+
+async def test_what_a_turn_made_unreadable_or_changed_in_a_read_only_folder_comes_back(agent, folder):
+    shell(folder, "chmod 400 src/c; chmod 500 src")
+    before = snapshot(folder)
+    await agent.run("chmod 0 a empty; chmod 700 src; rm -f src/c; echo n > src/n; chmod 500 src")
+    assert (problems(await agent.undo()), snapshot(folder)) == ({}, before)
+
+
+async def test_a_write_that_never_ended_is_reported_and_left(agent, home, folder):
+    restarted = Agent(Checkpoints(Home(home), None), folder)
+    async with agent.turn.around_write(str(folder / "a")):
+        (folder / "a").write_text("whose?")
+        assert "host stopped" in problems(await restarted.undo())["a"]
+    assert (folder / "a").read_text() == "whose?"

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from narya.home import Home, open_private
-from narya.workspace.checkpoints.index import Command
+from narya.workspace.checkpoints.commands import Command
 from narya.workspace.checkpoints.store import Turn
 
 _INTERVAL = 0.05

@@ -7,7 +7,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from pathspec import GitIgnoreSpec, Pattern
+from pathspec import GitIgnoreSpec
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from narya.workspace.checkpoints.states import folders_above, read_state
 from narya.workspace.git import Git, GitError, split_names
@@ -24,12 +25,12 @@ _GIT_SECONDS = 10.0
 
 class IgnoreFile:
     def __init__(self, content: bytes) -> None:
-        patterns: list[Pattern] = []
+        patterns: list[GitIgnoreSpecPattern] = []
         for line in os.fsdecode(content).removeprefix("\ufeff").splitlines():
             if len(re.findall(r"\*+", line)) <= _MOST_WILDCARDS:
                 # Git too passes over a pattern that is not valid.
                 with suppress(ValueError, re.error):
-                    patterns += GitIgnoreSpec.from_lines([line], backend="simple").patterns
+                    patterns.append(GitIgnoreSpecPattern(line))
         self._spec = GitIgnoreSpec(patterns, backend="simple")
         self._answers: dict[str, bool | None] = {}
 

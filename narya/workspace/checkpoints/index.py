@@ -1,46 +1,37 @@
-"""A workspace's files as they were at the last scan, and which command each later change belongs to."""
+"""A workspace's files as they were at the last scan."""
 
 import os
 import stat
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager, suppress
-
-from attrs import Factory, define
+from contextlib import contextmanager
 
 from narya.permissions.locations import is_within
 from narya.workspace.checkpoints import limits
+from narya.workspace.checkpoints.commands import Command, attribute
 from narya.workspace.checkpoints.ignoring import Rules, Tracked
 from narya.workspace.checkpoints.limits import LimitError
 from narya.workspace.checkpoints.scanning import (
-    TICK_NS,
     UNSURE,
     Scan,
     check_time,
     may_change_unseen,
     stamp_of,
 )
-from narya.workspace.checkpoints.states import ABSENT, Change, Doubt, State, folders_above, read_state
+from narya.workspace.checkpoints.states import (
+    ABSENT,
+    Change,
+    State,
+    StateReader,
+    folders_above,
+    state_of,
+)
 from narya.workspace.checkpoints.store import Store, Turn
 
 # One transaction holds the store for every session, so it is kept short.
-_BATCH_FILES = 500
+_BATCH_FILES = 2000
 _BATCH_BYTES = 8 * limits.MB
-# How long after its last heartbeat a host, or a command of its, may still have been running.
-_AFTER_HEARTBEAT_NS = 2_000_000_000
-
-
-@define(eq=False)
-class Command:
-    turn: Turn
-    # As they were at the turn's first scan.
-    rules: Rules | None = None
-    started_ns: int = Factory(time.time_ns)
-    # Whether changes are put down to it, which begins after the scan before it.
-    running: bool = False
-    # Only for a command of a host that was killed.
-    last_heartbeat_ns: int | None = None
 
 
 class Index:
@@ -86,7 +77,7 @@ class Index:
             earlier = [each for each in (turn_rules, *(c.rules for c in running)) if each is not None]
             scan = Scan(self.root, self._stamps, self.tracked.paths, self._narya_home, earlier, bool(running))
             scan.run(deadline)
-            sizes = _sizes_to_copy(scan, scan.differing)
+            sizes = _sizes_to_copy(scan)
             if sum(sizes.values()) > limits.SCAN_BYTES and not running:
                 raise LimitError(
                     f"the folder has over {limits.SCAN_BYTES // limits.MB:,} MB of files to copy"
@@ -105,9 +96,12 @@ class Index:
             differing: dict[str, os.stat_result | None] = {}
             for path in self._stamps if paths is None else filter(self._covers, paths):
                 check_time(deadline)
-                status = None
-                with suppress(OSError):
+                try:
                     status = os.lstat(path)
+                except (FileNotFoundError, NotADirectoryError):
+                    status = None
+                except OSError:
+                    continue
                 if self._stamps.get(path) != (status and stamp_of(status)):
                     differing[path] = status
             sizes = {path: s.st_size for path, s in differing.items() if s and s.st_size <= limits.FILE_BYTES}
@@ -134,29 +128,19 @@ class Index:
     ) -> None:
         batch: list[tuple[str, int, State]] = []
         contents: dict[bytes, bytes] = {}
-        room, batch_bytes = limits.SCAN_BYTES, 0
+        batch_bytes = 0
         # What was there before comes first, in case the time or the room runs out.
-        for path in sorted(differing, key=lambda path: path not in self._stamps):
-            status, size = differing[path], sizes.get(path, 0)
-            stamp, state = UNSURE, ABSENT
-            if status:
-                fits = size <= room
-                if fits and not may_change_unseen(status, time.time_ns()):
-                    stamp = stamp_of(status)
-                try:
-                    state, content = read_state(path, limits.FILE_BYTES if fits and path in sizes else -1)
-                except OSError:
-                    continue
-                if content is not None:
-                    contents[state.digest] = content
-                    room, batch_bytes = room - len(content), batch_bytes + len(content)
+        paths = sorted(differing, key=lambda path: path not in self._stamps)
+        for path, stamp, state, content in _read(paths, differing, sizes):
             batch.append((path, stamp, state))
+            if content is not None:
+                contents[state.digest] = content
+                batch_bytes += len(content)
             if len(batch) >= _BATCH_FILES or batch_bytes >= _BATCH_BYTES:
                 self._commit(batch, contents, skipped)
                 batch, contents, batch_bytes = [], {}, 0
                 check_time(deadline)
-        if batch:
-            self._commit(batch, contents, skipped)
+        self._commit(batch, contents, skipped)
 
     def _commit(
         self, batch: Sequence[tuple[str, int, State]], contents: Mapping[bytes, bytes], skipped: Set[str]
@@ -172,7 +156,7 @@ class Index:
             # A path that comes into view or leaves it was not made or deleted.
             is_known = (old.mode and new.mode) or not _is_in(path, skipped)
             if running and is_known and not new.matches(old) and not self._is_being_written(path):
-                for turn, change in _blame(running, Change(path, old, new)).items():
+                for turn, change in attribute(running, Change(path, old, new)).items():
                     changes[turn].append(change)
         if entries:
             with self._store.transaction():
@@ -187,44 +171,34 @@ class Index:
                 self._stamps.pop(path, None)
 
 
-def _sizes_to_copy(scan: Scan, differing: Mapping[str, os.stat_result | None]) -> dict[str, int]:
+def _read(
+    paths: Iterable[str], statuses: Mapping[str, os.stat_result | None], sizes: Mapping[str, int]
+) -> Iterator[tuple[str, int, State, bytes | None]]:
+    """Each path's stamp, state and content. Only the files in `sizes` are copied, as far as there is room."""
+    room = limits.SCAN_BYTES
+    with StateReader() as reader:
+        for path in paths:
+            if not (status := statuses[path]):
+                yield path, UNSURE, ABSENT, None
+                continue
+            fits = sizes.get(path, 0) <= room
+            stamp = stamp_of(status) if fits and not may_change_unseen(status, time.time_ns()) else UNSURE
+            try:
+                state, content = reader.read(path, limits.FILE_BYTES if fits and path in sizes else -1)
+            except OSError:
+                # Left out of the index, it would later seem to have been made by a command.
+                stamp, state, content = UNSURE, state_of(status), None
+            room -= len(content or b"")
+            yield path, stamp, state, content
+
+
+def _sizes_to_copy(scan: Scan) -> dict[str, int]:
     return {
         path: status.st_size
-        for path, status in differing.items()
+        for path, status in scan.differing.items()
         if status and stat.S_ISREG(status.st_mode) and status.st_size <= scan.most_bytes(path, status)
     }
 
 
 def _is_in(path: str, folders: Set[str]) -> bool:
     return path in folders or not folders.isdisjoint(folders_above(path))
-
-
-def _blame(running: Sequence[Command], change: Change) -> dict[Turn, Change]:
-    if len({command.turn.session for command in running}) > 1:
-        change = change._replace(doubt=Doubt.SHARED)
-    blamed = {}
-    for command in running:
-        if own := _as_change_of(command, change):
-            blamed[command.turn] = own
-    return blamed
-
-
-def _as_change_of(command: Command, change: Change) -> Change | None:
-    if command.last_heartbeat_ns is not None:
-        late_by = _changed_ns(change.path) - command.last_heartbeat_ns
-        if late_by > _AFTER_HEARTBEAT_NS and change.after.mode:
-            return None
-        if late_by >= 0:
-            return change._replace(doubt=Doubt.CRASHED)
-    is_new_here = change.after.was_too_large and not change.before.has_content_of(change.after)
-    if is_new_here and change.after.modified_ns < command.started_ns - TICK_NS:
-        return change._replace(doubt=Doubt.MOVED)
-    return change
-
-
-def _changed_ns(path: str) -> int:
-    """For a path that is gone, the last change to the nearest folder that is left."""
-    for each in (path, *folders_above(path)):
-        with suppress(OSError):
-            return os.lstat(each).st_ctime_ns
-    return time.time_ns()

@@ -11,6 +11,16 @@ from narya.workspace.checkpoints.store import Store
 _IDLE_SECONDS = 600
 # A pruned turn is remembered for longer, so that it is not mistaken for one that changed nothing.
 _REMEMBERED_SECONDS = 365 * 24 * 3600
+_CONTENTS_A_STEP = 5000
+_PAGES_A_STEP = 2000
+# A lock that is taken again at once is not handed to a thread that waits for it.
+_PAUSE = 0.001
+_DELETE_UNUSED = """
+DELETE FROM contents WHERE digest IN (
+    SELECT digest FROM contents EXCEPT SELECT digest FROM files
+    EXCEPT SELECT old_digest FROM changes EXCEPT SELECT new_digest FROM changes LIMIT ?
+)
+"""
 
 
 def prune(recorder: Recorder) -> None:
@@ -45,13 +55,20 @@ def _drop_until(recorder: Recorder, moment: float) -> None:
 
 
 def _shrink(store: Store) -> int:
-    """Delete the contents that nothing refers to, and return the store's size."""
-    with store.transaction() as database:
-        database.execute(
-            "DELETE FROM contents WHERE digest IN (SELECT digest FROM contents "
-            "EXCEPT SELECT digest FROM files "
-            "EXCEPT SELECT old_digest FROM changes EXCEPT SELECT new_digest FROM changes)"
-        )
-        # This commits. `execute` would free one page only.
-        database.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
-    return store.size()
+    """Delete the contents that nothing refers to, and return the store's size.
+
+    It goes in steps, between which running turns can use the store.
+    """
+    while True:
+        with store.transaction() as database:
+            if database.execute(_DELETE_UNUSED, [_CONTENTS_A_STEP]).rowcount < _CONTENTS_A_STEP:
+                break
+        time.sleep(_PAUSE)
+    while True:
+        with store.transaction() as database:
+            # This commits. `execute` would free one page only.
+            database.executescript(f"PRAGMA incremental_vacuum({_PAGES_A_STEP})")
+            if not database.execute("PRAGMA freelist_count").fetchone()[0]:
+                database.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
+                return store.size()
+        time.sleep(_PAUSE)

@@ -9,8 +9,9 @@ from attrs import define
 
 from narya.errors import NaryaError
 from narya.home import Home
+from narya.workspace.checkpoints.commands import Command
 from narya.workspace.checkpoints.heartbeats import left_running
-from narya.workspace.checkpoints.index import Command, Index
+from narya.workspace.checkpoints.index import Index
 from narya.workspace.checkpoints.limits import LimitError
 from narya.workspace.checkpoints.states import FOLDER, UNKNOWN, Change, Doubt
 from narya.workspace.checkpoints.store import Store
@@ -20,7 +21,7 @@ FAILURES = (LimitError, NaryaError, OSError)
 
 @define(eq=False)
 class Claim:
-    """The paths that a write or an undo is about to change, which no command is then blamed for."""
+    """The paths that a write or an undo is about to change, which is then not put down to a command."""
 
     paths: Set[str] = frozenset()
 
@@ -55,8 +56,8 @@ class Recorder:
                 os.unlink(path)
             self._recovered = True
 
-    def record_commands(self, index: Index, commands: Collection[Command]) -> None:
-        """Record as much as can be of what commands have done, and end them."""
+    def record_commands(self, index: Index, commands: Collection[Command]) -> Exception | None:
+        """Record what commands have done, and end them. Returns the reason if some of it is missed."""
         try:
             with index.locked():
                 try:
@@ -68,9 +69,11 @@ class Recorder:
                 finally:
                     for command in commands:
                         command.running = False
-        except FAILURES:
+        except FAILURES as error:
             for command in commands:
                 self.record_missed(command)
+            return error
+        return None
 
     def record_missed(self, command: Command) -> None:
         with suppress(*FAILURES):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from narya.workspace.checkpoints.states import Change, State, read_state
 from narya.workspace.checkpoints.store import Store
-from narya.workspace.files import open_parent, stamp_of
+from narya.workspace.files import open_parent, open_real, stamp_of
 from narya.workspace.saving import save_file
 
 
@@ -37,18 +37,13 @@ def restore(store: Store, steps: Sequence[Change], before_each: Callable[[str], 
 
 
 def _is_in_the_way(step: Change) -> bool:
-    path, old, new = step.path, step.before, step.after
-    if not old.mode or old.has_content_of(new):
-        return False
+    old, new = step.before, step.after
     # To write through a hard link that the turn made would change the file that it leads to.
-    if old.kind == new.kind == stat.S_IFREG and (old.inode == new.inode or not _has_other_names(path)):
+    is_new_link = old.shared_inode not in ("", new.shared_inode) and new.can_be_made
+    if not is_new_link and (not old.mode or old.has_content_of(new) or old.kind == new.kind == stat.S_IFREG):
         return False
     now = _unchanged(step)
-    return bool(now.mode) and not now.has_content_of(new)
-
-
-def _has_other_names(path: str) -> bool:
-    return os.path.lexists(path) and os.lstat(path).st_nlink > 1
+    return bool(now.mode) and not now.matches(new) and not (now.is_folder and new.is_folder)
 
 
 def _make(store: Store, step: Change) -> None:
@@ -77,11 +72,13 @@ def _unchanged(step: Change) -> State:
 
 
 def _set_mode(path: str, mode: int) -> None:
-    with open_parent(path) as (parent, name):
-        present = os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode
-        if stat.S_IFMT(present) != stat.S_IFMT(mode):
-            raise OSError(errno.EBUSY, "something else has just changed it")
-        if present != mode:
+    try:
+        with open_real(path) as (descriptor, status):
+            if status.st_mode != mode:
+                os.fchmod(descriptor, stat.S_IMODE(mode))
+    except PermissionError:
+        # Its present mode forbids opening it. Older C libraries lack this way.
+        with open_parent(path) as (parent, name):
             os.chmod(name, stat.S_IMODE(mode), dir_fd=parent, follow_symlinks=False)
 
 

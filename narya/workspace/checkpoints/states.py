@@ -1,16 +1,15 @@
 """What is at a path, and how a series of changes to it adds up."""
 
-import errno
 import os
 import stat
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from enum import Enum
 from hashlib import sha256
 from typing import NamedTuple
 
 from narya.workspace.checkpoints import limits
-from narya.workspace.files import open_real
+from narya.workspace.files import NO_SIDE_EFFECTS, open_parent
 
 _NOT_KEPT = "It was too large to keep, or could not be read."
 _NOT_A_FILE = "It was a FIFO, a socket or a device."
@@ -24,14 +23,12 @@ class State(NamedTuple):
     digest: bytes = b""
     # "inode:size:mtime" of a regular file, which stands in for content that was not kept.
     fingerprint: str = ""
+    # The inode of a regular file that has several names, or else empty.
+    shared_inode: str = ""
 
     @property
     def kind(self) -> int:
         return stat.S_IFMT(self.mode)
-
-    @property
-    def inode(self) -> str:
-        return self.fingerprint.partition(":")[0]
 
     @property
     def modified_ns(self) -> int:
@@ -83,24 +80,47 @@ class Change(NamedTuple):
     edited: bool = False
 
 
+class StateReader(ExitStack):
+    """Reads many paths, and opens a folder once for each run of paths in it."""
+
+    _folder: str | None = None
+    _descriptor = -1
+
+    def read(self, path: str, most_bytes: int) -> tuple[State, bytes | None]:
+        """No link is followed, so a path that leads through one is absent. Raises `OSError`."""
+        folder, _, name = path.rpartition("/")
+        try:
+            if folder != self._folder:
+                self._folder = None
+                self.close()
+                self._descriptor, _ = self.enter_context(open_parent(path))
+                self._folder = folder
+            status = os.stat(name, dir_fd=self._descriptor, follow_symlinks=False)
+            if stat.S_ISLNK(status.st_mode):
+                target = os.fsencode(os.readlink(name, dir_fd=self._descriptor))
+                return state_of(status, target), target
+            if stat.S_ISREG(status.st_mode) and status.st_size <= most_bytes:
+                with suppress(PermissionError), open(name, "rb", opener=self._open) as file:
+                    content = file.read(status.st_size) or b""
+                    return state_of(status, content), content
+            return state_of(status), None
+        except (FileNotFoundError, NotADirectoryError):
+            return ABSENT, None
+
+    def _open(self, name: str, flags: int) -> int:
+        return os.open(name, flags | NO_SIDE_EFFECTS, dir_fd=self._descriptor)
+
+
 def read_state(path: str, most_bytes: int = limits.FILE_BYTES) -> tuple[State, bytes | None]:
-    """No link is followed, so a path that leads through one is absent. Raises `OSError`."""
-    folder, name = os.path.split(path)
-    try:
-        status = os.lstat(path)
-        if stat.S_ISREG(status.st_mode) and status.st_size <= most_bytes:
-            with suppress(PermissionError), open_real(path) as (descriptor, status):
-                if stat.S_ISREG(status.st_mode):
-                    with open(descriptor, "rb", closefd=False) as file:
-                        return _state(status, file.read(min(status.st_size, most_bytes)))
-        if os.path.realpath(folder) != folder:
-            return ABSENT, None
-        is_link = stat.S_ISLNK(status.st_mode)
-        return _state(status, os.fsencode(os.readlink(os.path.join(folder, name))) if is_link else None)
-    except OSError as error:
-        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
-            return ABSENT, None
-        raise
+    with StateReader() as reader:
+        return reader.read(path, most_bytes)
+
+
+def state_of(status: os.stat_result, content: bytes | None = None) -> State:
+    is_file = stat.S_ISREG(status.st_mode)
+    fingerprint = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}" if is_file else ""
+    shared_inode = str(status.st_ino) if is_file and status.st_nlink > 1 else ""
+    return State(status.st_mode, b"" if content is None else digest_of(content), fingerprint, shared_inode)
 
 
 def digest_of(content: bytes) -> bytes:
@@ -149,9 +169,3 @@ def problems_of(changes: Sequence[Change]) -> dict[str, str]:
 def _edited_between(earlier: Change, later: Change) -> bool:
     # Calls that overlap may both have seen the same state before them.
     return not (later.before.matches(earlier.after) or later.before.matches(earlier.before))
-
-
-def _state(status: os.stat_result, content: bytes | None) -> tuple[State, bytes | None]:
-    is_file = stat.S_ISREG(status.st_mode)
-    fingerprint = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}" if is_file else ""
-    return State(status.st_mode, b"" if content is None else digest_of(content), fingerprint), content

@@ -23,14 +23,17 @@ _SCHEMA = f"""
 PRAGMA page_size = {_PAGE_BYTES};
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
-PRAGMA journal_size_limit = {16 * limits.MB};
+PRAGMA journal_size_limit = {40 * limits.MB};
 PRAGMA synchronous = NORMAL;
+PRAGMA secure_delete = FAST;
+PRAGMA cache_size = -16000;
+PRAGMA wal_autocheckpoint = 8000;
 PRAGMA temp_store = MEMORY;
 BEGIN;
 CREATE TABLE IF NOT EXISTS contents (digest BLOB PRIMARY KEY, content BLOB);
 CREATE TABLE IF NOT EXISTS workspaces (id INTEGER PRIMARY KEY, root BLOB UNIQUE, skipped BLOB, used REAL);
 CREATE TABLE IF NOT EXISTS files (
-    workspace INTEGER, path BLOB, stamp INTEGER, mode INTEGER, digest BLOB, fingerprint TEXT,
+    workspace INTEGER, path BLOB, stamp INTEGER, mode INTEGER, digest BLOB, fingerprint TEXT, inode TEXT,
     PRIMARY KEY (workspace, path)
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS turns (
@@ -39,8 +42,8 @@ CREATE TABLE IF NOT EXISTS turns (
 );
 CREATE TABLE IF NOT EXISTS changes (
     id INTEGER PRIMARY KEY, turn INTEGER, path BLOB, doubt TEXT,
-    old_mode INTEGER, old_digest BLOB, old_fingerprint TEXT,
-    new_mode INTEGER, new_digest BLOB, new_fingerprint TEXT
+    old_mode INTEGER, old_digest BLOB, old_fingerprint TEXT, old_inode TEXT,
+    new_mode INTEGER, new_digest BLOB, new_fingerprint TEXT, new_inode TEXT
 );
 CREATE INDEX IF NOT EXISTS changes_by_turn ON changes (turn);
 COMMIT;
@@ -140,7 +143,7 @@ class Store:
                 [turn.session, turn.id, os.fsencode(turn.root), time.time(), turn.undoes],
             )
             (number,) = database.execute(_NUMBER, turn[:2]).fetchone()
-            database.executemany(f"INSERT INTO changes VALUES (NULL, {number}{', ?' * 8})", rows)
+            database.executemany(f"INSERT INTO changes VALUES (NULL, {number}{', ?' * 10})", rows)
 
     def record_for_now(self, turn: Turn, change: Change) -> int:
         """The number to pass to `withdraw`."""
@@ -170,7 +173,7 @@ class Store:
                 turn[:2],
             ).fetchall()
         return [
-            Change(os.fsdecode(row[2]), State(*row[4:7]), State(*row[7:]), row[3] and Doubt[row[3]])
+            Change(os.fsdecode(row[2]), State(*row[4:8]), State(*row[8:]), row[3] and Doubt[row[3]])
             for row in rows
         ]
 
@@ -199,7 +202,7 @@ class Store:
     def indexed(self, index: int, path: str) -> State:
         with self.transaction() as database:
             row = database.execute(
-                "SELECT mode, digest, fingerprint FROM files WHERE workspace = ? AND path = ?",
+                "SELECT mode, digest, fingerprint, inode FROM files WHERE workspace = ? AND path = ?",
                 [index, os.fsencode(path)],
             ).fetchone()
         return State(*row) if row else ABSENT
@@ -207,7 +210,7 @@ class Store:
     def update_index(self, index: int, entries: Iterable[tuple[str, int, State]]) -> None:
         rows = [(index, os.fsencode(path), stamp, *state) for path, stamp, state in entries]
         with self.transaction() as database:
-            database.executemany("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", (r for r in rows if r[3]))
+            database.executemany("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)", (r for r in rows if r[3]))
             database.executemany(
                 "DELETE FROM files WHERE workspace = ? AND path = ?", (r[:2] for r in rows if not r[3])
             )

@@ -11,9 +11,10 @@ import trio
 
 from narya.workspace.blocking import in_thread
 from narya.workspace.checkpoints import limits
+from narya.workspace.checkpoints.commands import Command
 from narya.workspace.checkpoints.heartbeats import Heartbeat
 from narya.workspace.checkpoints.ignoring import Rules, Tracked, index_version, list_tracked, tracked_paths
-from narya.workspace.checkpoints.index import Command, Index
+from narya.workspace.checkpoints.index import Index
 from narya.workspace.checkpoints.limits import LimitError
 from narya.workspace.checkpoints.recorder import FAILURES, Claim, Recorder
 from narya.workspace.checkpoints.states import (
@@ -70,7 +71,7 @@ class TurnCheckpoint:
             return None
         if self._problem is None and self._rules is None:
             try:
-                self._trial = await in_thread(self._scan, await self._index())
+                self._trial = await in_thread(self._try_command, await self._index())
             except _FAILURES as error:
                 self._problem = _clause(error)
         return self._problem
@@ -129,6 +130,10 @@ class TurnCheckpoint:
         linked = scan.linked_elsewhere()
         return _Scanned(time.monotonic(), time.monotonic() - began, linked)
 
+    def _try_command(self, index: Index) -> _Scanned:
+        self._store.check_room(0)
+        return self._scan(index)
+
     def _begin_command(
         self, index: Index, command: Command, heartbeat: Heartbeat
     ) -> Mapping[str, os.stat_result]:
@@ -146,7 +151,8 @@ class TurnCheckpoint:
         return scanned.linked_elsewhere
 
     def _end_command(self, index: Index, command: Command, heartbeat: Heartbeat) -> None:
-        self._recorder.record_commands(index, [command])
+        if error := self._recorder.record_commands(index, [command]):
+            self._problem = _clause(error)
         heartbeat.remove()
 
     def _try_write(self, path: str) -> None:

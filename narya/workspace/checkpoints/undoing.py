@@ -36,7 +36,7 @@ def undo(recorder: Recorder, session_id: str, turn_id: str | None, dry_run: bool
     left = (c for c in changes if c.path in plan.problems and c.path not in plan.steps)
     unread = [Change(c.path, c.after._replace(digest=b""), c.before._replace(digest=b"")) for c in left]
     # A damaged copy is found before any file is touched.
-    for digest in {step.after.digest for step in steps if not step.after.has_content_of(step.before)} - {b""}:
+    for digest in {step.after.digest for step in steps} - {b""}:
         trio.from_thread.check_cancelled()
         store.content(digest)
     files = describe(turn.root, [*steps, *unread], plan.problems, content_of)
