@@ -46,6 +46,10 @@ _HARMLESS_KEY = re.compile(
 _HARMLESS_VARIABLE = re.compile(
     r"GIT_(?:AUTHOR_|COMMITTER_|CONFIG_|SSH|ASKPASS|EDITOR|PAGER|TERMINAL_|OPTIONAL_).*"
 )
+# In the user's own config, as git-lfs leaves it.
+_KEY_OF_PROGRAM = re.compile(
+    r"filter\..+\.(?:clean|smudge|process)|diff\.(?:external|.+\.(?:command|textconv))|core\.fsmonitor"
+)
 _TIMEOUT = 5
 
 
@@ -73,7 +77,7 @@ def git_reading(arguments: Sequence[Word]) -> GitReading | None:
     given, operands = split
     if word.text in ("branch", "tag", "remote") and operands and given.isdisjoint(("l", "list")):
         return None
-    # These placeholders and formats run gpg.
+    # These placeholders run gpg.
     if any(re.search(r"%[-+ ]?G", argument.text) for argument in rest):
         return None
     return GitReading(folders, operands)
@@ -85,15 +89,24 @@ def is_harmless_repository(
     environment: Mapping[str, str],
     may_read: Callable[[str], bool],
     is_in_workspace: Callable[[str], bool],
+    trusted_program: Callable[[str], str],
 ) -> bool:
-    """Whether git, run there, reads only what it may, and runs no program that the repository chose."""
+    """Whether git, run there, reads only what it may, and runs no program that the repository chose.
+
+    `trusted_program` raises an error if the workspace could supply the program of that name.
+    """
     if any(name.startswith("GIT_") and not _HARMLESS_VARIABLE.fullmatch(name) for name in environment):
         return False
 
     def ask(folder: str, *arguments: str) -> str:
-        command = [git, "-C", folder, *arguments]
-        options = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        return os.fsdecode(subprocess.check_output(command, env=environment, timeout=_TIMEOUT, **options))  # type: ignore[call-overload]
+        output = subprocess.check_output(
+            [git, "-C", folder, *arguments],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            timeout=_TIMEOUT,
+        )
+        return os.fsdecode(output)
 
     try:
         fields = ask(directory, "config", "--list", "--show-scope", "--show-origin", "-z").split("\0")
@@ -101,9 +114,11 @@ def is_harmless_repository(
             is_users = scope in ("system", "global", "command") and not (
                 origin.startswith("file:") and is_in_workspace(os.path.join(directory, origin[5:]))
             )
-            key = entry.partition("\n")[0]
+            key, _, value = entry.partition("\n")
             if not is_users and not _HARMLESS_KEY.fullmatch(key):
                 return False
+            if _KEY_OF_PROGRAM.fullmatch(key) and value.strip():
+                trusted_program(value.split()[0])
         places = ["--show-toplevel", "--git-common-dir", "--git-path", "hooks/post-index-change"]
         root, common, hook = ask(directory, "rev-parse", *places).splitlines()
         common = os.path.join(directory, common)

@@ -32,8 +32,8 @@ class ParsedCommand(NamedTuple):
     # If the command is not understood, these are guesses, and some may be missing.
     parts: Sequence[Part]
     is_understood: bool
-    has_loop: bool = False
-    defines_function: bool = False
+    # It has no loop, `case` or function.
+    is_chain: bool = False
 
 
 def parse_command(text: str) -> ParsedCommand:
@@ -52,7 +52,7 @@ def _parsed(text: str) -> ParsedCommand:
     is_visible = text.replace("\n", "").replace("\t", "").isprintable()
     is_small = len(text) <= MAX_LENGTH and len(reader.parts) <= MAX_PARTS
     if root and not root.has_error and reader.is_understood and is_visible and is_small:
-        return ParsedCommand(text, tuple(reader.parts), True, reader.has_loop, reader.defines_function)
+        return ParsedCommand(text, tuple(reader.parts), is_understood=True, is_chain=reader.is_chain)
     # With no part at all, a check of every part would pass.
     parts = dict.fromkeys([*reader.parts[:MAX_PARTS], *_guesses(cleaned)]) or [Part((), (), (), text)]
     return ParsedCommand(

@@ -65,6 +65,8 @@ def part_from(tokens: Iterable[Word | Operator], text: str) -> tuple[Part, bool]
             operator = token.text
         elif operator:
             redirections.append(Redirection(operator, token))
+            # Bash reads `<&-a` as two words, and expands the target of `>&` twice if it is no number.
+            is_valid &= operator not in ("<&", ">&") or bool(_DESCRIPTOR.fullmatch(token.source))
             operator = None
         elif not words and ASSIGNMENT.match(token.source):
             assignments.append(token)

@@ -6,15 +6,16 @@ a file or follows links in a folder, so a program reads only its operands, or th
 
 import re
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
-from narya.permissions.commands.words import Word
+from narya.permissions.commands.words import Word, names
 
 
-class Reads(NamedTuple):
-    paths: Sequence[Word] = ()
-    # It could read the current folder, and what is below it.
-    reads_folder: bool = False
+class Reads(Enum):
+    ARGUMENTS = auto()
+    # That folder and what is below it, as well as the arguments.
+    CURRENT_FOLDER = auto()
 
 
 class Options(NamedTuple):
@@ -42,8 +43,8 @@ class Options(NamedTuple):
                 takes_next = self._read(word.text, given)
                 if takes_next is None:
                     return None
-                # A pattern could become several words, of which only the first is the value.
-                if takes_next and not next(remaining, word).is_literal:
+                # Versions differ in which options take a value, so a value must not look like an option.
+                if takes_next and (not (value := next(remaining, word)).is_literal or value.text[:1] == "-"):
                     return None
         return given, operands
 
@@ -64,6 +65,9 @@ class Options(NamedTuple):
         return False
 
 
+OPEN_NO_FILE = names("echo printf pwd true false : tr basename dirname which cd")
+# No option makes these write or run anything, though some make them read other files.
+NEVER_WRITE = names("cat cut grep head ls stat tail wc")
 DIGITS = "0123456789"
 _SEARCH = (
     "count files-with-matches fixed-strings ignore-case invert-match line-number only-matching word-regexp"
@@ -102,17 +106,16 @@ _FIND_TESTS = re.compile(
     r"-(?:i?name|i?path|i?regex|type|m(?:ax|in)depth|size|[acm](?:time|min)|perm|printf)"
 )
 _SED_PRINT = re.compile(r"(?:(?:\d+|\$)(?:,(?:\+?\d+|\$))?p(?:; ?|\Z))+")
-_FILE_TESTS = ("-e", "-f", "-d", "-s", "-r", "-w", "-x", "-L", "-h")
+_UNARY_TESTS = names("-e -f -d -s -r -w -x -L -h -n -z")
+_BINARY_TESTS = names("= == != -eq -ne -lt -le -gt -ge")
 
 
 def reads_of(program: str, arguments: Sequence[Word]) -> Reads | None:
     """What the program reads, or None if it might do more."""
-    if program in ("echo", "pwd", "true", "false", ":", "tr", "basename", "dirname", "which", "cd"):
-        return Reads()
-    if program == "printf":
-        return _printf(arguments)
+    if program in OPEN_NO_FILE:
+        return Reads.ARGUMENTS if program != "printf" or _only_prints(arguments) else None
     if program in ("test", "[", "[["):
-        return _test(arguments if program == "test" else arguments[:-1])
+        return Reads.ARGUMENTS if _only_tests(arguments if program == "test" else arguments[:-1]) else None
     if program == "find":
         return _find(arguments)
     split = _OPTIONS[program].split(arguments) if program in _OPTIONS else None
@@ -124,40 +127,26 @@ def reads_of(program: str, arguments: Sequence[Word]) -> Reads | None:
         return None
     if program == "sed" and not (operands and _SED_PRINT.fullmatch(operands[0].spelling)):
         return None
-    if program in ("grep", "rg", "sed") and given.isdisjoint(("e", "regexp", "files")):
-        # The first operand is a pattern or script, unless it could expand to several words.
-        operands = operands[1:] if operands and operands[0].is_literal else operands
-    searches = program in ("ls", "rg") or (program == "grep" and not given.isdisjoint(("r", "recursive")))
-    return Reads(
-        operands, reads_folder=searches and not (operands and all(word.is_literal for word in operands))
-    )
+    if program in ("ls", "rg") or (program == "grep" and not given.isdisjoint(("r", "recursive"))):
+        has_pattern = program != "ls" and given.isdisjoint(("e", "regexp", "files"))
+        return Reads.ARGUMENTS if len(operands) > has_pattern else Reads.CURRENT_FOLDER
+    return Reads.ARGUMENTS
 
 
-def _printf(arguments: Sequence[Word]) -> Reads | None:
-    # `-v` and `%n` assign to a variable.
-    if (
-        not arguments
-        or not arguments[0].is_literal
-        or re.search(r"\A-|%[^%a-zA-Z]*[hjlLtz]*n", arguments[0].text)
-    ):
-        return None
-    return Reads()
+def _only_prints(arguments: Sequence[Word]) -> bool:
+    """`printf -v` and `%n` assign to a variable."""
+    if not arguments or not arguments[0].is_literal:
+        return False
+    return not re.search(r"\A-|%[^%a-zA-Z]*(?:[hjlLtz]*n|\()", arguments[0].text)
 
 
-def _test(arguments: Sequence[Word]) -> Reads | None:
+def _only_tests(arguments: Sequence[Word]) -> bool:
     """Only the forms in which no word that is unknown could be `-v`, which evaluates a subscript."""
-    if any(word.may_split or not (word.is_literal or word.has_expansion) for word in arguments):
-        return None
-    if any(not word.is_literal and word.source[0] + word.source[-1] != '""' for word in arguments):
-        return None
+    if any(word.may_split or word.has_pattern for word in arguments):
+        return False
     texts = [word.spelling for word in arguments]
-    if texts[:1] == ["!"]:
-        arguments, texts = arguments[1:], texts[1:]
-    if len(texts) == 2 and texts[0] in _FILE_TESTS:
-        return Reads(arguments[1:])
-    is_unary = len(texts) == 2 and texts[0] in ("-n", "-z")
-    is_binary = len(texts) == 3 and texts[1] in ("=", "==", "!=", "-eq", "-ne", "-lt", "-le", "-gt", "-ge")
-    return Reads() if is_unary or is_binary else None
+    texts = texts[1:] if texts[:1] == ["!"] else texts
+    return (len(texts) == 2 and texts[0] in _UNARY_TESTS) or (len(texts) == 3 and texts[1] in _BINARY_TESTS)
 
 
 def _find(arguments: Sequence[Word]) -> Reads | None:
@@ -172,4 +161,4 @@ def _find(arguments: Sequence[Word]) -> Reads | None:
             if word.text.startswith("-") or index != len(paths):
                 return None
             paths.append(word)
-    return Reads(paths, reads_folder=not paths)
+    return Reads.ARGUMENTS if paths else Reads.CURRENT_FOLDER

@@ -30,7 +30,7 @@ _RESERVED = _KEYWORDS | names("select coproc ]]")
 # These evaluate a subscript in a variable's name, and so run any substitution in it, even in quotes.
 TAKE_NAMES = names("test [ [[ printf read unset let declare typeset local readonly export wait mapfile")
 
-_GAP = re.compile(r"(?:[ \t\n]|(?<=[ \t\n])\\\n)*")
+_GAP = re.compile(r"(?:[ \t\n]|(?<=[ \t\n])\\\n|\\\n[ \t])*")
 _LINE_END = re.compile(r"[ \t]*\n")
 _COMMAND_END = re.compile(r"(?:[ \t]|\\\n)*+(?:[\n;|)`]|&(?!>)|(?<=[ \t])#|\Z)")
 # A variable's value is evaluated in arithmetic, offsets and subscripts, and can hold a substitution.
@@ -55,8 +55,7 @@ class Reader:
         self._here_document: tuple[Redirection, int] | None = None
         self.parts: list[Part] = []
         self.is_understood = True
-        self.has_loop = False
-        self.defines_function = False
+        self.is_chain = True
 
     def read(self, nodes: list[Node], start: int, end: int) -> None:
         """Read the statements that fill `text[start:end]`."""
@@ -68,8 +67,7 @@ class Reader:
             else:
                 self._skip(start, first.start_byte)
                 self._read_run(run, previous)
-            self.has_loop |= first.type == "do"
-            self.defines_function |= first.type == "function" or (previous, first.type) == ("(", ")")
+            self.is_chain &= first.type not in ("do", "case", "function") and previous + first.type != "()"
             start, previous = stop, first.type
         self._skip(start, end)
         self.is_understood &= self._here_document is None
@@ -119,6 +117,7 @@ class Reader:
             self.is_understood &= scanner.is_understood
             if kind in _COMMANDS or kind in _REDIRECTIONS:
                 self.is_understood &= bool(_COMMAND_END.match(self._text, end))
+                self.is_understood &= not any(node.type in _KEYWORDS for node in run)
                 self._add(tokens, source)
             elif previous == "for" and not _PRIVATE_NAME.fullmatch(source):
                 self._add(words_in(f"{source}="), f"for {source}")
@@ -165,7 +164,10 @@ class Reader:
 
     def _scanner(self, run: list[Node], start: int, end: int) -> Scanner:
         # A node in double quotes can begin with the blanks before it.
-        nodes = {_GAP.match(self._text, node.start_byte).end(): node for node in _expansions(run)}  # type: ignore[union-attr]
+        nodes = {
+            node.end_byte - len(self._text[node.start_byte : node.end_byte].lstrip()): node
+            for node in _expansions(run)
+        }
         return Scanner(self._text, start, end, lambda at: self._read_expansion(nodes.get(at), at))
 
     def _read_expansion(self, node: Node | None, start: int) -> int | None:

@@ -33,6 +33,10 @@ class Word(NamedTuple):
         return self.source == "~" or self.source.startswith("~/")
 
     @property
+    def has_pattern(self) -> bool:
+        return bool(re.search(rf"{EXPANDS}[*?\[{{]", self.spelling))
+
+    @property
     def could_become_option(self) -> bool:
         return self.prefix is not None and (self.may_split or self.prefix[:1] in ("", "-"))
 
@@ -81,6 +85,8 @@ class Scanner:
             if operator := self._take(_OPERATOR):
                 yield Operator(operator[2] or operator[0], operator[1] or "")
             else:
+                # Bash would take the rest of the line as a comment.
+                self.is_understood &= self._ahead(1) != "#"
                 yield self._word()
 
     def here_document(self) -> None:

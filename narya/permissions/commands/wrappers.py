@@ -5,6 +5,7 @@ Wrappers' options are not modelled: a word after an option is taken both as its 
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from narya.permissions.commands.parsing import ParsedCommand, parse_command
 from narya.permissions.commands.words import ASSIGNMENT, Word, names, words_in
@@ -43,7 +44,8 @@ def program_name(word: Word) -> str:
     return name.lower() if IGNORES_CASE else name
 
 
-def invocations(command: ParsedCommand) -> list[Words]:
+@lru_cache(maxsize=8)
+def invocations(command: ParsedCommand) -> Sequence[Words]:
     """Each reading of each command that could run. What cannot be known is a word that is not literal."""
     found: list[Words] = []
     pending: list[Words | ParsedCommand | str] = [command]
