@@ -1,4 +1,3 @@
-import os
 import random
 import shutil
 import subprocess
@@ -8,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from narya.permissions.commands.matching import first_match, rule_for, uncovered
-from narya.permissions.commands.parsing import MAX_LENGTH, MAX_PARTS, parse_command
+from narya.permissions.commands.parsing import MAX_LENGTH, parse_command
 from narya.permissions.commands.reading import only_reads
+from narya.permissions.commands.tree import MAX_PARTS
 
 BASH = shutil.which("bash")
 PROGRAMS = ("pa", "pb", "pc")
@@ -37,6 +37,7 @@ def programs(text):
         "f() { a; b; }",
         'a "x $(b) y"',
         "a `b`",
+        "a '<{x}>' | b",
         "a <(b)",
         "a > >(b)",
         "X=$(a) b",
@@ -105,8 +106,15 @@ def test_a_parenthesis_that_would_end_a_substitution_in_the_bash_of_macos(monkey
 
 @pytest.mark.parametrize(
     "rest",
-    ["a " + "x" * MAX_LENGTH, "a;" * MAX_PARTS, "a $(" * 500 + ")" * 500, "(" * 20_000, "a <<E " * 2000],
-    ids=["long", "many parts", "deep", "unclosed", "here-documents"],
+    [
+        "a " + "x" * MAX_LENGTH,
+        "a;" * MAX_PARTS,
+        "a $(" * 500 + ")" * 500,
+        "(" * 20_000,
+        "a <<E " * 2000,
+        "a|" * 3000 + "a",
+    ],
+    ids=["long", "many parts", "deep", "unclosed", "here-documents", "pipes"],
 )
 def test_past_a_limit_a_command_is_not_understood_but_can_be_denied(rest):
     command = parse_command(f"git push; {rest}")
@@ -187,7 +195,7 @@ class Shell:
             capture_output=True,
             timeout=30,
         )
-        after = {name: (self.folder / name).read_bytes() for name in os.listdir(self.folder)}  # noqa: PTH208
+        after = {file.name: file.read_bytes() for file in self.folder.iterdir()}
         return set(self.log.read_text().split()), after != files
 
 

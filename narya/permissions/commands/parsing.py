@@ -10,16 +10,17 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from narya.permissions.commands.parts import Part, part_from
-from narya.permissions.commands.tree import Reader
+from narya.permissions.commands.tree import MAX_PARTS, Reader
 from narya.permissions.commands.words import tokens_in
 
 __all__ = ["ParsedCommand", "Part", "parse_command"]
 
 MAX_LENGTH = 100_000
-MAX_PARTS = 1000
 # Seconds of processor time. Recovery from syntax errors can take quadratic time.
 _MAX_SECONDS = 0.25
 _CHUNK = 256
+# An error at the end of a pipeline takes quadratic memory, in one step that no deadline interrupts.
+_MAX_PIPES = 1000
 
 _BASH = Language(tree_sitter_bash.language())
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f]")
@@ -41,7 +42,7 @@ def parse_command(text: str) -> ParsedCommand:
     return _parsed(text[: MAX_LENGTH + 1])
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=16)
 def _parsed(text: str) -> ParsedCommand:
     cleaned = _CONTROL.sub(" ", text)
     reader = Reader(cleaned)
@@ -61,6 +62,8 @@ def _parsed(text: str) -> ParsedCommand:
 
 
 def _tree(source: bytes) -> Node | None:
+    if source.count(b"|") > _MAX_PIPES:
+        return None
     deadline = time.thread_time() + _MAX_SECONDS
 
     def read(offset: int, _: object) -> bytes:

@@ -15,6 +15,7 @@ from narya.permissions.commands.parts import Part, Redirection, part_from
 from narya.permissions.commands.words import Operator, Scanner, Word, names, words_in
 
 MAX_DEPTH = 16
+MAX_PARTS = 1000
 
 
 _STRUCTURES = names("""program list pipeline subshell compound_statement redirected_statement negated_command
@@ -61,6 +62,8 @@ class Reader:
         """Read the statements that fill `text[start:end]`."""
         previous = ""
         for run in self._runs(_leaves(nodes)):
+            if len(self.parts) > MAX_PARTS:
+                break
             first, stop = run[0], run[-1].end_byte
             if first.type == "heredoc_body" or first.type == "heredoc_end":
                 self._read_here_document(run, start)
@@ -192,9 +195,6 @@ class Reader:
 
 def _is_plain(part: Part) -> bool:
     """Whether bash takes the part as a simple command, and its words show all that it runs."""
-    # `{name}>file` assigns to a variable.
-    if re.search(r"\}[<>]", part.text):
-        return False
     if not part.words:
         return True
     program, *arguments = part.words

@@ -87,7 +87,13 @@ class Scanner:
             else:
                 # Bash would take the rest of the line as a comment.
                 self.is_understood &= self._ahead(1) != "#"
-                yield self._word()
+                word = self._word()
+                # `{name}>file` assigns to a variable.
+                self.is_understood &= word.source[:1] + word.source[-1:] + self._ahead(1) not in (
+                    "{}<",
+                    "{}>",
+                )
+                yield word
 
     def here_document(self) -> None:
         """Visit the expansions in a body whose delimiter has no quotes."""
