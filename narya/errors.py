@@ -44,6 +44,7 @@ class Problem(Enum):
     FILES_CHANGED = "NRY-1040", 409, "Files have changed since"
     NO_CHECKPOINT = "NRY-1041", 409, "There is no checkpoint"
     WORKTREE_FAILED = "NRY-1042", 409, "The worktree cannot be used"
+    SESSION_BUSY = "NRY-1043", 409, "A turn is running"
     NO_HOST = "NRY-1100", 503, "No host is running"
     HOST_RUNNING = "NRY-1101", 409, "A host is already running"
     BAD_HOME = "NRY-1102", 500, "The home cannot be used"

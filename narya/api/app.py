@@ -21,7 +21,7 @@ from narya.operations import LAST_EVENT_HEADER, VERSION_HEADER, Operation, Strea
 from narya.version import VERSION
 from narya.wire.codec import Raw, encode
 
-_LATE_TAGS = ("sessions", "messages", "providers")
+_LATE_TAGS = ("sessions", "messages", "changes", "providers")
 _LATE_PATHS = ("/v1/sessions", "/v1/turns", "/v1/usage", "/v1/providers", "/v1/models")
 
 

@@ -41,7 +41,9 @@ async def get_host(services: Services, _: operations.GetHost) -> HostInfo:
 async def get_config(services: Services, _: operations.GetConfig) -> ConfigState:
     return ConfigState(
         path=str(services.host.home.config),
-        diagnostics=_bounded([*services.reloader.diagnostics, *tool_diagnostics(services)]),
+        diagnostics=_bounded(
+            [*services.reloader.diagnostics, *tool_diagnostics(services), *services.session_diagnostics]
+        ),
         error=services.reloader.error,
         store_error=services.events.refusal,
     )

@@ -1,19 +1,15 @@
 """Giving a session work, and following it."""
 
 from functools import partial
-from typing import Annotated, cast
+from typing import cast
 
-from msgspec import Meta
-
-from narya.api.paging import cursor_at, read_cursor
+from narya.api.paging import Place, cursor_at, read_cursor
 from narya.api.services import Services, handles
 from narya.api.tools import caller_context
 from narya.model import Accepted, Message, Page, Turn, TurnAccepted
 from narya.operations import GetTurn, InterruptSession, ListMessages, SubmitMessage
 from narya.store.sessions import page_of_messages
 from narya.wire.codec import Raw
-
-_Place = Annotated[int, Meta(ge=0, le=2**62)]
 
 
 @handles
@@ -24,7 +20,7 @@ async def submit_message(services: Services, request: SubmitMessage) -> TurnAcce
 
 @handles
 async def list_messages(services: Services, request: ListMessages) -> Page[Message]:
-    sessions, after = await services.sessions(), read_cursor(request.cursor, _Place) or 0
+    sessions, after = await services.sessions(), read_cursor(request.cursor, Place) or 0
     lane = (await sessions.get(request.id, request.lane_id)).lane_id
     rows, has_more = await sessions.journal.read(
         partial(page_of_messages, lane=lane, after=after, limit=request.limit)

@@ -2,7 +2,7 @@
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -12,6 +12,9 @@ from narya.wire.codec import decode, encode
 
 T = TypeVar("T")
 K = TypeVar("K")
+
+# The key of a list that is in the order of its rows in the store.
+Place = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 
 def read_cursor(cursor: str | None, key_type: type[K]) -> K | None:

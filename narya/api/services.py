@@ -51,6 +51,7 @@ class Services:
     registry: Registry
     submissions: Submissions
     sessions: Callable[[], Awaitable["Sessions"]]
+    session_diagnostics: Sequence[str]
 
     async def sessions_with_latest_config(self) -> "Sessions":
         """Raises NRY-1035. A rule that was just saved must bind the next turn, or else stop it."""

@@ -1,13 +1,14 @@
 """What commands have in common: options, and server names that the shell completes with no host running."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import click
 
-from narya.errors import NaryaError
+from narya.errors import NaryaError, Problem
 from narya.home import Home
 
 _HOME = "narya.home"
@@ -28,6 +29,15 @@ home_option = click.option(
     help="Narya's home. Default: $NARYA_HOME, else ~/.config/narya.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the API's answer as it is.")
+yes_option = click.option("-y", "--yes", "is_confirmed", is_flag=True, help="Go ahead without asking.")
+
+
+def confirm(question: str, is_confirmed: bool) -> None:
+    """Ends the command unless the person agrees. Piped text is not their answer."""
+    if not is_confirmed:
+        if not (sys.stdin and sys.stdin.isatty()):
+            raise NaryaError(Problem.INVALID_REQUEST, "Nothing was done. To go ahead, add --yes.")
+        click.confirm(question, abort=True, err=True)
 
 
 def current_home() -> Home:

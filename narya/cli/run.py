@@ -36,6 +36,8 @@ _COUNT, _AMOUNT = click.IntRange(min=1), click.FloatRange(min=0, min_open=True)
 @click.option("--model", metavar="PROVIDER/MODEL", help="The session's model. See `narya models`.")
 @click.option("--policy", type=click.Choice(get_args(PolicyName)), help="What the model may do unasked.")
 @click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model reasons.")
+@click.option("--worktree", is_flag=True, default=None, help="Work in a git worktree, on a new branch.")
+@click.option("--setup", metavar="COMMAND", help="Run this in the worktree first, with no sandbox.")
 @click.option(
     "--image",
     "images",
@@ -69,6 +71,8 @@ def run(
     if continues and session_id is not None:
         raise click.UsageError("Give -c or --session, not both.")
     given = {name: value for name, value in options.items() if value is not None}
+    if given.keys() & {"worktree", "setup"} and (continues or session_id is not None):
+        raise click.UsageError("--worktree and --setup are for a new session.")
     limits = {name.removeprefix("max_"): given.pop(name) for name in list(given) if name.startswith("max_")}
     parts, text = list(map(read_image, images)), read_prompt(prompt, must_wait=must_wait)
     if not (text.strip() or parts):
@@ -91,6 +95,8 @@ def run(
         turn_id = client.get(message)["turnId"]
     if follower:
         follower.follow(turn_id)
+        if given.get("worktree"):
+            note(f"To take its changes: narya sessions apply {short(session)}", "dim")
     elif as_json:
         print_body(client.fetch(GetTurn(turn_id)))
     else:
@@ -116,7 +122,7 @@ def _latest_here(client: CommandClient) -> Mapping[str, Any]:
 @contextmanager
 def _created(client: CommandClient, settings: Mapping[str, Any]) -> Iterator[str]:
     """A new session's id. If its first message is refused it is archived, so that -c does not pick it."""
-    session_id = client.get(CreateSession(_here(), **settings))["id"]
+    session_id = client.get(CreateSession(_here(), environment=dict(os.environ), **settings))["id"]
     try:
         yield session_id
     except NaryaError:

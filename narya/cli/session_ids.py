@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import click
+
 from narya._util.text import one_line
 from narya.cli.client import CommandClient
 from narya.errors import NaryaError, Problem
 
 _MOST_LISTED = 5
+
+id_argument = click.argument("start", metavar="ID")
 
 
 def short(an_id: str) -> str:

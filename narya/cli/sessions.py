@@ -11,11 +11,12 @@ import click
 
 from narya._util.text import printable, shorten
 from narya.cli.amounts import dollars, usage_in_words
+from narya.cli.changes import apply, diff, undo
 from narya.cli.client import CommandClient
 from narya.cli.listing import ListingGroup, has_subcommand, json_list_option
 from narya.cli.options import command, json_option
 from narya.cli.output import Styled, duration, note, print_body, print_fields, print_table, say, seconds_since
-from narya.cli.session_ids import find_session, short
+from narya.cli.session_ids import find_session, id_argument, short
 from narya.cli.transcripts import as_markdown, gist, text_of
 from narya.errors import NaryaError, Problem
 from narya.operations.messages import InterruptSession, ListMessages
@@ -33,8 +34,6 @@ _PAGE = 1000
 _LISTED = 30
 _SHOWN_MESSAGES = 20
 _COLOURS = {"running": "green", "waiting": "magenta"}
-
-_id_argument = click.argument("start", metavar="ID")
 
 
 @command("sessions --directory .", 'sessions --search "flaky test"', "sessions show 3fa8", cls=ListingGroup)
@@ -98,7 +97,7 @@ def _for_reading(text: str) -> str:
 
 
 @command("sessions show 3fa8")
-@_id_argument
+@id_argument
 @json_option
 def show(start: str, as_json: bool) -> None:
     """Describe a session, with its latest messages."""
@@ -116,6 +115,8 @@ def show(start: str, as_json: bool) -> None:
             "waits for": "a decision. See: narya permissions" if session["status"] == "waiting" else None,
             "last turn": Styled(error["message"], "yellow") if error else None,
             **{name: session.get(name) for name in ("directory", "model", "effort", "policy")},
+            "worktree": session.get("worktreePath"),
+            "branch": session.get("branch"),
             "fork of": session.get("forkedFrom"),
             "usage": usage_in_words(session["usage"]),
         }
@@ -130,7 +131,7 @@ def show(start: str, as_json: bool) -> None:
 
 
 @command("sessions export 3fa8 > talk.md")
-@_id_argument
+@id_argument
 @json_list_option
 def export(start: str, as_json: bool) -> None:
     """Print a session's whole transcript, as Markdown."""
@@ -143,7 +144,7 @@ def export(start: str, as_json: bool) -> None:
 
 
 @command("sessions fork 3fa8", "sessions fork 3fa8 --at 91c0")
-@_id_argument
+@id_argument
 @click.option("--at", "message", metavar="MESSAGE", help="The last message to copy, as `show` names it.")
 @json_option
 def fork(start: str, message: str | None, as_json: bool) -> None:
@@ -166,7 +167,7 @@ def fork(start: str, message: str | None, as_json: bool) -> None:
 
 
 @command("sessions archive 3fa8")
-@_id_argument
+@id_argument
 def archive(start: str) -> None:
     """Interrupt a session and put it away. Nothing is deleted."""
     session_id = find_session(client := CommandClient(start=True), start)["id"]
@@ -175,7 +176,7 @@ def archive(start: str) -> None:
 
 
 @command("sessions unarchive 3fa8")
-@_id_argument
+@id_argument
 def unarchive(start: str) -> None:
     """Let an archived session take messages again."""
     session_id = find_session(client := CommandClient(start=True), start)["id"]
@@ -184,7 +185,7 @@ def unarchive(start: str) -> None:
 
 
 @command("sessions compact 3fa8")
-@_id_argument
+@id_argument
 def compact(start: str) -> None:
     """Have the model summarise a session, to free its context."""
     # Imported late, since no other subcommand follows a turn.
@@ -198,7 +199,7 @@ def compact(start: str) -> None:
 
 
 @command("sessions interrupt 3fa8")
-@_id_argument
+@id_argument
 def interrupt(start: str) -> None:
     """End a session's running turn, and its queued ones."""
     session = find_session(client := CommandClient(), start)
@@ -206,5 +207,5 @@ def interrupt(start: str) -> None:
     say("No turn was running." if session["status"] == "idle" else f"Interrupted {short(session['id'])}.")
 
 
-for each in (show, export, fork, archive, unarchive, compact, interrupt):
+for each in (show, export, fork, archive, unarchive, compact, interrupt, diff, undo, apply):
     cast(click.Group, sessions).add_command(each)

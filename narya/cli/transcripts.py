@@ -7,7 +7,14 @@ from typing import Any
 
 from narya._util.text import one_line
 
-_HEADINGS = {"person": "User", "model": "Assistant", "compaction": "Summary of the conversation so far"}
+_HEADINGS = {
+    "person": "User",
+    "model": "Assistant",
+    "host": "Narya",
+    "compaction": "Summary of the conversation so far",
+}
+# The argument that says what a call is about, where the others would only clutter its line.
+_SUBJECTS = {"bash": "command", "edit": "path", "write": "path"}
 
 
 def text_of(message: Mapping[str, Any]) -> str:
@@ -15,6 +22,8 @@ def text_of(message: Mapping[str, Any]) -> str:
 
 
 def call_in_words(call: Mapping[str, Any]) -> str:
+    if subject := call["arguments"].get(_SUBJECTS.get(call["name"])):
+        return f"{call['name']} {subject}"
     return f"{call['name']} {call.get('malformed') or json.dumps(call['arguments'], ensure_ascii=False)}"
 
 

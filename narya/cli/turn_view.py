@@ -7,13 +7,14 @@ from typing import Any
 
 import click
 
-from narya._util.text import one_line, printable
+from narya._util.text import one_line, printable, shorten
 from narya.cli.amounts import usage_in_words
 from narya.cli.output import note
 from narya.cli.session_ids import short
 from narya.cli.transcripts import call_in_words, text_of
 
 _LOGGED_LENGTH = 300
+_LINES_OF_A_BURST = 10
 
 
 class TurnView:
@@ -21,7 +22,7 @@ class TurnView:
         """A terminal gets each reply as it comes. Anything else gets only the answer of a completed turn."""
         self._shows_answer, self._streams = shows_answer, shows_answer and sys.stdout.isatty()
         self._streamed: dict[str, int] = {}
-        self._is_in_a_line = False
+        self._is_in_a_line, self._unended_output = False, ""
         self._unshown_calls: dict[str, Mapping[str, Any]] = {}
 
     def show(self, kind: str, data: Mapping[str, Any]) -> None:
@@ -38,6 +39,10 @@ class TurnView:
                         self.note(f"  {one_line(result['text'], _LOGGED_LENGTH)}", "yellow")
             case "tool.started":
                 self._show_call(data["callId"])
+            case "tool.output" if sys.stderr.isatty():
+                self._show_output(data["text"])
+            case "sandbox.unavailable":
+                self.note(data["reason"], "yellow")
             case "turn.retrying":
                 void = " The text above is void." if self._streamed.get(data.get("messageId", "")) else ""
                 self.note(f"Trying again in {data['seconds']:.1f} s ({data['reason']}).{void}", "yellow")
@@ -71,8 +76,15 @@ class TurnView:
 
     def _show_call(self, call_id: str) -> None:
         if call := self._unshown_calls.pop(call_id, None):
+            self._unended_output = ""
             length = max(shutil.get_terminal_size().columns, 20) if sys.stderr.isatty() else _LOGGED_LENGTH
             self.note(one_line(f"> {call_in_words(call)}", length), "cyan")
+
+    def _show_output(self, text: str) -> None:
+        """Only whole lines, and only the last few of a burst."""
+        *lines, self._unended_output = (self._unended_output[-_LOGGED_LENGTH:] + text).split("\n")
+        for line in lines[-_LINES_OF_A_BURST:]:
+            self.note(shorten(f"  {printable(line.rstrip(chr(13)).expandtabs())}", _LOGGED_LENGTH), "dim")
 
     def _stream(self, message_id: str, offset: int, text: str) -> None:
         done = self._streamed.get(message_id, 0)

@@ -10,6 +10,7 @@ from narya.config.rule_syntax import mistake_in_rule
 from narya.config.table import (
     Reader,
     choice,
+    flag,
     list_of,
     read_table,
     read_whole,
@@ -36,6 +37,9 @@ class SessionSettings:
     effort: Effort | None = None
     policy: PolicyName = "workspace"
     limits: Mapping[str, Any] = field(factory=dict)
+    writable: tuple[str, ...] = ()
+    network: bool = False
+    inherit_env: tuple[str, ...] = ()
     permissions: PermissionRules = PermissionRules()
     mistakes: tuple[str, ...] = ()
 
@@ -61,6 +65,12 @@ def _dollars(value: Any) -> float:
     return float(value)
 
 
+def _folder(value: Any) -> str:
+    if not (folder := text(value)).startswith(("/", "~/")):
+        raise ValueError('expected a path that starts with "/" or "~/"')
+    return folder
+
+
 def _rule(value: Any) -> str:
     if mistake := mistake_in_rule(text(value)):
         raise ValueError(f'"{text(value)[:100]}" is no rule, since {mistake}')
@@ -74,4 +84,7 @@ _READERS: dict[str, Reader] = {
     "effort": choice(*get_args(Effort)),
     "policy": choice(*get_args(PolicyName)),
     "limits": lambda table: read_whole(table, _LIMIT_READERS),
+    "writable": list_of(_folder),
+    "network": flag,
+    "inherit_env": list_of(text),
 }

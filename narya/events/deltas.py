@@ -1,7 +1,7 @@
-"""The text of replies as it arrives. It is streamed from memory, and never stored."""
+"""The text of replies and commands as it arrives. It is streamed from memory, and never stored."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from narya.model.events import EventType
 from narya.store.records import Row
@@ -13,11 +13,11 @@ _OVERHEAD = 200
 
 
 class OpenMessage:
-    """A reply that is being written. `labels` name its session, lane, turn and message."""
+    """A reply or an output that is being written. `labels` name its turn, and its message or call."""
 
     def __init__(self, labels: Mapping[str, str]) -> None:
         self.labels, self.has_ended = labels, False
-        self.lengths = {"text": 0, "reasoning": 0}
+        self.lengths = {"text": 0, "reasoning": 0, "output": 0}
 
 
 class _Delta:
@@ -28,6 +28,10 @@ class _Delta:
     def __init__(self, message: OpenMessage, kind: str) -> None:
         self.message, self.kind, self.offset = message, kind, message.lengths[kind]
         self.pieces: list[str] = []
+
+    @property
+    def type(self) -> EventType:
+        return EventType.TOOL_OUTPUT if self.kind == "output" else EventType.MESSAGE_DELTA
 
 
 class Deltas:
@@ -59,19 +63,19 @@ class Deltas:
             self._trim()
         return last_id
 
-    def between(self, after: int, last: int, session: str | None) -> list[Row]:
+    def between(self, after: int, last: int, session: str | None, types: Sequence[str]) -> list[Row]:
         start, stop = (bisect_right(self._published, end, key=lambda each: each.id) for end in (after, last))
         return [
             Row(
                 each.id,
                 each.milliseconds,
-                EventType.MESSAGE_DELTA,
+                each.type,
                 encode(
                     {**each.message.labels, "kind": each.kind, "offset": each.offset, "text": each.pieces[0]}
                 ),
             )
             for each in self._published[start:stop]
-            if session in (None, each.message.labels["sessionId"])
+            if session in (None, each.message.labels["sessionId"]) and (not types or each.type in types)
         ]
 
     def _trim(self) -> None:

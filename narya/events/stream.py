@@ -27,7 +27,7 @@ async def follow(
 
     Rows are read from the store as the reader asks for them, so one that stalls costs nothing.
     """
-    beat_at, wants_deltas = trio.current_time() + heartbeat, not types or EventType.MESSAGE_DELTA in types
+    beat_at = trio.current_time() + heartbeat
     with log.readers.add(session) as reader:
         while True:
             reader.has_news = trio.Event()
@@ -44,7 +44,7 @@ async def follow(
                     after = kept.start - 1
                     yield [Row(after, now(), EventType.STREAM_GAP, encode(gap))]
                     continue
-            deltas = log.deltas.between(after, last, session) if wants_deltas else []
+            deltas = log.deltas.between(after, last, session, types)
             after = max(after, last)
             if rows or deltas or trio.current_time() >= beat_at:
                 beat_at = trio.current_time() + heartbeat

@@ -88,7 +88,7 @@ async def open_locked_host(
             )
             tool_servers = ToolServers(config, context)
             tool_servers.listeners.append(history.on_change)
-            permissions, registry = Permissions(events), Registry(config.budget)
+            permissions, registry = Permissions(store, events), Registry(config.budget)
             path = ToolPath(permissions, counts, events)
             submissions = Submissions(path, tool_servers, store, tasks)
             gateway = Gateway(path, tool_servers, registry, tasks)
@@ -118,6 +118,7 @@ async def open_locked_host(
                 permissions=permissions,
                 submissions=submissions,
                 sessions=sessions.get,
+                session_diagnostics=sessions.diagnostics,
             )
             for task in (
                 events.keep_saved,

@@ -31,6 +31,7 @@ class LateSessions:
     ) -> None:
         self._config, self._host, self._store, self._events = config, host, store, events
         self._path, self._registry, self._tool_servers = path, registry, tool_servers
+        self.diagnostics: list[str] = []
         self._sessions: Sessions | None = None
         self._is_recovered, self._loading = False, trio.Lock()
 
@@ -58,6 +59,9 @@ class LateSessions:
         from narya.sessions.context import SessionContext
         from narya.sessions.journal import Journal
         from narya.sessions.sessions import Sessions
+        from narya.workspace.checkpoints import Checkpoints
+        from narya.workspace.shell import Sandboxes
+        from narya.workspace.worktrees import Worktrees
 
         host = self._host
         context = SessionContext(
@@ -70,9 +74,14 @@ class LateSessions:
             path=self._path,
             registry=self._registry,
             tool_servers=self._tool_servers,
+            sandboxes=Sandboxes(host.home, host.reaper),
+            checkpoints=Checkpoints(host.home, host.reaper),
+            worktrees=Worktrees(host.home, host.reaper),
+            diagnostics=self.diagnostics,
             settings=self._config.sessions,
         )
         sessions = Sessions(context)
         sessions.reconfigure(self._config)
         host.tasks.keep_running(sessions.keep_tidy)
+        host.tasks.keep_running(sessions.keep_pruned)
         return sessions

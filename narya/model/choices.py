@@ -4,5 +4,6 @@ from typing import Literal, TypeAlias
 
 Api: TypeAlias = Literal["anthropic", "openai-responses", "openai-chat", "gemini"]
 Effort: TypeAlias = Literal["none", "low", "medium", "high"]
+Remember: TypeAlias = Literal["session", "directory"]
 # From the strictest to the widest.
 PolicyName: TypeAlias = Literal["read-only", "workspace", "unrestricted"]

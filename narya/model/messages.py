@@ -84,6 +84,7 @@ class ToolResultPart:
     is_error: bool = described("Whether the call failed, was refused or was interrupted.", default=False)
 
 
+Origin: TypeAlias = Literal["person", "model", "tool", "compaction", "host"]
 Part: TypeAlias = TextPart | ImagePart | ReasoningPart | ToolCallPart | ToolResultPart
 
 
@@ -95,7 +96,7 @@ class Message:
     lane_id: str = described("Its lane.")
     turn_id: str = described("Its turn.")
     role: Literal["user", "assistant", "tool"] = described("A `tool` message has the result of one call.")
-    origin: Literal["person", "model", "tool", "compaction"] = described("Who wrote it.")
+    origin: Origin = described("Who wrote it. The `host` tells the model of such things as an undo.")
     parts: list[Part] = described("Its content.")
     created_at: datetime = described("When it was written.")
     note: str | None = optional("What Narya tells the model before a user message, such as the date.")

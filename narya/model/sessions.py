@@ -20,6 +20,10 @@ class Session:
     model: str | None = optional("`provider/model`. Absent while there is none, and no default.")
     effort: Effort | None = optional("How hard the model reasons. Absent for the provider's default.")
     policy: PolicyName = described("What the model may do unasked.")
+    worktree: bool = described("Whether it works in a git worktree of its own.", default=False)
+    worktree_path: str | None = optional("Its directory in that worktree.")
+    branch: str | None = optional("That worktree's branch.")
+    setup: str | None = optional("The command that runs in that worktree before the first turn.")
     status: Literal["idle", "running", "waiting"] = described(
         "`waiting` is for a person's decision.", default="idle"
     )
@@ -29,6 +33,10 @@ class Session:
     usage: Usage = described("What its own turns have taken.", factory=Usage)
     created_at: datetime = described("When it was made.")
     updated_at: datetime = described("When it last changed, or a turn began or ended.")
+
+    @property
+    def working_directory(self) -> str:
+        return self.worktree_path or self.directory
 
 
 @frozen(kw_only=True)

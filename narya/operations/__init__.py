@@ -13,6 +13,7 @@ from narya.model import find_in_tags
 
 if TYPE_CHECKING:
     from narya.operations.calls import *
+    from narya.operations.changes import *
     from narya.operations.common import *
     from narya.operations.events import *
     from narya.operations.host import *

@@ -1,10 +1,13 @@
 """Calls that wait for a person."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from narya.errors import Problem
-from narya.model.common import Accepted, described
-from narya.model.permissions import Permission
+from narya.model.choices import Remember
+from narya.model.common import Accepted, described, optional
+from narya.model.permissions import Grant, Permission
 from narya.operations.common import Operation, Paged, route
 
 
@@ -19,3 +22,25 @@ class DecidePermission(Operation[Accepted]):
 
     id: str = described("The ask.")
     decision: Literal["allow", "deny"] = described("One approval covers all rounds of the call.")
+    reason: Annotated[str, Meta(max_length=2000)] | None = optional("Words for the model. They are recorded.")
+    remember: Remember | None = optional(
+        "With `allow`: keep the ask's `grants` for its session or directory."
+    )
+
+
+@route("GET /v1/permissions/grants", Problem.BAD_STORE, kw_only=True)
+class ListGrants(Paged[Grant]):
+    """List the approvals that are remembered, oldest first."""
+
+
+@route(
+    "POST /v1/permissions/grants/{id}/revoke",
+    Problem.UNKNOWN_GRANT,
+    Problem.STORE_REFUSED,
+    Problem.BAD_STORE,
+    status=202,
+)
+class RevokeGrant(Operation[Accepted]):
+    """End a grant. The next call that it would have covered asks."""
+
+    id: str = described("The grant.")

@@ -13,8 +13,9 @@ from narya.model.sessions import Session, UsageReport
 from narya.operations.common import Directory, Operation, Paged, route
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
+Command = Annotated[str, Meta(min_length=1, max_length=65_536, pattern="^[^\\x00]*$")]
 CLIENTS_VARIABLES = (
-    "The client's environment variables, for providers' keys and tool servers. They are not stored."
+    "The client's environment variables, for providers' keys, tool servers and commands. They are not stored."
 )
 CHANGES_A_SESSION = (Problem.UNKNOWN_SESSION, Problem.STORE_REFUSED, Problem.BAD_STORE)
 STARTS_A_TURN = (
@@ -26,7 +27,9 @@ STARTS_A_TURN = (
 )
 
 
-@route("POST /v1/sessions", Problem.SETTINGS_UNUSABLE, Problem.STORE_REFUSED, status=201)
+@route(
+    "POST /v1/sessions", Problem.SETTINGS_UNUSABLE, Problem.WORKTREE_FAILED, Problem.STORE_REFUSED, status=201
+)
 class CreateSession(Operation[Session]):
     """Make a session. What is left out is taken from `[sessions]` in the config."""
 
@@ -36,6 +39,8 @@ class CreateSession(Operation[Session]):
     policy: PolicyName | None = optional("What the model may do unasked.")
     title: Name | None = optional("Without one, it takes the start of its first message.")
     environment: dict[str, str] | None = optional(CLIENTS_VARIABLES)
+    worktree: bool = described("Work in a git worktree of its own, on a new branch.", default=False)
+    setup: Command | None = optional("With `worktree`: a command to run there first, with no sandbox.")
 
 
 @route("GET /v1/sessions", Problem.STORE_REFUSED, Problem.BAD_STORE, kw_only=True)
@@ -82,7 +87,13 @@ class UnarchiveSession(Operation[Session]):
     id: str = described("The session.")
 
 
-@route("POST /v1/sessions/{id}/fork", *CHANGES_A_SESSION, status=201)
+@route(
+    "POST /v1/sessions/{id}/fork",
+    *CHANGES_A_SESSION,
+    Problem.WORKTREE_FAILED,
+    Problem.SESSION_BUSY,
+    status=201,
+)
 class ForkSession(Operation[Session]):
     """Make a session that begins with a copy of this one's transcript."""
 

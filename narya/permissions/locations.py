@@ -52,6 +52,11 @@ def normalised(path: str) -> str:
     return "/" + os.path.normpath(path).lstrip("/")
 
 
+def comparable(path: str) -> str:
+    # On macOS, the user's files have a second path that is no link.
+    return path.casefold().removeprefix("/system/volumes/data") if IGNORES_CASE else path
+
+
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 

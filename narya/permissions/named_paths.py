@@ -33,10 +33,14 @@ def possible_paths(arguments: Raw, variables: Mapping[str, str]) -> Iterator[str
         if filled == _MOST_VARIABLES:
             raise ValueError("too many variables to fill in")
         yield text
-        for url in _FILE_URL.finditer(text):
-            yield unquote(url[1])
-        for word in _WORD.finditer(text):
-            yield _SHORT_OPTION.sub("", word[0])
-        if _QUOTING.search(text):
-            for word in _SHELL_WORD.finditer(text):
-                yield _QUOTING.sub("", word[0])
+        yield from words_in(text)
+
+
+def words_in(text: str) -> Iterator[str]:
+    for url in _FILE_URL.finditer(text):
+        yield unquote(url[1])
+    for word in _WORD.finditer(text):
+        yield _SHORT_OPTION.sub("", word[0])
+    if _QUOTING.search(text):
+        for word in _SHELL_WORD.finditer(text):
+            yield _QUOTING.sub("", word[0])

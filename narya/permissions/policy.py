@@ -1,4 +1,4 @@
-"""What a session's model may do unasked.
+"""What a session's model may do unasked with files and with MCP tools.
 
 A policy's "no" is final, and so is a `deny` rule. Then an `ask` rule wins. An `allow` rule only answers what
 the policy would have asked.
@@ -7,24 +7,22 @@ Judging a path looks at the disk, which may hang, so the host calls these method
 """
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from time import monotonic
-from typing import Literal, TypeAlias
-
-from attrs import frozen
 
 from narya._util import limits
 from narya._util.text import one_line
-from narya.config.rule_syntax import split_rule
-from narya.config.sessions import PermissionRules
+from narya.config.sessions import SessionSettings
 from narya.home import Home
 from narya.model.choices import PolicyName
+from narya.permissions.hard_links import id_of, names_in
 from narya.permissions.locations import (
     Location,
+    comparable,
     home_folder,
     is_within,
     locate,
@@ -32,25 +30,16 @@ from narya.permissions.locations import (
     workspace_root,
 )
 from narya.permissions.named_paths import LONGEST_PATH, possible_paths
-from narya.permissions.path_globs import PathGlob
 from narya.permissions.private import PrivatePaths
+from narya.permissions.protected import protected_paths
+from narya.permissions.session_rules import SessionRules
+from narya.permissions.verdicts import Decision, Verdict, by_rule
 from narya.wire.codec import Raw
 from narya.wire.names import listed_name
-
-Decision: TypeAlias = Literal["allow", "ask", "deny"]
 
 _SECONDS_FOR_ARGUMENTS = 1.0
 _LONGEST_SHOWN_PATH = 200
 _TOO_LARGE = "its arguments are too large to be checked for private paths"
-_VERBS = {"allow": "allows it", "ask": "asks about it", "deny": "denies it"}
-
-
-@frozen
-class Verdict:
-    decision: Decision
-    # A clause for a record, a person and a model, such as "~/.ssh/id_rsa is private".
-    reason: str
-    is_by_rule: bool = False
 
 
 class Policy:
@@ -58,105 +47,157 @@ class Policy:
 
     def __init__(
         self,
-        name: PolicyName,
-        rules: PermissionRules,
+        current_name: Callable[[], PolicyName],
+        settings: SessionSettings,
         directory: Path,
         home: Home,
         environment: Mapping[str, str],
         own_folders: Sequence[Path],
     ) -> None:
-        self.name, self.environment = name, environment
-        self._rules: dict[Decision, Sequence[str]] = {
-            "deny": rules.deny,
-            "ask": rules.ask,
-            "allow": rules.allow,
-        }
-        self._directory, self._home, self._own_folders = directory, home, own_folders
+        """The name is asked for each time, since a session's policy may be narrowed during a turn."""
+        self.settings, self.directory, self.environment = settings, directory, environment
+        self._current_name, self._home, self._own_folders = current_name, home, own_folders
         self._user_home = home_folder(environment)
+        self.rules = SessionRules(settings.permissions, directory, self._user_home)
 
-    def for_read(self, path: str) -> Verdict:
-        try:
-            return self.for_location("read", self.locate(path, self._directory))
-        except ValueError:
-            return Verdict("deny", "it is not a path")
+    @property
+    def name(self) -> PolicyName:
+        return self._current_name()
 
-    def for_location(self, tool: str, location: Location | None) -> Verdict:
-        """For a built-in tool that reads there. With no location, only the tool's name is judged."""
+    @property
+    def permits(self) -> Verdict:
+        return Verdict("allow", f'the policy "{self.name}" allows it')
+
+    @cached_property
+    def workspace(self) -> str | None:
+        """A real path. The user's home, a folder above it and a private folder are no workspace."""
+        return next((each for each in self._possible_workspaces if not self.private.find(each)), None)
+
+    @cached_property
+    def private(self) -> PrivatePaths:
+        return PrivatePaths(self._home, self.environment, self._own_folders, self._possible_workspaces[:1])
+
+    @cached_property
+    def writable(self) -> list[str]:
+        """The real paths of the other folders that the user lets a model write."""
+        return [self.locate(folder).real for folder in self.settings.writable]
+
+    @cached_property
+    def own_installation(self) -> list[str]:
+        """The host runs programs from its virtualenv outside the sandbox, so a model may not change it."""
+        prefix, workspace = os.path.realpath(sys.prefix), self.workspace
+        return [prefix] if workspace and prefix != workspace and is_within(prefix, workspace) else []
+
+    def for_read(self, tool: str, location: Location | None) -> Verdict:
+        """With no location, only the tool's name is judged."""
 
         def rules(decision: Decision) -> list[str]:
-            by_path = self._path_rules(decision, location) if location else []
-            return by_path + self._tool_rules(decision, (tool,))
+            by_path = self._path_rules(decision, "read", location) if location else []
+            return by_path + self.rules.about_tool(decision, (tool,))
 
-        def question() -> str | None:
-            if location and self.is_private(location):
-                return f"{self._private_name(location)} is private"
+        def question() -> Verdict | None:
+            if location and (reason := self._why_private(location)):
+                return Verdict("ask", reason, grants=(f"read({location.real})",))
             return None
+
+        return self._decide(rules, question)
+
+    def for_write(self, tool: str, location: Location) -> Verdict:
+        if self.name == "read-only":
+            return Verdict("deny", 'the policy "read-only" allows no change to a file')
+
+        def rules(decision: Decision) -> list[str]:
+            return self._path_rules(decision, "edit", location) + self.rules.about_tool(decision, (tool,))
+
+        def question() -> Verdict | None:
+            reason = self._why_private(location) or self._why_not_writable(location.real)
+            return Verdict("ask", reason, grants=(f"edit({location.real})",)) if reason else None
 
         return self._decide(rules, question)
 
     def for_mcp_call(self, server: str, tool: str, is_read_only: bool, arguments: Raw) -> Verdict:
         if self.name == "read-only" and not is_read_only:
             return Verdict("deny", 'the policy "read-only" allows no tool that may write')
-
-        def question() -> str | None:
-            may_write = None if is_read_only else "the tool is not marked read-only"
-            return self._question_about(arguments) or may_write
-
         names = (listed_name(server, tool), f"{server}__{tool}")
-        return self._decide(lambda decision: self._tool_rules(decision, names), question)
 
-    def locate(self, path: str, directory: Path) -> Location:
+        def question() -> Verdict | None:
+            if reason := self._question_about(arguments):
+                return Verdict("ask", reason)
+            return (
+                None if is_read_only else Verdict("ask", "the tool is not marked read-only", grants=names[:1])
+            )
+
+        return self._decide(lambda decision: self.rules.about_tool(decision, names), question)
+
+    def locate(self, path: str) -> Location:
         """Raises `ValueError` for text that no path can have."""
-        return locate(path, str(directory), self._user_home)
+        return locate(path, str(self.directory), self._user_home)
 
     def is_private(self, location: Location) -> bool:
-        return any(map(self._private.find, location))
+        return any(map(self.private.find, location))
 
     def objections(self, location: Location) -> set[str]:
         """The rules and the private paths that keep a file from being read unasked.
 
         A search leaves out each file that has more of them than the folder that it was permitted to search.
         """
-        found = {*self._path_rules("deny", location), *self._path_rules("ask", location)}
+        found = {*self._path_rules("deny", "read", location), *self._path_rules("ask", "read", location)}
         if self.name != "unrestricted":
-            private = set(filter(None, map(self._private.find, set(location))))
-            if private and not self._path_rules("allow", location):
+            private = set(filter(None, map(self.private.find, set(location))))
+            if private and not self._path_rules("allow", "read", location):
                 found |= private
         return found
 
     def may_object_in(self, folder: Location) -> bool:
         """False only if nothing in the folder has more `objections` than the folder."""
-        if self._globs["deny"] or self._globs["ask"]:
+        if self.rules.globs("deny", "read") or self.rules.globs("ask", "read"):
             return True
-        return self.name != "unrestricted" and any(map(self._private.are_any_in, set(folder)))
+        return self.name != "unrestricted" and any(map(self.private.are_any_in, set(folder)))
 
-    def _decide(self, rules: Callable[[Decision], list[str]], question: Callable[[], str | None]) -> Verdict:
-        def by_rule(decision: Decision) -> Verdict | None:
+    def _decide(
+        self, rules: Callable[[Decision], list[str]], question: Callable[[], Verdict | None]
+    ) -> Verdict:
+        def ruled(decision: Decision) -> Verdict | None:
             found = rules(decision)
-            return Verdict(decision, f'the rule "{found[0]}" {_VERBS[decision]}', True) if found else None
+            return by_rule(decision, found[0]) if found else None
 
-        if verdict := by_rule("deny") or by_rule("ask"):
+        if verdict := ruled("deny") or ruled("ask"):
             return verdict
-        if self.name != "unrestricted" and (reason := question()):
-            return by_rule("allow") or Verdict("ask", reason)
-        return Verdict("allow", f'the policy "{self.name}" allows it')
+        if self.name != "unrestricted" and (verdict := question()):
+            return ruled("allow") or verdict
+        return self.permits
 
-    def _tool_rules(self, decision: Decision, names: Collection[str]) -> list[str]:
-        return [
-            rule
-            for rule in self._rules[decision]
-            for kind, glob in [split_rule(rule)]
-            if kind is None and any(name == glob or fnmatchcase(name, glob) for name in names)
-        ]
-
-    def _path_rules(self, decision: Decision, location: Location) -> list[str]:
-        if not (globs := self._globs[decision]):
+    def _path_rules(self, decision: Decision, kind: str, location: Location) -> list[str]:
+        if not self.rules.globs(decision, kind):
             return []
         paths = set(location)
-        # A link's name must not open a private file, unless the name is itself that private path.
-        if decision == "allow" and len(set(map(self._private.find, paths))) > 1:
+        # A link's name must not open its target, unless the name is itself the private path that is read.
+        if decision == "allow" and (kind == "edit" or len(set(map(self.private.find, paths))) > 1):
             paths = {location.real}
-        return [rule for rule, glob in globs.items() if any(map(glob.matches, paths))]
+        return self.rules.about_paths(decision, kind, paths)
+
+    def _why_private(self, location: Location) -> str | None:
+        return f"{self._private_name(location)} is private" if self.is_private(location) else None
+
+    def _why_not_writable(self, path: str) -> str | None:
+        folder = next(
+            (each for each in (self.workspace, *self.writable) if each and is_within(path, each)), None
+        )
+        if folder is None:
+            return f"{self._shown(path)} is outside the workspace"
+        protected = [comparable(each) for each in (*protected_paths(folder), *self.own_installation)]
+
+        def is_protected(name: str) -> bool:
+            return any(is_within(comparable(name), each) for each in protected)
+
+        if is_protected(path):
+            return f"{self._shown(path)} is protected, since other programs obey it"
+        with suppress(OSError):
+            if (status := os.stat(path)).st_nlink > 1 and os.path.isfile(path):
+                names = [name for name, _ in names_in(folder, {id_of(status)}) if not is_protected(name)]
+                if len(names) < status.st_nlink:
+                    return f"{self._shown(path)} is a hard link to a file that is protected, or elsewhere"
+        return None
 
     def _question_about(self, arguments: Raw) -> str | None:
         if len(arguments) > limits.ASKED_ARGUMENT_BYTES:
@@ -176,7 +217,7 @@ class Policy:
 
     def _private_location(self, path: str) -> Location | None:
         # A tool server runs in the session's directory or in the user's home folder.
-        for folder in self._server_folders:
+        for folder in self._real_directory_and_home:
             with suppress(ValueError):
                 location = locate_quickly(path, folder, self._user_home)
                 if self.is_private(location):
@@ -184,29 +225,21 @@ class Policy:
         return None
 
     def _private_name(self, location: Location) -> str:
-        path = location.written if self._private.find(location.written) else location.real
+        return self._shown(location.written if self.private.find(location.written) else location.real)
+
+    def _shown(self, path: str) -> str:
         if self._user_home != "/" and is_within(path, self._user_home):
             path = "~" + path.removeprefix(self._user_home)
         return one_line(path, _LONGEST_SHOWN_PATH)
 
     @cached_property
-    def _server_folders(self) -> tuple[str, str]:
-        return os.path.realpath(self._directory), os.path.realpath(self._user_home)
+    def _real_directory_and_home(self) -> tuple[str, str]:
+        return os.path.realpath(self.directory), os.path.realpath(self._user_home)
 
     @cached_property
-    def _private(self) -> PrivatePaths:
-        return PrivatePaths(self._home, self.environment, self._own_folders)
-
-    @cached_property
-    def _globs(self) -> dict[Decision, dict[str, PathGlob]]:
-        workspace = cache(lambda: str(workspace_root(self._directory)))
-        return {
-            # If `allow` followed links, a repository could point an allowed folder at a private one.
-            decision: {
-                rule: PathGlob(glob, workspace(), self._user_home, follows_links=decision != "allow")
-                for rule in rules
-                for kind, glob in [split_rule(rule)]
-                if kind == "read" and glob
-            }
-            for decision, rules in self._rules.items()
-        }
+    def _possible_workspaces(self) -> list[str]:
+        # The directory comes second, for a project inside a home folder that is itself a repository.
+        directory, user_home = self._real_directory_and_home
+        homes = (user_home, os.path.realpath(home_folder(os.environ)))
+        folders = (str(workspace_root(self.directory)), directory)
+        return [folder for folder in folders if not any(is_within(home, folder) for home in homes)]

@@ -7,7 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from narya.home import Home
-from narya.permissions.locations import IGNORES_CASE, home_folder, is_within, normalised
+from narya.permissions.hard_links import files_with_several_names, names_in
+from narya.permissions.locations import comparable, home_folder, is_within, normalised
 
 _CREDENTIALS = """
     .ssh .gnupg .aws .azure .kube .oci .docker/config.json .netrc .git-credentials .npmrc .yarnrc.yml .pypirc
@@ -65,26 +66,47 @@ _PROCESS = re.compile(r"/proc/(?:\d+|self|thread-self|\*)(?=/|$)")
 class PrivatePaths:
     """Making one looks at the disk, to find where private paths that are links lead."""
 
-    def __init__(self, home: Home, environment: Mapping[str, str], own_folders: Sequence[Path]) -> None:
+    def __init__(
+        self,
+        home: Home,
+        environment: Mapping[str, str],
+        own_folders: Sequence[Path],
+        workspaces: Sequence[str],
+    ) -> None:
+        """A hard link to a private file is private too, if it is in one of `workspaces`."""
         resolve: Callable[[str], str] = cache(lambda path: _resolved(path, resolve))
         # The nearest folder with an entry decides. None marks an exception inside a private folder.
         self._entries: dict[str, str | None] = {}
-        private = [*_SYSTEM, str(home.path), str(home.config), str(home.variables), *_named_by(environment)]
+        private = [*_SYSTEM, str(home.config), str(home.variables), str(home.store), *_named_by(environment)]
         if home_folder(environment) != home_folder(os.environ):
             private += _named_by(os.environ)
-        for path in private:
-            self._entries[_comparable(path)] = self._entries[_comparable(resolve(path))] = path
-        # People link a history file to this, and command lines are full of it.
-        self._entries.pop(os.devnull, None)
+        # People link a history file to /dev/null, and command lines are full of that.
+        real = {path: resolve(path) for path in (str(home.path), *private) if resolve(path) != os.devnull}
+        # The real paths of those that exist, and of the exceptions in them, for a sandbox.
+        self.existing = [path for path in set(real.values()) if os.access(path, os.F_OK)]
+        self.exceptions: list[str] = []
+        for path, target in real.items():
+            self._entries[comparable(path)] = self._entries[comparable(target)] = path
         for folder in map(str, (home.path / "skills", home.path / "packages", *own_folders)):
             # The folder's own name is not resolved, or a link in its place would expose its target.
             parent, name = os.path.split(folder)
-            for path in (folder, os.path.join(resolve(parent), name)):
-                self._entries[_comparable(path)] = None
+            self.exceptions.append(os.path.join(resolve(parent), name))
+            self._entries[comparable(folder)] = self._entries[comparable(self.exceptions[-1])] = None
+        self._add_hard_links(resolve(str(home.path)), workspaces)
+
+    def _add_hard_links(self, home: str, workspaces: Sequence[str]) -> None:
+        # The home's own secrets are listed by name. The rest of it has caches, which are full of hard links.
+        linked = {
+            file: path for path in self.existing if path != home for file in files_with_several_names(path)
+        }
+        for workspace in workspaces if linked else ():
+            for name, file in names_in(workspace, linked):
+                self._entries[comparable(name)] = linked[file]
+                self.existing.append(name)
 
     def find(self, path: str) -> str | None:
         """The private file or folder that an absolute, normalised path is in."""
-        path = _comparable(path)
+        path = comparable(path)
         if process := _PROCESS.match(path):
             return process[0]
         while path and path not in self._entries:
@@ -92,7 +114,7 @@ class PrivatePaths:
         return self._entries.get(path)
 
     def are_any_in(self, folder: str) -> bool:
-        folder = _comparable(folder)
+        folder = comparable(folder)
         return any(is_within(path, folder) for path, entry in self._entries.items() if entry)
 
 
@@ -118,8 +140,3 @@ def _resolved(path: str, resolve_parent: Callable[[str], str]) -> str:
     # `access` is the cheapest way to learn that a file is absent, as most of these are.
     is_link = os.access(path, os.F_OK, follow_symlinks=False) and os.path.islink(path)
     return os.path.realpath(path) if is_link or name == ".." else path
-
-
-def _comparable(path: str) -> str:
-    # On macOS, the user's files have a second path that is no link.
-    return path.casefold().removeprefix("/system/volumes/data") if IGNORES_CASE else path

@@ -1,6 +1,7 @@
 """What one host lends to all of its sessions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from attrs import define, field
 
@@ -14,6 +15,9 @@ from narya.sessions.turn import ActiveTurn
 from narya.tools.call_path import ToolPath
 from narya.tools.registry import Registry
 from narya.toolservers.servers import ToolServers
+from narya.workspace.checkpoints import Checkpoints
+from narya.workspace.shell import Sandboxes
+from narya.workspace.worktrees import Worktrees
 
 
 @define(kw_only=True)
@@ -27,7 +31,15 @@ class SessionContext:
     path: ToolPath
     registry: Registry
     tool_servers: ToolServers
+    sandboxes: Sandboxes
+    checkpoints: Checkpoints
+    worktrees: Worktrees
+    # What was found wrong only when a session needed it.
+    diagnostics: list[str]
     # This is replaced when the config changes.
     settings: SessionSettings
     # Those whose end is not in the store yet, by id.
     turns: dict[str, ActiveTurn] = field(factory=dict)
+
+    def mask_keys_of(self, turn: ActiveTurn) -> Callable[[str], str]:
+        return partial(self.providers.mask_keys, client_environment=turn.environment)

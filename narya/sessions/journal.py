@@ -2,11 +2,13 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
+from narya.events.deltas import OpenMessage
 from narya.events.log import EventLog
 from narya.model import EventType, Message, Session, Turn, Usage
 from narya.model.conversion import converter
@@ -33,6 +35,18 @@ def usage_of(sums: tuple[Any, ...]) -> Usage:
 
 def labels_of(turn: Turn) -> dict[str, str]:
     return {"sessionId": turn.session_id, "laneId": turn.lane_id, "turnId": turn.id}
+
+
+@contextmanager
+def output_of(
+    events: EventLog, turn: Turn, call_id: str, mask_keys: Callable[[str], str]
+) -> Iterator[Callable[[str], None]]:
+    """Yields what streams a call's live output."""
+    output = OpenMessage({**labels_of(turn), "callId": call_id})
+    try:
+        yield lambda text: events.add_delta(output, "output", mask_keys(text))
+    finally:
+        output.has_ended = True
 
 
 class Journal:

@@ -1,7 +1,6 @@
 """A lane: a transcript, and the setting up of each turn that runs on it."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from math import inf
 from pathlib import Path
 
@@ -9,13 +8,15 @@ import trio
 
 from narya.errors import NaryaError, Problem
 from narya.home import Home
-from narya.model import Limits, ModelInfo
+from narya.model import Limits, ModelInfo, Session
 from narya.permissions.policy import Policy
 from narya.providers.model import Model
+from narya.sessions.builtins import builtin_tools
 from narya.sessions.compaction import compact
 from narya.sessions.context import SessionContext
 from narya.sessions.conversation import Conversation
 from narya.sessions.instructions import instructions_for
+from narya.sessions.journal import output_of
 from narya.sessions.limits import limit_reached
 from narya.sessions.loop import run_turn
 from narya.sessions.prompt import LanePrompt, Setup
@@ -28,7 +29,7 @@ from narya.toolservers.selection import Selection
 from narya.workspace.blocking import in_thread
 from narya.workspace.instructions import read_instructions
 from narya.workspace.results import ToolError
-from narya.workspace.tools import BuiltinTools
+from narya.workspace.seen import SeenFiles
 
 WAIT_FOR_SERVERS = 5
 
@@ -58,10 +59,11 @@ def _read_directory(
 
 
 class Lane:
-    def __init__(self, context: SessionContext, lane_id: str, result_folders: list[Path]) -> None:
+    def __init__(self, context: SessionContext, session: Session, result_folders: list[Path]) -> None:
         """`result_folders` has its own first, and then those of the sessions that it was forked from."""
-        self.transcript = Transcript(context.journal, lane_id)
+        self.transcript = Transcript(context.journal, session.lane_id)
         self._context, self._result_folders = context, result_folders
+        self._seen, self._shell = SeenFiles(), context.sandboxes.shell(session.id)
         self._caller = Caller("narya", is_agent=True)
         self._servers = Selection(context.tool_servers, context.registry, self._caller, None)
         self._wait_for_servers_until: float | None = None
@@ -87,22 +89,29 @@ class Lane:
 
     def close(self) -> None:
         self._context.tool_servers.release(self._caller)
+        self._shell.close()
 
     async def _set_up(self, turn: ActiveTurn) -> tuple[Conversation, Toolbox]:
-        context, session, directory = self._context, turn.session, Path(turn.session.directory)
+        context, session, directory = self._context, turn.session, Path(turn.session.working_directory)
         context.settings.check()
         model = context.providers.model(str(session.model), turn.environment)
         self.transcript.close_calls(turn.shown)
         environment = {**context.environment, **turn.environment}
-        rules = context.settings.permissions
-        policy = Policy(session.policy, rules, directory, context.home, environment, self._result_folders)
+        own_folders = list(self._result_folders)
+        if session.worktree:
+            own_folders.append(await self._ready_worktree(turn, environment))
+        policy = Policy(
+            lambda: turn.session.policy, context.settings, directory, context.home, environment, own_folders
+        )
         try:
             files = await in_thread(_read_directory, directory, context.home, policy, environment)
         except ToolError as error:
             raise NaryaError(
                 Problem.INVALID_REQUEST, f"The session's directory {directory} cannot be read. {error}"
             ) from None
-        await self._wait_for_servers(CallerContext(directory=session.directory, environment=turn.environment))
+        await self._wait_for_servers(
+            CallerContext(directory=str(directory), project=session.directory, environment=turn.environment)
+        )
         info = await model.describe()
         check_cost_limit(model, turn.limits)
         tools = self._toolbox(turn, policy, info)
@@ -120,12 +129,17 @@ class Lane:
         prompt.setup = setup
         return Conversation(turn, self.transcript, prompt, info, context.journal), tools
 
+    async def _ready_worktree(self, turn: ActiveTurn, environment: Mapping[str, str]) -> Path:
+        """Its root. The output of `setup` is streamed as that of a call."""
+        context = self._context
+        with output_of(context.journal.events, turn.shown, "setup", context.mask_keys_of(turn)) as on_output:
+            return Path((await context.worktrees.make_ready(turn.session.id, environment, on_output)).root)
+
     def _toolbox(self, turn: ActiveTurn, policy: Policy, info: ModelInfo) -> Toolbox:
         context, share = self._context, (info.context_window or inf) * _CHARACTERS_A_TOKEN_OF_WINDOW
         longest, budget = int(min(_LONGEST_RESULT, share)), int(min(context.registry.budget, share))
-        mask_keys = partial(context.providers.mask_keys, client_environment=turn.environment)
-        builtins = BuiltinTools(Path(turn.session.directory), policy, longest, context.reaper)
-        results = Results(longest, self._result_folders[0], mask_keys)
+        builtins = builtin_tools(context, turn, policy, self._seen, self._shell, longest)
+        results = Results(longest, self._result_folders[0], context.mask_keys_of(turn))
         return Toolbox(context.path, turn, policy, builtins, self._servers, budget, results)
 
     async def _wait_for_servers(self, caller: CallerContext) -> None:

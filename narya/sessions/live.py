@@ -1,8 +1,8 @@
 """A session that is in use: its turns run one at a time, and its messages queue."""
 
 from collections import deque
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,10 +10,11 @@ import trio
 from attrs import evolve
 
 from narya.errors import NaryaError, Problem, first_cause
-from narya.model import Error, EventType, Session, TurnStatus
+from narya.model import Error, EventType, Session, TextPart, Turn, TurnStatus
 from narya.providers.reply import ProviderError
 from narya.sessions.context import SessionContext
 from narya.sessions.lane import Lane
+from narya.sessions.transcript import new_message
 from narya.sessions.turn import ActiveTurn
 
 HOST_STOPPED = NaryaError(Problem.INTERRUPTED, "The host stopped during the turn. Send a message to go on.")
@@ -58,6 +59,34 @@ class LiveSession:
         self._context.turns[turn.shown.id] = turn
         if len(self.turns) == 1:
             self._context.tasks.start_soon(self._run_turns)
+
+    @asynccontextmanager
+    async def while_idle(self) -> AsyncIterator[None]:
+        """No turn can start meanwhile, and a client that leaves does not cut the work short."""
+        async with self.changing:
+            if self.turns:
+                message = (
+                    f"A turn is running. Wait for it, or run: narya sessions interrupt {self.stored.id[:8]}"
+                )
+                raise NaryaError(Problem.SESSION_BUSY, message)
+            with trio.CancelScope(shield=True):
+                yield
+
+    async def tell_model(self, text: str) -> None:
+        """Add a notice to the transcript, between turns. `changing` must be held."""
+        transcript, stored = self.lane.transcript, self.stored
+        await transcript.load()
+        if transcript.context:
+            last = transcript.context[-1]
+            turn = Turn(
+                id=last.turn_id,
+                session_id=stored.id,
+                lane_id=stored.lane_id,
+                status=TurnStatus.COMPLETED,
+                created_at=last.created_at,
+            )
+            transcript.close_calls(turn)
+            transcript.append(turn, new_message(turn, "host", [TextPart(text=text)]))
 
     async def interrupt(self) -> None:
         async with self.changing:

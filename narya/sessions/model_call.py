@@ -2,10 +2,13 @@
 
 from typing import cast
 
+from attrs import evolve
+
+from narya._util.text import one_line
 from narya.errors import NaryaError, Problem
 from narya.model import EventType
-from narya.permissions.asks import Action, Prompt
-from narya.permissions.policy import Verdict
+from narya.permissions.asks import Action, Answer, Details, Prompt
+from narya.permissions.verdicts import Verdict
 from narya.sessions.journal import labels_of
 from narya.sessions.turn import ActiveTurn
 from narya.tools.call_path import ToolCall, ToolPath
@@ -27,9 +30,12 @@ class ModelCall(ToolCall):
         tool: str,
         arguments: Raw,
         verdict: Verdict,
+        details: Details,
         read_only: bool = False,
     ) -> None:
-        self.id, self._turn, self._verdict = call_id, turn, verdict
+        self.id, self._turn, self._verdict, self._details = call_id, turn, verdict, details
+        # What a person said as they approved it.
+        self.comment: str | None = None
         super().__init__(path, caller, source, tool, arguments, read_only)
         if verdict.decision == "deny":
             self.discard()
@@ -44,20 +50,31 @@ class ModelCall(ToolCall):
 
     def on_sent(self) -> None:
         if not self._was_sent:
-            self._path.events.record(EventType.TOOL_STARTED, self._action())
+            because = "it was approved" if self.needs_approval else self._verdict.reason
+            self._path.events.record(EventType.TOOL_STARTED, {**self._action(), "because": because})
         super().on_sent()
 
-    async def _ask(self, arguments: Raw, prompt: Prompt | None) -> str | None:
-        action = self._action()
+    async def _ask(self, arguments: Raw, prompt: Prompt | None) -> Answer:
+        permissions, session, action = self._path.permissions, self._turn.session, self._action()
         action["because"] = (
             self._verdict.reason if self._verdict.decision == "ask" else "a rule of its server asks"
         )
-        if self._turn.is_unattended:
-            refusal = f"{action['because']}, and nobody attends this turn"
-            self._path.permissions.record_decision(action, "deny", refusal)
-            return refusal
-        with self._turn.waiting_for_a_person():
-            return await self._path.permissions.ask(action, arguments, prompt, ASK_SECONDS)
+        # No grant answers a server's own rule.
+        grants = () if super().needs_approval else self._verdict.grants
+        granted = await permissions.grants.in_force(session.directory, session.id) if grants else set()
+        missing = tuple(grant for grant in grants if grant not in granted)
+        if grants and not missing:
+            answer = Answer(True, f'the grant "{one_line(grants[0], 200)}" allows it')
+        elif self._turn.is_unattended:
+            answer = Answer(False, f"{action['because']}, and nobody attends this turn")
+        else:
+            details = evolve(self._details, grants=missing, directory=session.directory)
+            with self._turn.waiting_for_a_person():
+                answer = await permissions.ask(action, arguments, prompt, ASK_SECONDS, details)
+            self.comment = answer.comment and f"The user approved this call, and said: {answer.comment}"
+            return answer
+        permissions.record_decision(action, "allow" if answer.is_allowed else "deny", answer.reason)
+        return answer
 
     def _action(self) -> Action:
         return cast(Action, {**super()._action(), **labels_of(self._turn.shown)})

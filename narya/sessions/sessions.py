@@ -13,9 +13,9 @@ from msgspec import UNSET
 from narya._util.text import one_line, well_formed
 from narya.config.types import Config
 from narya.errors import NaryaError, Problem, invalid_request
-from narya.model import EventType, Message, Session, Turn, Usage, UsageReport
+from narya.model import Changes, EventType, Message, Session, Turn, Usage, UsageReport
 from narya.operations import CreateSession, ListSessions, SubmitMessage, UpdateSession
-from narya.sessions import intake
+from narya.sessions import changes, intake
 from narya.sessions.context import SessionContext
 from narya.sessions.incoming import checked_parts
 from narya.sessions.journal import from_body, usage_of
@@ -24,10 +24,16 @@ from narya.sessions.live import HOST_STOPPED, LiveSession
 from narya.sessions.queries import latest_sessions, load_session, usage_report
 from narya.sessions.turn import ActiveTurn
 from narya.store import sessions as tables
+from narya.workspace.worktrees import Worktree
 
 IDLE_SECONDS = 300
 
 _MOST_ENVIRONMENTS = 1000
+_PRUNE_SECONDS = 600
+
+
+def _in_worktree(session: Session, worktree: Worktree) -> Session:
+    return evolve(session, worktree=True, worktree_path=worktree.directory, branch=worktree.branch)
 
 
 class Sessions:
@@ -68,6 +74,12 @@ class Sessions:
             with trio.CancelScope(shield=True):
                 await self.providers.aclose()
 
+    async def keep_pruned(self) -> None:
+        while True:
+            await trio.sleep(_PRUNE_SECONDS)
+            await self._context.checkpoints.prune()
+            await self._context.sandboxes.prune()
+
     async def latest(
         self, request: ListSessions, directory: str | None, before: tuple[int, str] | None
     ) -> list[tuple[tuple[int, str], Session]]:
@@ -101,21 +113,29 @@ class Sessions:
             created_at=now,
             updated_at=now,
         )
-        await self.journal.commit_session(EventType.SESSION_CREATED, session)
         self._environment_of(session.id, request.environment)
+        if request.worktree:
+            setup = request.setup and well_formed(request.setup)
+            worktree = await self._context.worktrees.create(
+                session.id, directory, setup, self._variables(session.id)
+            )
+            session = evolve(_in_worktree(session, worktree), setup=setup)
+        elif request.setup:
+            raise invalid_request({"setup": "it is only for a session with a worktree"})
+        await self.journal.commit_session(EventType.SESSION_CREATED, session)
         (await self._load(session)).lane.transcript.begin_empty()
         return session
 
     async def update(self, request: UpdateSession) -> Session:
-        changes: dict[str, Any] = asdict(
+        given: dict[str, Any] = asdict(
             request, filter=lambda field, value: field.name != "id" and value is not UNSET
         )
         session = await self._open(request.id)
-        if "model" in changes:
-            self.providers.check(changes["model"])
-        if "title" in changes:
-            changes["title"] = self._as_title(changes["title"], self._environment_of(request.id, None))
-        await session.update(EventType.SESSION_UPDATED, changes)
+        if "model" in given:
+            self.providers.check(given["model"])
+        if "title" in given:
+            given["title"] = self._as_title(given["title"], self._environment_of(request.id, None))
+        await session.update(EventType.SESSION_UPDATED, given)
         return session.shown
 
     async def set_archived(self, session_id: str, archived: bool) -> Session:
@@ -126,7 +146,19 @@ class Sessions:
         if archived:
             await session.interrupt()
             session.lane.close()
+            async with session.changing:
+                # It may have been unarchived meanwhile.
+                if session.stored.archived:
+                    await self._clean_up(session.stored)
         return session.shown
+
+    async def _clean_up(self, session: Session) -> None:
+        await self._context.sandboxes.forget(session.id)
+        if session.worktree:
+            try:
+                await self._context.worktrees.remove_if_unchanged(session.id, self._variables(session.id))
+            except NaryaError as error:
+                self._context.tasks.log.warning("%s", error.message)
 
     async def fork(self, session_id: str, message_id: str | None) -> Session:
         parent, now = await self.get(session_id), datetime.now(UTC)
@@ -138,6 +170,10 @@ class Sessions:
             raise invalid_request({"messageId": "the session has no such message"})
         fork = evolve(parent, id=str(uuid4()), lane_id=str(uuid4()), forked_from=parent.id, usage=Usage())
         fork = evolve(fork, status="idle", archived=False, created_at=now, updated_at=now)
+        if parent.worktree:
+            async with (await self._open(parent.id)).while_idle():
+                worktree = await self._context.worktrees.copy(parent.id, fork.id, self._variables(parent.id))
+            fork = _in_worktree(fork, worktree)
         copy = partial(
             tables.copy_messages,
             lane=parent.lane_id,
@@ -167,6 +203,22 @@ class Sessions:
         if session := self._live.get(session_id):
             await session.interrupt()
 
+    async def diff(self, session_id: str, turn_id: str | None) -> Changes:
+        await self.get(session_id)
+        turn_id = turn_id and well_formed(turn_id)
+        found = await self._context.checkpoints.diff(session_id, turn_id)
+        if turn_id and not found.files and (await self.turn(turn_id, 0)).session_id != session_id:
+            raise NaryaError(Problem.UNKNOWN_TURN, "That turn is another session's.")
+        return found
+
+    async def undo(self, session_id: str, turn_id: str | None, *, dry_run: bool) -> Changes:
+        session = await self._open(session_id)
+        return await changes.undo(self._context, session, turn_id and well_formed(turn_id), dry_run=dry_run)
+
+    async def apply(self, session_id: str, *, dry_run: bool) -> Changes:
+        session = await self._open(session_id)
+        return await changes.apply(self._context, session, self._variables(session_id), dry_run=dry_run)
+
     async def turn(self, turn_id: str, wait: float) -> Turn:
         if active := self._context.turns.get(turn_id):
             with trio.move_on_after(wait):
@@ -186,7 +238,7 @@ class Sessions:
         lineage = [stored]
         while parent := lineage[-1].forked_from:
             lineage.append(await load_session(self.journal, parent))
-        lane = Lane(self._context, stored.lane_id, [self._context.home.results / each.id for each in lineage])
+        lane = Lane(self._context, stored, [self._context.home.results / each.id for each in lineage])
         # Another request may have loaded it meanwhile.
         return self._live.setdefault(stored.id, LiveSession(self._context, stored, lane))
 
@@ -197,6 +249,9 @@ class Sessions:
             if len(self._environments) > _MOST_ENVIRONMENTS:
                 del self._environments[next(iter(self._environments))]
         return self._environments.get(session_id, {})
+
+    def _variables(self, session_id: str) -> Mapping[str, str]:
+        return {**self._context.environment, **self._environment_of(session_id, None)}
 
     def _as_title(self, text: str, environment: Mapping[str, str]) -> str | None:
         return one_line(self.providers.mask_keys(well_formed(text), environment), 256) or None

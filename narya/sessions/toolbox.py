@@ -1,16 +1,20 @@
 """The tools that a model has for one turn, and running its calls of them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 from itertools import groupby
 from typing import Any
 
 import trio
+from attrs import evolve
 
 from narya._util.text import shorten, suggestion
 from narya.errors import NaryaError, Problem
 from narya.model import ToolCallPart, ToolResultPart
+from narya.permissions.asks import Details
 from narya.permissions.policy import Policy
+from narya.sessions.journal import output_of
 from narya.sessions.model_call import ModelCall
 from narya.sessions.results import Results
 from narya.sessions.turn import ActiveTurn
@@ -101,7 +105,8 @@ class Toolbox:
                 text = await self._servers.find_tools(*search, self._catalogue.listed)
                 return self._results.of_text(call, text, is_error=False)
             admitted = await self._admit(call, Raw(arguments))
-            return await self._results.of_tool(call, await admitted.run())
+            result = await self._results.of_tool(call, await admitted.run())
+            return evolve(result, text=f"{result.text}\n[{admitted.comment}]") if admitted.comment else result
         except ToolError as error:
             return self._results.of_text(call, str(error), is_error=True)
         except NaryaError as error:
@@ -112,11 +117,11 @@ class Toolbox:
             )
 
     async def _admit(self, call: ToolCallPart, arguments: Raw) -> ModelCall:
-        self._policy.name = self._turn.session.policy  # It may have been narrowed since the turn began.
         new_call = partial(ModelCall, self._path, self._servers.caller, self._turn, call.id)
         if call.name in self._builtins.tools:
-            verdict = await in_thread(self._builtins.verdict, call.name, arguments)
-            return new_call(self._builtins, call.name, arguments, verdict)
+            judged = await self._builtins.judge(call.name, arguments, partial(self._open_output, call.id))
+            details = Details(command=judged.command, diff=judged.diff)
+            return new_call(judged, call.name, arguments, judged.verdict, details)
         if call.name in (CALL_TOOL, CALL_READ_ONLY_TOOL):
             name, tool, arguments = own_arguments.read_call({"arguments": arguments})
         elif named := self._servers.tool_named(call.name):
@@ -128,4 +133,12 @@ class Toolbox:
         is_read_only = tool in server.last_tools and server.last_tools[tool].is_read_only
         verdict = await in_thread(self._policy.for_mcp_call, server.name, tool, is_read_only, arguments)
         # A verdict that rests on the tool's being read-only has that checked again at sending.
-        return new_call(server, tool, arguments, verdict, is_read_only or call.name == CALL_READ_ONLY_TOOL)
+        read_only = is_read_only or call.name == CALL_READ_ONLY_TOOL
+        return new_call(server, tool, arguments, verdict, Details(), read_only)
+
+    @asynccontextmanager
+    async def _open_output(self, call_id: str) -> AsyncIterator[Callable[[str], None]]:
+        # Output is streamed from memory, and must not overtake the record of its call's start.
+        await self._path.events.catch_up()
+        with output_of(self._path.events, self._turn.shown, call_id, self._results.mask_keys) as on_output:
+            yield on_output

@@ -12,7 +12,7 @@ from uuid import uuid4
 from attrs import evolve
 
 from narya._util.pacing import map_in_turns
-from narya.model import Message, Part, TextPart, ToolCallPart, ToolResultPart, Turn
+from narya.model import Message, Origin, Part, TextPart, ToolCallPart, ToolResultPart, Turn
 from narya.sessions.journal import Journal, from_body
 from narya.store import sessions as tables
 from narya.wire.codec import decode
@@ -26,9 +26,7 @@ _UNFINISHED = (
 _ROLES: dict[str, Literal["user", "assistant", "tool"]] = {"model": "assistant", "tool": "tool"}
 
 
-def new_message(
-    turn: Turn, origin: Literal["person", "model", "tool", "compaction"], parts: list[Part], **fields: Any
-) -> Message:
+def new_message(turn: Turn, origin: Origin, parts: list[Part], **fields: Any) -> Message:
     fields.setdefault("id", str(uuid4()))
     role, now = _ROLES.get(origin, "user"), datetime.now(UTC)
     return Message(
@@ -83,7 +81,7 @@ class Transcript:
 
     def deliver(self, turn: Turn, message: Message) -> None:
         """Append a person's message, with what the model should know first."""
-        last, date = self.context[-1] if self.context else None, today()
+        last, date = next((each for each in reversed(self.context) if each.origin != "host"), None), today()
         notes = [] if any(each.note and date in each.note for each in self.context) else [date]
         if last and last.turn_id != turn.id and last.origin in ("person", "tool"):
             notes.append(_UNFINISHED)

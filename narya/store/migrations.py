@@ -80,4 +80,14 @@ MIGRATIONS = (
         cost REAL
     );
     """,
+    """
+    CREATE TABLE grants (
+        id TEXT PRIMARY KEY,
+        rule TEXT NOT NULL,
+        directory TEXT NOT NULL,
+        session TEXT,
+        time INTEGER NOT NULL
+    );
+    CREATE UNIQUE INDEX grants_by_place ON grants (directory, coalesce(session, ''), rule);
+    """,
 )

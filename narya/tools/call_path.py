@@ -9,7 +9,7 @@ from narya._util.text import shorten, suggestion
 from narya.errors import NaryaError, Problem
 from narya.events.log import EventLog
 from narya.model import EventType
-from narya.permissions.asks import Action, Permissions, Prompt, arguments_to_show
+from narya.permissions.asks import Action, Answer, Permissions, Prompt, arguments_to_show
 from narya.permissions.rules import is_denied, needs_approval
 from narya.tools.caller import Caller
 from narya.tools.counts import CallCounts
@@ -90,8 +90,8 @@ class ToolCall:
                 f"it cannot be shown to a person as it would run, since {cause}"
             ) from None
         identity = self._source.identity
-        if refusal := await self._ask(arguments, prompt):
-            raise self._not_approved(refusal)
+        if not (answer := await self._ask(arguments, prompt)).is_allowed:
+            raise self._not_approved(answer.reason)
         self._approved_for = identity
 
     def check_before_sending(self, tools: Mapping[str, Tool]) -> None:
@@ -126,7 +126,7 @@ class ToolCall:
         """End a call that was never accepted, and so leaves no record."""
         self.caller.in_flight.discard(self)
 
-    async def _ask(self, arguments: Raw, prompt: Prompt | None) -> str | None:
+    async def _ask(self, arguments: Raw, prompt: Prompt | None) -> Answer:
         return await self._path.permissions.ask(self._action(), arguments, prompt)
 
     def _check_tool(self, tools: Mapping[str, Tool] | None) -> None:

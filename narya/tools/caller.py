@@ -17,6 +17,8 @@ class CallerContext:
     """What a caller would have given a server of its own. An agent over HTTP gives nothing."""
 
     directory: str | None = None
+    # For a session in a worktree, the directory that it stands for. Rules about places go by this.
+    project: str | None = None
     environment: Mapping[str, str] = field(factory=dict, repr=False)
     # The MCP roots, if the caller has named any.
     roots: Roots | None = None
@@ -39,7 +41,8 @@ class Caller:
     in_flight: set[object] = field(factory=set)
 
     def may_use(self, source: ToolSettings) -> bool:
-        directory, rules = self.context.directory, source.rules_for(self.obeys_imported_rules)
+        directory = self.context.project or self.context.directory
+        rules = source.rules_for(self.obeys_imported_rules)
         return not (self.is_agent and rules) or all(each.offers_in(directory) for each in rules)
 
     def begin(self, request: object) -> None:

@@ -1,8 +1,10 @@
 """A built-in tool's arguments, taken as models really give them."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from narya._util import limits
 from narya._util.text import one_line
 from narya.permissions.named_paths import LONGEST_PATH
 from narya.tools.source import Tool
@@ -10,6 +12,9 @@ from narya.wire.codec import MalformedError, Raw, decode
 from narya.workspace.results import ToolError
 
 _LONGEST_ARGUMENTS = 64 * 1024
+# These hold a file's content. An empty one is meant, where any other empty argument is taken for absent.
+_CONTENTS = frozenset(("content", "old_string", "new_string"))
+_UNUSABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def parse_arguments(tool: Tool, arguments: Raw) -> dict[str, Any]:
@@ -17,8 +22,9 @@ def parse_arguments(tool: Tool, arguments: Raw) -> dict[str, Any]:
     schema = tool.definition["inputSchema"]
     known: Mapping[str, Any] = schema["properties"]
     usage = f"{tool.name} takes: {', '.join(known)}."
-    if len(arguments) > _LONGEST_ARGUMENTS:
-        raise ToolError(f"The arguments are over the limit of {_LONGEST_ARGUMENTS >> 10} KiB.")
+    longest = _LONGEST_ARGUMENTS if _CONTENTS.isdisjoint(known) else limits.ASKED_ARGUMENT_BYTES
+    if len(arguments) > longest:
+        raise ToolError(f"The arguments are over the limit of {longest >> 10:,} KiB.")
     try:
         given = decode(arguments) if arguments else None
     except MalformedError:
@@ -27,11 +33,11 @@ def parse_arguments(tool: Tool, arguments: Raw) -> dict[str, Any]:
         raise ToolError(f"The arguments must be a JSON object. {usage}")
     parsed: dict[str, Any] = {}
     for name, value in (given or {}).items():
-        if value is None or value == "":
+        if value is None or (value == "" and name not in _CONTENTS):
             continue
         if name not in known:
             raise ToolError(f'There is no argument "{one_line(name, 50)}". {usage}')
-        parsed[name] = (_integer if known[name]["type"] == "integer" else _string)(name, value)
+        parsed[name] = _READERS[known[name]["type"]](name, value)
     for name in schema.get("required", ()):
         if name not in parsed:
             raise ToolError(f'"{name}" is required. {usage}')
@@ -54,6 +60,19 @@ def _string(name: str, value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int):
         raise ToolError(f'"{name}" must be one string.')
     text = str(value)
-    if any(character == "\0" or "\ud800" <= character <= "\udfff" for character in text):
+    if _UNUSABLE.search(text):
         raise ToolError(f'"{name}" cannot have a NUL or a lone surrogate in it.')
     return text
+
+
+def _boolean(name: str, value: object) -> bool:
+    if (word := str(value).lower()) not in ("true", "false"):
+        raise ToolError(f'"{name}" must be true or false.')
+    return word == "true"
+
+
+_READERS: dict[str, Callable[[str, object], object]] = {
+    "integer": _integer,
+    "string": _string,
+    "boolean": _boolean,
+}

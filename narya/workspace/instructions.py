@@ -30,7 +30,7 @@ def read_instructions(
     root = repository_root(deepest) or deepest
     for folder in _down_to(deepest, root):
         if path := _first_of(os.path.join(folder, "AGENTS.md"), os.path.join(folder, "CLAUDE.md")):
-            location = policy.locate(path, directory) if os.path.islink(path) else Location(path, path)
+            location = policy.locate(path) if os.path.islink(path) else Location(path, path)
             if location.real not in found:
                 found[location.real] = Path(path), _refusal(location, root, policy) or _text(location.real)
     return [(path, text) for path, text in found.values() if text.strip()]

@@ -13,27 +13,35 @@ from narya.workspace.files import HEAD_BYTES, is_binary, open_real, open_text
 from narya.workspace.images import image_format, read_image
 from narya.workspace.pages import Page, read_page
 from narya.workspace.results import Block, ToolError, text_block
+from narya.workspace.seen import SeenFiles, version_of
 
 _MOST_ENTRIES = 200_000
 _MOST_COMPARED = 2_000
 
 
-def read(location: Location, page: Page) -> Block:
+def read(location: Location, page: Page, seen: SeenFiles) -> Block:
     """Raises `ToolError` and `OSError`."""
     with open_real(location.real) as (descriptor, status):
         if stat.S_ISDIR(status.st_mode):
             entries = io.StringIO("\n".join(_entries(descriptor)))
             return text_block(read_page(entries, page, is_numbered=False) or "[The folder is empty.]")
-        head = os.pread(descriptor, HEAD_BYTES, 0)
-        if kind := image_format(head):
-            return read_image(descriptor, kind)
-        if is_binary(head):
-            raise ToolError(
-                f"It is a binary file of {status.st_size:,} bytes. "
-                "Only UTF-8 or UTF-16 text, and PNG, JPEG, GIF or WebP images, can be read."
-            )
-        with open_text(descriptor, head) as text:
-            return text_block(read_page(text, page, is_numbered=True) or "[The file is empty.]")
+        # The version is taken first, so that a change during the read counts as not seen.
+        version, block = version_of(descriptor, status), _read_file(descriptor, status.st_size, page)
+    seen.add(location.real, version)
+    return block
+
+
+def _read_file(descriptor: int, size: int, page: Page) -> Block:
+    head = os.pread(descriptor, HEAD_BYTES, 0)
+    if kind := image_format(head):
+        return read_image(descriptor, kind)
+    if is_binary(head):
+        raise ToolError(
+            f"It is a binary file of {size:,} bytes. "
+            "Only UTF-8 or UTF-16 text, and PNG, JPEG, GIF or WebP images, can be read."
+        )
+    with open_text(descriptor, head) as text:
+        return text_block(read_page(text, page, is_numbered=True) or "[The file is empty.]")
 
 
 def why_missing(location: Location, policy: Policy) -> str:

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
@@ -5,14 +7,18 @@ from openapi_spec_validator import validate
 from narya._util import limits
 from narya.api.openapi import describe_api
 from narya.testing import Call, Reply, sample_model, sample_server
+from narya.workspace.checkpoints import Checkpoints
+from narya.workspace.checkpoints import limits as checkpoint_limits
 from tests.api.raw import ask
 from tests.records.reading import open_stream
+from tests.sessions.support import Chat, calling, make_repository
 from tests.signin.loopback import consent
 from tests.signin.person import asked
 from tests.signin.protected import protected_server
 from tests.signin.provider import running_provider
 from tests.store.locking import refusing_reads, refusing_writes
 from tests.support import reaches, ready_host
+from tests.workspace.support import write
 
 
 class Witness:
@@ -138,6 +144,40 @@ async def check_sessions(host, check, settings):
     await check(create, 409, {"directory": "/"})
 
 
+async def check_changes(host, check, model, project):
+    diff, undo, apply = (
+        "GET /v1/sessions/{id}/diff",
+        "POST /v1/sessions/{id}/undo",
+        "POST /v1/sessions/{id}/apply",
+    )
+    grants, revoke = "GET /v1/permissions/grants", "POST /v1/permissions/grants/{id}/revoke"
+    session = await host.client.create_session(str(make_repository(project)), worktree=True)
+    chat = Chat(host.client, model, session.id, project)
+    await check(diff, 404, query="?turnId=nothing", id=chat.id)
+    await check(undo, 409, id=chat.id)
+    await chat.results_of(calling("write", path="new", content="new"))
+    for operation in (diff, apply, undo):
+        assert (await check(operation, 200, id=chat.id))["files"]
+        await check(operation, 404, id="nothing")
+        with refusing_reads(host.home.store):
+            await check(operation, 500, id="nothing")
+    [turn] = await chat.records("turn.started")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(checkpoint_limits, "KEPT_SECONDS", -1)
+        await Checkpoints(host.home, None).prune()
+    await check(diff, 409, query=f"?turnId={turn.data['turnId']}", id=chat.id)
+    await check(apply, 409, id=(await chat.new()).id)
+    await chat.decided(calling("write", path=f"{project}/other", content=""), "allow", remember="session")
+    [grant] = (await check(grants, 200))["items"]
+    with refusing_reads(host.home.store):
+        await check(grants, 500)
+        await check(revoke, 500, id=grant["id"])
+    await check(revoke, 202, id=grant["id"])
+    await check(revoke, 404, id=grant["id"])
+    shutil.rmtree(project / ".git")
+    await check("POST /v1/sessions/{id}/fork", 409, id=chat.id)
+
+
 async def check_providers(check):
     await check("GET /v1/providers", 200)
     await check("POST /v1/providers/query", 200, {"environment": {"A": "b"}})
@@ -157,7 +197,9 @@ def model():
         yield model
 
 
-async def test_every_documented_response_really_occurs_and_fits_its_schema(monkeypatch, tracker, model):
+async def test_every_documented_response_really_occurs_and_fits_its_schema(
+    monkeypatch, tracker, model, scratch
+):
     monkeypatch.setattr(limits, "QUEUED_TURNS", 0)
     monkeypatch.setattr(limits, "CALLS_IN_FLIGHT", 1)
     servers = {"good": sample_server(), "missing": {"command": "no-such-program"}, "typo": {"comand": "x"}}
@@ -211,6 +253,9 @@ async def test_every_documented_response_really_occurs_and_fits_its_schema(monke
         await check_sign_in(host, check)
         await check_permissions(host, check)
         await check_providers(check)
+        script, model.script[:] = list(model.script), []
+        await check_changes(host, check, model, write(scratch / "project/notes.txt").parent)
+        model.script += script
         await check_sessions(host, check, sections["sessions"])
         await check("GET /v1/records", 200)
         await check("GET /v1/records", 200, query="?limit=1")

@@ -4,8 +4,8 @@ import pytest
 
 from narya.config.rule_syntax import mistake_in_rule
 from narya.permissions import policy as policy_module
-from narya.permissions.policy import Verdict
-from tests.workspace.support import narya_home, policy_for, raw, write
+from narya.permissions.verdicts import Verdict
+from tests.workspace.support import narya_home, policy_for, raw, read_verdict, write
 
 
 @pytest.fixture
@@ -25,8 +25,8 @@ def project(scratch):
 def test_each_policy_follows_its_column_of_the_table(project, name, decisions):
     policy = policy_for(project, name)
     verdicts = [
-        policy.for_read("/usr/share/anything"),
-        policy.for_read("~/.ssh/id_rsa"),
+        read_verdict(policy, "/usr/share/anything"),
+        read_verdict(policy, "~/.ssh/id_rsa"),
         policy.for_mcp_call("files", "get", True, raw({"path": "a"})),
         policy.for_mcp_call("files", "get", True, raw({"path": "~/.ssh/id_rsa"})),
         policy.for_mcp_call("files", "put", False, raw({})),
@@ -49,8 +49,8 @@ def test_no_is_final_then_ask_wins_and_allow_only_answers(project):
 
 
 def test_rules_for_other_tools_match_no_read(project):
-    assert policy_for(project, deny=("edit(*)", "bash(*)", "search")).for_read("a").decision == "allow"
-    assert policy_for(project, deny=("read",)).for_read("a").decision == "deny"
+    assert read_verdict(policy_for(project, deny=("edit(*)", "bash(*)", "search")), "a").decision == "allow"
+    assert read_verdict(policy_for(project, deny=("read",)), "a").decision == "deny"
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_rules_for_other_tools_match_no_read(project):
 def test_private_paths_ask(project, path):
     environment = {"CODEX_HOME": f"{Path.home()}/moved/", "XDG_CONFIG_HOME": f"{Path.home()}/xdg"}
     policy = policy_for(project, environment=environment, own_folders=[narya_home().path / "results/own"])
-    assert policy.for_read(path).decision == "ask"
+    assert read_verdict(policy, path).decision == "ask"
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_private_paths_ask(project, path):
 )
 def test_other_paths_do_not(project, path):
     policy = policy_for(project, own_folders=[narya_home().path / "results/own"])
-    assert policy.for_read(path).decision == "allow"
+    assert read_verdict(policy, path).decision == "allow"
 
 
 def test_links_are_judged_at_both_ends(project):
@@ -88,10 +88,12 @@ def test_links_are_judged_at_both_ends(project):
     (narya_home().path / "skills").mkdir(parents=True)
     (narya_home().path / "skills/a").symlink_to("../.env")
     policy = policy_for(project)
-    assert policy.for_read("keys/id_rsa") == Verdict("ask", "~/.ssh/id_rsa is private")
+    assert read_verdict(policy, "keys/id_rsa") == Verdict(
+        "ask", "~/.ssh/id_rsa is private", grants=(f"read({Path.home()}/.ssh/id_rsa)",)
+    )
     for path in ("~/.bashrc", "dotfiles/bashrc", "keys/../.netrc", "~/narya-home/skills/a"):
-        assert policy.for_read(path).decision == "ask"
-    assert policy_for(project, allow=("read(~/.bashrc)",)).for_read("~/.bashrc").decision == "allow"
+        assert read_verdict(policy, path).decision == "ask"
+    assert read_verdict(policy_for(project, allow=("read(~/.bashrc)",)), "~/.bashrc").decision == "allow"
 
 
 def test_a_link_cannot_borrow_an_allow_rule_or_escape_a_deny_rule(project):
@@ -100,7 +102,7 @@ def test_a_link_cannot_borrow_an_allow_rule_or_escape_a_deny_rule(project):
     (project / "b").symlink_to("b.pem")
     (project / "vault").symlink_to("elsewhere")
     policy = policy_for(project, allow=("read(docs/**)", "read(*.md)"), deny=("read(*.pem)", "read(vault/*)"))
-    decisions = [policy.for_read(path).decision for path in ("docs/key", "a.md", "b", "elsewhere/a")]
+    decisions = [read_verdict(policy, path).decision for path in ("docs/key", "a.md", "b", "elsewhere/a")]
     assert decisions == ["ask", "ask", "deny", "deny"]
 
 
@@ -124,7 +126,7 @@ def test_a_read_rule_is_a_glob_as_in_gitignore(project, glob, matched, unmatched
     (project / "sub").mkdir()
     policy = policy_for(project / "sub", deny=(f"read({glob})",))
     paths = f"{matched} {unmatched}".split()
-    assert [path for path in paths if policy.for_read(path).decision == "deny"] == matched.split()
+    assert [path for path in paths if read_verdict(policy, path).decision == "deny"] == matched.split()
 
 
 @pytest.mark.parametrize(

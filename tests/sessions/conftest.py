@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from narya.providers import account
@@ -40,3 +42,12 @@ def clock(mock_clock):
     """It runs as a real one does, since the model is in threads, and a test jumps over the long waits."""
     mock_clock.rate = 1
     return mock_clock
+
+
+@pytest.fixture
+def no_sandbox(scratch, monkeypatch):
+    """The host's PATH has the usual programs, and no bubblewrap."""
+    (scratch / "bin").mkdir()
+    for name in ("cat", "git", "grep", "ls", "touch", "wc"):
+        (scratch / "bin" / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(scratch / "bin"))

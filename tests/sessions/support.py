@@ -1,5 +1,6 @@
 """A host with a scripted model and one session, and shorthands for talking in it."""
 
+import subprocess
 import threading
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
@@ -21,6 +22,35 @@ PRICED = {"input_price": 10, "output_price": 100}
 
 def calling(name, /, **arguments):
     return Reply(calls=[Call(name, arguments)])
+
+
+def bash(command, **options):
+    return calling("bash", command=command, **options)
+
+
+def git(directory, *arguments):
+    who = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
+    return subprocess.run(
+        ["git", *who, *arguments], cwd=directory, check=True, capture_output=True, text=True
+    ).stdout
+
+
+def make_repository(directory):
+    git(directory, "init", "-q", "-b", "main")
+    git(directory, "add", "-A")
+    git(directory, "commit", "-qm", "Start")
+    return directory
+
+
+def contents(directory):
+    """Every byte, mode and link under a folder."""
+    return {
+        str(path.relative_to(directory)): (
+            path.lstat().st_mode,
+            path.readlink() if path.is_symlink() else path.is_file() and path.read_bytes(),
+        )
+        for path in directory.rglob("*")
+    }
 
 
 def held(text="Half and the rest."):
@@ -125,6 +155,20 @@ class Chat:
     async def result_of(self, reply, **options):
         await self.say("Call it.", reply, "Done.", **options)
         return (await self.results())[-1]
+
+    async def results_of(self, *replies, **options):
+        """Of a turn in which nobody can be asked."""
+        before = len(await self.results())
+        await self.say("Work.", *replies, "Done.", unattended=True, **options)
+        return (await self.results())[before:]
+
+    async def decided(self, reply, *decision, **options):
+        """The ask that a call leads to, and its result after this decision."""
+        turn_id = await self.submit("Call it.", reply, "Done.")
+        ask = await self.ask()
+        await self.client.decide(ask.id, *decision, **options)
+        assert (await self.end_of(turn_id)).status == "completed"
+        return ask, (await self.results())[-1]
 
     async def records(self, kind=None):
         """Oldest first."""

@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import narya
+from narya.store.migrations import MIGRATIONS
 from narya.store.opening import open_store
 from narya.testing import sample_model, sample_server
 
@@ -32,7 +33,7 @@ def test_every_row_of_format_1_is_kept(home):
     assert all(before.values())
     with open_store(path):
         pass
-    assert contents(path, columns) == (2, columns, before)
+    assert contents(path, columns) == (len(MIGRATIONS), columns, before)
 
 
 async def test_a_host_goes_on_from_format_1(home, scratch):

@@ -49,7 +49,7 @@ async def store(home):
 @pytest.fixture
 async def path(store):
     events = await EventLog.load(store, Retention(), logging.Logger("test"))
-    return ToolPath(Permissions(events), await CallCounts.load(store, events), events)
+    return ToolPath(Permissions(store, events), await CallCounts.load(store, events), events)
 
 
 async def stored(store, kind):
@@ -93,7 +93,6 @@ async def test_rules_hold_and_an_approval_is_stored_before_the_tool_runs(path, s
 
 async def test_any_action_can_be_asked_about_for_as_long_as_its_caller_likes(path, autojump_clock):
     action = {"server": "narya", "tool": "bash", "caller": "model"}
-    assert (
-        await path.permissions.ask(action, ARGUMENTS, seconds=86_400) == "nobody approved it within 86400 s"
-    )
+    answer = await path.permissions.ask(action, ARGUMENTS, seconds=86_400)
+    assert (answer.is_allowed, answer.reason) == (False, "nobody approved it within 86400 s")
     assert (trio.current_time(), path.permissions.pending) == (86_400, [])

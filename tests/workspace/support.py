@@ -2,10 +2,13 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
-from narya.config.sessions import PermissionRules
+from narya.config.sessions import PermissionRules, SessionSettings
 from narya.home import Home
 from narya.permissions.policy import Policy
 from narya.wire.codec import Raw, decode, encode
+from narya.workspace.definitions import READ, SEARCH
+from narya.workspace.reading_tools import ReadingTools
+from narya.workspace.seen import SeenFiles
 from narya.workspace.tools import BuiltinTools
 
 
@@ -19,28 +22,40 @@ def narya_home():
     return Home(Path.home() / "narya-home")
 
 
-def policy_for(directory, name="workspace", environment=None, own_folders=(), **rules):
-    environment = {"HOME": os.environ["HOME"], **(environment or {})}
-    return Policy(name, PermissionRules(**rules), directory, narya_home(), environment, own_folders)
+def policy_for(directory, name="workspace", environment=None, own_folders=(), settings=None, **rules):
+    environment = {"HOME": os.environ["HOME"], "PATH": os.defpath, **(environment or {})}
+    settings = SessionSettings(permissions=PermissionRules(**rules), **(settings or {}))
+    return Policy(lambda: name, settings, directory, narya_home(), environment, own_folders)
+
+
+def read_verdict(policy, path):
+    return policy.for_read("read", policy.locate(path))
 
 
 def tools_for(directory, most_characters=30_000, reaper=None, **settings):
-    return BuiltinTools(directory, policy_for(directory, **settings), most_characters, reaper)
+    tools = BuiltinTools(policy := policy_for(directory, **settings))
+    tools.add(ReadingTools(policy, SeenFiles(), reaper, most_characters).judge, READ, SEARCH)
+    return tools
 
 
 def raw(arguments):
     return Raw(arguments if isinstance(arguments, bytes) else encode(arguments))
 
 
+async def judged(tools, tool, arguments):
+    return await tools.judge(tool, raw(arguments), None)
+
+
 async def call(tools, tool, arguments):
-    """The result's one block, and whether it is an error."""
+    """The result's one block, and whether it is an error. Whatever would ask counts as approved."""
+    return await run(await judged(tools, tool, arguments))
+
+
+async def run(source):
     steps = []
-    fields = await tools.call(
+    fields = await source.call(
         SimpleNamespace(
-            tool=tool,
-            arguments=raw(arguments),
-            check_before_sending=lambda _: steps.append("checked"),
-            on_sent=lambda: steps.append("sent"),
+            check_before_sending=lambda _: steps.append("checked"), on_sent=lambda: steps.append("sent")
         )
     )
     assert steps == ["checked", "sent"]

@@ -12,7 +12,7 @@ import trio
 from narya.wire.codec import encode
 from narya.workspace import blocking, pages, reading
 from narya.workspace.files import open_real
-from tests.workspace.support import call, error_of, raw, text_of, tools_for, write
+from tests.workspace.support import call, error_of, judged, run, text_of, tools_for, write
 
 
 def png(width, height):
@@ -34,7 +34,6 @@ IMAGES = {
 
 def test_the_definitions_are_short_and_read_only(project):
     tools = tools_for(project)
-    assert tools.config.name == "narya"
     assert [name for name, tool in tools.tools.items() if tool.is_read_only] == ["read", "search"]
     assert len(encode([tool.definition for tool in tools.tools.values()])) < 1100
 
@@ -141,7 +140,6 @@ async def test_a_missing_file_names_the_nearest_unless_that_is_private(project):
     tools = tools_for(project)
     assert 'did you mean "main.py"' in await error_of(tools, "read", path="source/mian.py")
     assert 'did you mean "source"' in await error_of(tools, "read", path="sorce/main.py")
-    tools.verdict("read", raw({"path": "keys/id_word"}))
     assert "id_work" not in await error_of(tools, "read", path="keys/id_word")
 
 
@@ -161,33 +159,37 @@ async def test_a_missing_file_names_the_nearest_unless_that_is_private(project):
 )
 async def test_a_mistake_in_the_arguments_is_a_result(project, arguments, advice):
     tools = tools_for(project)
-    assert tools.verdict("read", raw(arguments)).decision == "allow"
+    assert (await judged(tools, "read", arguments)).verdict.decision == "allow"
     block, is_error = await call(tools, "read", arguments)
     assert is_error
     assert advice in block["text"]
 
 
-async def test_a_private_file_is_read_only_after_it_was_asked_about(project):
+async def test_a_private_file_asks(project):
     write(project.parent / ".ssh/key", "made up")
-    tools = tools_for(project)
-    assert "is private" in await error_of(tools, "read", path="~/.ssh/key")
-    assert tools.verdict("read", raw({"path": "~/.ssh/key"})).decision == "ask"
-    assert await text_of(tools, "read", path="~/.ssh/key") == "1\tmade up"
+    source = await judged(tools_for(project), "read", {"path": "~/.ssh/key"})
+    assert source.verdict.decision == "ask"
+    assert (await run(source))[0]["text"] == "1\tmade up"
 
 
 @pytest.mark.parametrize("tool", ["read", "search"])
 @pytest.mark.parametrize("first", ["plain", "../.ssh/config"])
-async def test_a_link_that_is_swapped_after_the_verdict_is_refused(project, tool, first):
-    write(project / first)
-    write(project.parent / ".ssh/key", "made up")
+@pytest.mark.parametrize("swaps_the_target", [False, True])
+async def test_a_link_that_is_swapped_in_after_the_verdict_is_not_followed(
+    project, tool, first, swaps_the_target
+):
+    write(project / first, "judged")
+    secret = write(project.parent / ".ssh/key", "made up")
     (project / "link").symlink_to(first)
-    tools = tools_for(project)
-    tools.verdict(tool, raw({"path": "link"}))
-    (project / "link").unlink()
-    (project / "link").symlink_to("../.ssh/key")
-    # The verdict of a second call, which still waits for a person, does not cover the first.
-    tools.verdict(tool, raw({"path": "link"}))
-    assert "not approved" in await error_of(tools, tool, path="link")
+    source = await judged(
+        tools_for(project), tool, {"path": "link"} | ({"pattern": "."} if tool == "search" else {})
+    )
+    swapped = project / (first if swaps_the_target else "link")
+    swapped.unlink()
+    swapped.symlink_to(secret)
+    block, is_error = await run(source)
+    assert "made up" not in block["text"]
+    assert is_error if swaps_the_target else "judged" in block["text"]
 
 
 @pytest.mark.parametrize("path", ["folder/file", "file"])

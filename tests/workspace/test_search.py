@@ -8,7 +8,7 @@ import trio
 
 from narya.processes.reaper import open_reaper
 from narya.workspace import searching
-from tests.workspace.support import error_of, raw, text_of, tools_for, write
+from tests.workspace.support import error_of, judged, text_of, tools_for, write
 
 
 def git(folder, *arguments):
@@ -107,7 +107,7 @@ async def test_an_approved_search_covers_only_what_was_asked(project):
     write(project.parent / ".ssh/config")
     write(project.parent / ".ssh/a.pem")
     tools = tools_for(project, ask=("read(*.pem)",))
-    assert tools.verdict("search", raw({"path": "~/.ssh"})).decision == "ask"
+    assert (await judged(tools, "search", {"path": "~/.ssh"})).verdict.decision == "ask"
     shown, note = (await text_of(tools, "search", path="~/.ssh")).split("\n")
     assert shown == f"{project.parent}/.ssh/config"
     assert "1 file" in note

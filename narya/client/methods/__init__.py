@@ -1,6 +1,7 @@
 """The methods of both clients, in a module for each tag."""
 
 from narya.client.methods.calls import CallsMethods
+from narya.client.methods.changes import ChangesMethods
 from narya.client.methods.host import HostMethods
 from narya.client.methods.messages import MessagesMethods
 from narya.client.methods.permissions import PermissionsMethods
@@ -20,6 +21,7 @@ class Methods(
     PermissionsMethods,
     SessionsMethods,
     MessagesMethods,
+    ChangesMethods,
     ProvidersMethods,
 ):
     pass

@@ -71,7 +71,7 @@ class Worktrees:
 
     async def make_ready(
         self, session_id: str, environment: Mapping[str, str], on_output: Callable[[str], None]
-    ) -> None:
+    ) -> Worktree:
         """Makes the worktree again if it is gone, and runs its setup. No turn may run unless this returns."""
         async with self._open(session_id, environment, "prepare") as (git, record):
             if not await in_thread(record.is_present):
@@ -82,6 +82,7 @@ class Worktrees:
                 await run_setup(record.setup, record.worktree.directory, environment, self._reaper, on_output)
                 snapshot = await Snapshots(git, record).take()
                 await evolve(record, base=snapshot.tree, stage="ready").save()
+            return record.worktree
 
     async def apply(
         self, session_id: str, environment: Mapping[str, str], *, dry_run: bool = False

@@ -1,0 +1,47 @@
+"""A turn's checkpoint, and the one question that is asked where none can be made."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from functools import cached_property
+
+from narya.permissions.policy import Policy
+from narya.permissions.verdicts import Verdict
+from narya.workspace.checkpoints import TurnCheckpoint
+
+_GRANT = "changes that cannot be undone"
+
+
+class UndoGuard:
+    def __init__(
+        self, begin: Callable[[str | None, Mapping[str, str]], TurnCheckpoint], policy: Policy
+    ) -> None:
+        """`begin` takes the workspace and the environment. A turn that only reads never calls it."""
+        self._begin, self._policy = begin, policy
+        self._was_asked = self._was_approved = False
+
+    @cached_property
+    def _checkpoint(self) -> TurnCheckpoint:
+        return self._begin(self._policy.workspace, self._policy.environment)
+
+    async def with_question(self, verdict: Verdict, real_path: str | None) -> Verdict:
+        """For a write to that path, or with None for a command. Call it before each `around_` method."""
+        self._was_asked = False
+        if self._was_approved or self._policy.name == "unrestricted":
+            return verdict
+        if not (problem := await self._checkpoint.problem(real_path)):
+            return verdict
+        self._was_asked, reason = True, f"this turn's changes cannot be undone, since {problem}"
+        if verdict.decision == "allow":
+            return Verdict("ask", reason, grants=(_GRANT,))
+        return Verdict(
+            "ask", f"{verdict.reason}, and {reason}", grants=verdict.grants and (*verdict.grants, _GRANT)
+        )
+
+    def around_write(self, real_path: str) -> AbstractAsyncContextManager[object]:
+        self._was_approved |= self._was_asked
+        return self._checkpoint.around_write(real_path)
+
+    def around_command(self) -> AbstractAsyncContextManager[Mapping[str, os.stat_result]]:
+        self._was_approved |= self._was_asked
+        return self._checkpoint.around_command()
