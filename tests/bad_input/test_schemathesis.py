@@ -15,9 +15,11 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from narya.api.openapi import all_operations, describe_api
-from narya.operations import StreamEvents
+from narya.operations import ApplyChanges, RevokeGrant, StreamEvents
 from narya.testing import http_sample_server, sample_model, sample_server
-from tests.support import PATIENCE, background_host
+from tests.sessions.support import calling, make_repository
+from tests.support import PATIENCE, background_host, wait_until
+from tests.workspace.support import write
 
 BASE = "http://localhost"
 CHECKS = [
@@ -52,6 +54,11 @@ class OnSocket(requests.adapters.HTTPAdapter):
         return response
 
 
+def answer(request):
+    path = request.messages[-1].text.partition("Write ")[2]
+    return calling("write", path=path, content="") if path.endswith(".txt") else "Done."
+
+
 @pytest.fixture(scope="module")
 def client():
     with tempfile.TemporaryDirectory(prefix="nt-", dir="/tmp") as home, http_sample_server() as remote:
@@ -62,7 +69,7 @@ def client():
             "down": sample_server(faults={"missing-key"}),
             "unusable": {"command": "true", "mistake": 1},
         }
-        with pytest.MonkeyPatch.context() as patch, sample_model(lambda _: "Done.") as model:
+        with pytest.MonkeyPatch.context() as patch, sample_model(answer) as model:
             patch.setenv("HOME", home)
             for name in [name for name in os.environ if name.endswith(("_API_KEY", "_BASE_URL"))]:
                 patch.delenv(name)
@@ -74,7 +81,7 @@ def client():
 
 
 @pytest.mark.parametrize("operation", all_operations(), ids=lambda each: each.__name__)
-def test_no_request_gets_a_500_or_an_answer_outside_the_schema(client, operation):
+def test_no_request_gets_a_500_or_an_answer_outside_the_schema(client, operation, scratch):
     session = requests.Session()
     session.trust_env = False
     session.adapters.clear()  # So that no request can leave for a TCP port.
@@ -94,10 +101,16 @@ def test_no_request_gets_a_500_or_an_answer_outside_the_schema(client, operation
         + [held] * ("cancel" in operation.path),
         "type": ["tool-call", "host,permission"],
     }
-    if operation.path.startswith(("/v1/sessions", "/v1/turns")):
-        conversation = client.create_session(str(client.home.logs)).id
-        real["id"] = [conversation, client.run(conversation, "Hello.").id]
-        real["directory"] = [str(client.home.logs)]
+    if operation.path.startswith(("/v1/sessions", "/v1/turns", "/v1/permissions/grants")):
+        project = str(make_repository(write(scratch / "project/notes.txt").parent))
+        conversation = client.create_session(project, worktree=operation is ApplyChanges).id
+        real["id"] = [conversation, client.run(conversation, "Write made.txt").id]
+        real["directory"] = [project]
+    if operation is RevokeGrant:
+        client.submit_message(conversation, "Write ../outside.txt")
+        [ask] = wait_until(lambda: [each for each in client.all_permissions() if each.grants])
+        client.decide(ask.id, "allow", remember="session")
+        real["id"] = [grant.id for grant in client.all_grants()]
     real |= {"provider": ["ollama"], "model": ["ollama/sample"]}
     modes = list(schemathesis.GenerationMode) if operation.__attrs_attrs__ else []
     cases = st.one_of(
