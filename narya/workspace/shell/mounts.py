@@ -23,6 +23,7 @@ _PATH_VARIABLES = ("PATH", "HOME", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", 
 class _Kind(Enum):
     READ_ONLY = auto()
     WRITABLE = auto()
+    PROTECTED = auto()
     HIDDEN = auto()
     # The sandbox has a folder of its own in this place.
     REPLACED = auto()
@@ -66,20 +67,21 @@ def plan_mounts(
     """`folders` are writable if the command may write. With no `own_tmp`, /tmp ends with the command."""
     kinds = {"/": _Kind.READ_ONLY} | dict.fromkeys(("/dev", "/proc", "/run", "/tmp"), _Kind.REPLACED)
     visible = [path for path in map(_with_real_parent, access.visible) if _is_real(path)]
-    kinds |= dict.fromkeys((*_needed_from_replaced(access, [*folders, *visible]), *visible), _Kind.READ_ONLY)
+    kinds |= dict.fromkeys((*_needed_from_replaced(access, folders, visible), *visible), _Kind.READ_ONLY)
     kinds |= dict.fromkeys(folders, _Kind.WRITABLE if access.may_write else _Kind.READ_ONLY)
-    kinds |= dict.fromkeys(filter(_is_real, protected), _Kind.READ_ONLY)
-    existing = sorted({found for path in access.hidden if (found := _to_hide(path, folders))})
-    kinds |= dict.fromkeys(existing, _Kind.HIDDEN)
+    kinds |= dict.fromkeys(filter(_is_real, protected), _Kind.PROTECTED)
+    wanted = set(kinds)
+    kinds |= {found: _Kind.HIDDEN for path in access.hidden if (found := _to_hide(path, folders))}
 
-    options, mounted = [*_BASE], {"/": kinds.pop("/")}
-    if mounted["/"] is _Kind.WRITABLE:
-        options[0] = "--bind"
+    options, mounted = [*_BASE], {"/": _Kind.READ_ONLY}
     for path, kind in sorted(kinds.items()):
         above = next(parent for parent in _parents(path) if parent in mounted)
-        if kind is mounted[above] is not _Kind.REPLACED:
-            continue
-        if kind is _Kind.HIDDEN and mounted[above] is _Kind.REPLACED:
+        if (
+            path == "/"
+            or kind is mounted[above]
+            or (kind is _Kind.PROTECTED and mounted[above] is not _Kind.WRITABLE)
+            or (mounted[above] is _Kind.REPLACED and path not in wanted)
+        ):
             continue
         if mounted[above] is _Kind.WRITABLE:
             # A mount point cannot be renamed, so this keeps the path from being moved away with its parent.
@@ -99,27 +101,30 @@ def plan_mounts(
         elif path in ("/tmp", "/run"):
             options += ("--tmpfs", path)
     writable = ["/dev", "/tmp", *(folder for folder in folders if access.may_write)]
-    return Mounts(options, writable, access.may_write, existing)
+    hidden = [path for path, kind in mounted.items() if kind is _Kind.HIDDEN]
+    return Mounts(options, writable, access.may_write, hidden)
 
 
-def _needed_from_replaced(access: Access, folders: Sequence[str]) -> Iterator[str]:
+def _needed_from_replaced(access: Access, folders: Sequence[str], visible: Sequence[str]) -> Iterator[str]:
     """What the project and its tools have in the real /tmp and /run."""
-    paths = [*folders, access.directory, sys.prefix, sys.base_prefix, os.path.realpath("/etc/resolv.conf")]
+    paths = [*folders, *visible, access.directory, *links_and_target("/etc/resolv.conf")]
+    paths += (sys.prefix, *sys.path)
     for name in _PATH_VARIABLES:
         paths += access.environment.get(name, "").split(":")
     if access.workspace:
         paths += git_folders(access.workspace)
     needed = set()
     for path in (normalised(path) for path in paths if path.startswith(("/tmp/", "/run/"))):
-        if path.startswith("/tmp/"):
-            # Only a whole entry of /tmp is mounted, since a command could put a link on the way to any other.
-            needed.add("/".join(path.split("/")[:3]))
-        elif path.startswith("/run/") and not any(is_within(path, folder) for folder in folders):
+        if path.startswith("/run/"):
             needed.add(path.removesuffix("/bin"))
+        # Only a whole entry of /tmp is mounted, since a command could put a link on the way to any other.
+        elif path.startswith("/tmp/") and os.path.isdir(entry := "/".join(path.split("/")[:3])):
+            needed.add(entry)
     for path in needed - {"/run"}:
+        if not os.path.exists(path) or any(is_within(path, folder) for folder in folders):
+            continue
         # Through a link, private paths would show under names that are not hidden.
-        real = os.path.realpath(path)
-        if os.path.exists(real) and (real == path or not _overlaps(real, access.hidden)):
+        if (real := os.path.realpath(path)) == path or not _overlaps(real, access.hidden):
             yield path
 
 

@@ -17,9 +17,9 @@ _NETWORK_IF_FAILED = re.compile(
     r"[Cc]onnection refused|ECONNREFUSED|ENOTFOUND|[Ff]ailed to connect|dns error|dial tcp|UnknownHost"
     r"|Name or service not known|No matching distribution"
 )
-_SOCKET_IF_FAILED = re.compile(
-    r"\.sock\b|\.s\.PGSQL|[Uu]nix[ :]|AF_UNIX|connect to bus|(?:connect|listen) E(?:ACCES|PERM)"
-    r"|(?i:socket|connect)(?s:.){,300}?(?:Permission denied|Operation not permitted)"
+_SOCKET = re.compile(r"(?i:socket)|\.sock\b|\.s\.PGSQL|\bunix[ :]|connect to bus|(?:connect|listen) E[AP]")
+_SOCKET_REFUSAL = re.compile(
+    r"(?i)permission denied|not permitted|EACCES|EPERM|(?:connect|dial).{,200}no such file|daemon running"
 )
 
 
@@ -38,7 +38,7 @@ def sandbox_notes(
             if access.may_write
             else "This command ran in a read-only sandbox, where only $TMPDIR can be written."
         )
-    if has_failed and _SOCKET_IF_FAILED.search(output):
+    if has_failed and _SOCKET_REFUSAL.search(output) and _SOCKET.search(command + output):
         yield f"The sandbox blocks Unix sockets outside it. If the command needs one, {_ASK}."
     elif not access.network and (
         _NETWORK.search(output) or (has_failed and _NETWORK_IF_FAILED.search(output))
