@@ -10,7 +10,6 @@ from attrs import frozen
 from narya.permissions.commands.matching import first_match, might_match, rule_for, uncovered
 from narya.permissions.commands.parsing import ParsedCommand, Part, parse_command
 from narya.permissions.commands.reading import is_harmless, only_reads
-from narya.permissions.locations import is_within
 from narya.permissions.named_paths import LONGEST_PATH, words_in
 from narya.permissions.policy import Policy
 from narya.permissions.verdicts import Decision, Verdict, by_rule
@@ -136,8 +135,7 @@ def _with_harm(policy: Policy, command: ParsedCommand, parts: Sequence[Part]) ->
         return not (policy.objections(location) or (os.path.isdir(path) and policy.may_object_in(location)))
 
     def is_in_workspace(path: str) -> bool:
-        folders = filter(None, (policy.workspace, *policy.writable))
-        return any(is_within(each, folder) for folder in folders for each in policy.locate(path))
+        return any(map(policy.writable_folder_of, policy.locate(path)))
 
     check = partial(is_harmless, directory=str(policy.directory), environment=policy.environment)
     return [

@@ -31,7 +31,7 @@ from narya.permissions.locations import (
 )
 from narya.permissions.named_paths import LONGEST_PATH, possible_paths
 from narya.permissions.private import PrivatePaths
-from narya.permissions.protected import protected_paths
+from narya.permissions.protected import protected_paths, writable_folders
 from narya.permissions.session_rules import SessionRules
 from narya.permissions.verdicts import Decision, Verdict, by_rule
 from narya.wire.codec import Raw
@@ -79,8 +79,14 @@ class Policy:
 
     @cached_property
     def writable(self) -> list[str]:
-        """The real paths of the other folders that the user lets a model write."""
-        return [self.locate(folder).real for folder in self.settings.writable]
+        """The other folders that the user lets a model write, with their links unresolved."""
+        return [self.locate(folder).written for folder in self.settings.writable]
+
+    def writable_folder_of(self, path: str) -> str | None:
+        with suppress(OSError):
+            folders = writable_folders(self.workspace, self.writable)
+            return next((folder for folder in folders if is_within(path, folder)), None)
+        return None
 
     @cached_property
     def own_installation(self) -> list[str]:
@@ -180,10 +186,7 @@ class Policy:
         return f"{self._private_name(location)} is private" if self.is_private(location) else None
 
     def _why_not_writable(self, path: str) -> str | None:
-        folder = next(
-            (each for each in (self.workspace, *self.writable) if each and is_within(path, each)), None
-        )
-        if folder is None:
+        if (folder := self.writable_folder_of(path)) is None:
             return f"{self._shown(path)} is outside the workspace"
         protected = [comparable(each) for each in (*protected_paths(folder), *self.own_installation)]
 

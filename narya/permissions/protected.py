@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from narya.permissions.locations import home_folder, is_within
@@ -121,3 +121,17 @@ def _text(path: str) -> str:
                 os.close(file)
             return os.fsdecode(content).replace("\0", "").replace("\r\n", "\n").removeprefix("\ufeff")
     return ""
+
+
+def writable_folders(workspace: str | None, others: Sequence[str]) -> list[str]:
+    """Real paths. A folder is left out if the way to it has a link that a command could have made."""
+    ways = [[*links_and_target(path)] for path in (workspace, *others) if path]
+    folders = [way[-1] for way in ways if way]
+    if workspace and ways[0] != [workspace]:
+        raise OSError(f"the workspace {workspace} has been replaced by a link")
+    return [
+        way[-1]
+        for way in ways
+        if way and os.path.isdir(way[-1])
+        if not any(is_within(link, folder) for link in way[:-1] for folder in folders)
+    ]

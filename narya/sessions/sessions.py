@@ -50,6 +50,7 @@ class Sessions:
 
     async def recover(self) -> None:
         """End the turns that a crash left open."""
+        await self._context.sandboxes.recover()
         for body, inbox, sums in await self.journal.read(tables.open_turns):
             shown = evolve(from_body(body, Turn), usage=usage_of(sums))
             session = await self._open(shown.session_id)

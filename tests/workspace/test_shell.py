@@ -135,7 +135,7 @@ async def test_nothing_outlives_a_killed_host(session, home, project, is_sandbox
         finally:
             host.send_signal(signal.SIGKILL)
     await eventually(lambda: not living())
-    await session.sandboxes.problem()
+    await session.sandboxes.recover()
     assert (project / ".envrc").exists() is not is_sandboxed
 
 

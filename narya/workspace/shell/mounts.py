@@ -42,20 +42,6 @@ class Mounts:
 BARE_MOUNTS = Mounts((*_BASE, "--perms", "0555", "--tmpfs", "/tmp"))
 
 
-def writable_folders(access: Access) -> list[str]:
-    """Real paths. A folder is left out if the way to it has a link that a command could have made."""
-    ways = [[*links_and_target(path)] for path in (access.workspace, *access.writable) if path]
-    folders = [way[-1] for way in ways if way]
-    if access.workspace and ways[0] != [access.workspace]:
-        raise OSError(f"the workspace {access.workspace} has been replaced by a link")
-    return [
-        way[-1]
-        for way in ways
-        if way and os.path.isdir(way[-1])
-        if not any(is_within(link, folder) for link in way[:-1] for folder in folders)
-    ]
-
-
 def plan_mounts(
     access: Access,
     *,

@@ -21,9 +21,8 @@ from attrs import define
 from narya._util.text import printable
 from narya.home import open_private
 from narya.permissions.locations import is_within
-from narya.permissions.protected import protected_paths
+from narya.permissions.protected import protected_paths, writable_folders
 from narya.workspace.shell.access import Access
-from narya.workspace.shell.mounts import writable_folders
 
 # A command's time starts a little after its record is written.
 _SLACK_SECONDS = 5.0
@@ -41,7 +40,7 @@ class Protection:
 
     @classmethod
     def look(cls, access: Access) -> "Protection":
-        protection, folders = cls([], {}), writable_folders(access)
+        protection, folders = cls([], {}), writable_folders(access.workspace, access.writable)
         protected = [*protected_paths(access.workspace), *access.read_only] if access.workspace else []
         prefixes = tuple(f"{folder.rstrip('/')}/" for folder in folders)
         for path in protected:

@@ -23,11 +23,13 @@ class Sandboxes:
         self._found: Bubblewrap | str | None = None
         self._lock = trio.Lock()
 
-    async def problem(self) -> str | None:
-        """Why there is no sandbox, and how to get one.
+    async def recover(self) -> None:
+        """Moves aside the protected paths that a command made under a host that was killed."""
+        with suppress(ToolError):
+            await in_thread(self._guard.recover)
 
-        The first call also moves aside the protected paths that a command made under a host that was killed.
-        """
+    async def problem(self) -> str | None:
+        """Why there is no sandbox, and how to get one."""
         found = await self._find()
         return found if isinstance(found, str) else None
 
@@ -48,7 +50,5 @@ class Sandboxes:
         if self._found is None:
             async with self._lock:
                 if self._found is None:
-                    with suppress(ToolError):
-                        await in_thread(self._guard.recover)
                     self._found = await probe(self._reaper)
         return self._found

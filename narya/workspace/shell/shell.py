@@ -7,6 +7,7 @@ import trio
 from attrs import evolve, frozen
 
 from narya.permissions.locations import is_within
+from narya.permissions.protected import writable_folders
 from narya.processes.children import describe_exit
 from narya.processes.reaper import Reaper
 from narya.processes.runner import run_process
@@ -17,7 +18,7 @@ from narya.workspace.shell.bubblewrap import Bubblewrap
 from narya.workspace.shell.caches import cache_variables
 from narya.workspace.shell.guard import Guard
 from narya.workspace.shell.loopback import Loopback
-from narya.workspace.shell.mounts import Mounts, plan_mounts, writable_folders
+from narya.workspace.shell.mounts import Mounts, plan_mounts
 from narya.workspace.shell.notes import sandbox_notes
 from narya.workspace.shell.output import Output
 from narya.workspace.shell.programs import find_bash
@@ -125,7 +126,7 @@ class Shell:
         self, access: Access, protected: Sequence[str], bubblewrap: Bubblewrap
     ) -> tuple[str, Mounts, dict[str, str]]:
         directory = os.path.realpath(access.directory, strict=True)
-        folders = writable_folders(access)
+        folders = writable_folders(access.workspace, access.writable)
         for program in (bubblewrap.program, bubblewrap.bash, bubblewrap.nsenter, bubblewrap.perl):
             if program and any(is_within(program, folder) for folder in folders):
                 raise ToolError(f"the sandbox relies on {program}, which lies where a command can write.")
