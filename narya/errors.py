@@ -41,6 +41,8 @@ class Problem(Enum):
     CONTEXT_FULL = "NRY-1034", 409, "The conversation does not fit the model"
     SETTINGS_UNUSABLE = "NRY-1035", 409, "The settings for sessions have a mistake"
     UNKNOWN_GRANT = "NRY-1036", 404, "Grant not found"
+    UNKNOWN_ENTRY = "NRY-1037", 404, "Skill, command or agent not found"
+    ENTRY_UNUSABLE = "NRY-1038", 409, "The skill, command or agent cannot be used"
     FILES_CHANGED = "NRY-1040", 409, "Files have changed since"
     NO_CHECKPOINT = "NRY-1041", 409, "There is no checkpoint"
     WORKTREE_FAILED = "NRY-1042", 409, "The worktree cannot be used"

@@ -21,8 +21,17 @@ from narya.operations import LAST_EVENT_HEADER, VERSION_HEADER, Operation, Strea
 from narya.version import VERSION
 from narya.wire.codec import Raw, encode
 
-_LATE_TAGS = ("sessions", "messages", "changes", "providers")
-_LATE_PATHS = ("/v1/sessions", "/v1/turns", "/v1/usage", "/v1/providers", "/v1/models")
+_LATE_TAGS = ("sessions", "messages", "changes", "lanes", "ladder", "agents", "providers")
+_LATE_PATHS = (
+    "/v1/sessions",
+    "/v1/turns",
+    "/v1/usage",
+    "/v1/providers",
+    "/v1/models",
+    "/v1/ladder",
+    "/v1/trust",
+    "/v1/agents",
+)
 
 
 class Api:

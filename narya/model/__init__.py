@@ -21,6 +21,9 @@ TAGS = (
     "messages",
     "sessions",
     "changes",
+    "lanes",
+    "ladder",
+    "agents",
     "providers",
 )
 
@@ -35,11 +38,14 @@ def find_in_tags(package: str, name: str) -> Any:
 
 
 if TYPE_CHECKING:
+    from narya.model.agents import *
     from narya.model.calls import *
     from narya.model.changes import *
     from narya.model.common import *
     from narya.model.events import *
     from narya.model.host import *
+    from narya.model.ladder import *
+    from narya.model.lanes import *
     from narya.model.messages import *
     from narya.model.permissions import *
     from narya.model.providers import *

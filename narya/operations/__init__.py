@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING
 from narya.model import find_in_tags
 
 if TYPE_CHECKING:
+    from narya.operations.agents import *
     from narya.operations.calls import *
     from narya.operations.changes import *
     from narya.operations.common import *
     from narya.operations.events import *
     from narya.operations.host import *
+    from narya.operations.ladder import *
+    from narya.operations.lanes import *
     from narya.operations.messages import *
     from narya.operations.permissions import *
     from narya.operations.providers import *

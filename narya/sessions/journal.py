@@ -103,7 +103,7 @@ class Journal:
 
     def add_usage(self, turn: Turn, model: str, usage: Usage) -> None:
         tokens = (usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens, usage.output_tokens)
-        row = (int(time.time()), turn.session_id, turn.id, model, *tokens, usage.cost)
+        row = (int(time.time()), turn.session_id, turn.id, model, *tokens, usage.cost, turn.lane_id)
         self._write(lambda db: tables.add_usage(db, row))
 
     def record(self, kind: EventType, turn: Turn, data: Mapping[str, Any] = {}) -> None:

@@ -89,5 +89,15 @@ MIGRATIONS = (
         time INTEGER NOT NULL
     );
     CREATE UNIQUE INDEX grants_by_place ON grants (directory, coalesce(session, ''), rule);
+    CREATE TABLE trusted (path TEXT PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE lanes (
+        place INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        session TEXT NOT NULL,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX lanes_by_session ON lanes (session);
+    ALTER TABLE usage ADD COLUMN lane TEXT;
+    CREATE INDEX usage_by_session ON usage (session, lane);
     """,
 )

@@ -161,10 +161,10 @@ def index_more(db: sqlite3.Connection, words_of: Callable[[bytes], str]) -> bool
 
 
 def add_usage(
-    db: sqlite3.Connection, row: tuple[int, str, str, str, int, int, int, int, float | None]
+    db: sqlite3.Connection, row: tuple[int, str, str, str, int, int, int, int, float | None, str]
 ) -> None:
-    """The time in seconds, the session, the turn, the model, the four counts of tokens, and the cost."""
-    db.execute("INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    """The time in seconds, the session, the turn, the model, the four counts of tokens, the cost, the lane."""
+    db.execute("INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
 def usage_since(db: sqlite3.Connection, seconds: float) -> list[tuple[Any, ...]]:

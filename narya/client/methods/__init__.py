@@ -3,6 +3,7 @@
 from narya.client.methods.calls import CallsMethods
 from narya.client.methods.changes import ChangesMethods
 from narya.client.methods.host import HostMethods
+from narya.client.methods.ladder import LadderMethods
 from narya.client.methods.messages import MessagesMethods
 from narya.client.methods.permissions import PermissionsMethods
 from narya.client.methods.providers import ProvidersMethods
@@ -22,6 +23,7 @@ class Methods(
     SessionsMethods,
     MessagesMethods,
     ChangesMethods,
+    LadderMethods,
     ProvidersMethods,
 ):
     pass

@@ -1,0 +1,1 @@
+"""Named recipes: instructions, tools, model and policy."""

@@ -1,0 +1,1 @@
+"""Parallel tracks inside a session."""

@@ -1,0 +1,1 @@
+"""Skills and commands, and the trust that a repository's own need."""
