@@ -55,6 +55,7 @@ class LateSessions:
         return self._sessions
 
     def _assemble(self) -> "Sessions":
+        from narya.ladder.loading import Ladders
         from narya.providers.registry import Providers
         from narya.sessions.context import SessionContext
         from narya.sessions.journal import Journal
@@ -77,6 +78,7 @@ class LateSessions:
             sandboxes=Sandboxes(host.home, host.reaper),
             checkpoints=Checkpoints(host.home, host.reaper),
             worktrees=Worktrees(host.home, host.reaper),
+            ladders=Ladders(host.home, self._store, self._events, host.environment),
             diagnostics=self.diagnostics,
             settings=self._config.sessions,
         )

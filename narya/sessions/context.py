@@ -8,6 +8,7 @@ from attrs import define, field
 from narya._util.tasks import Tasks
 from narya.config.sessions import SessionSettings
 from narya.home import Home
+from narya.ladder.loading import Ladders
 from narya.processes.reaper import Reaper
 from narya.providers.registry import Providers
 from narya.sessions.journal import Journal
@@ -34,6 +35,7 @@ class SessionContext:
     sandboxes: Sandboxes
     checkpoints: Checkpoints
     worktrees: Worktrees
+    ladders: Ladders
     # What was found wrong only when a session needed it.
     diagnostics: list[str]
     # This is replaced when the config changes.

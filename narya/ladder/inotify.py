@@ -1,0 +1,114 @@
+"""Linux's notices of changes to files.
+
+The kernel queues a notice before the call that made the change returns. So whoever reads the queue first
+misses no change, and no task has to wait on it.
+"""
+
+import ctypes
+import os
+import struct
+import sys
+import threading
+import weakref
+from contextlib import suppress
+
+from attrs import define, field
+
+# From <sys/inotify.h>.
+_MODIFY, _ATTRIB, _CLOSE_WRITE, _MOVED, _CREATE, _DELETE = 0x2, 0x4, 0x8, 0xC0, 0x100, 0x200
+_OVERFLOW, _DONT_FOLLOW, _MASK_ADD = 0x4000, 0x2000000, 0x20000000
+NAMES = _ATTRIB | _MOVED | _CREATE | _DELETE
+CONTENT = _ATTRIB | _MODIFY | _CLOSE_WRITE
+# No file has this name.
+EVERY_NAME = b"/"
+
+_EVENT = struct.Struct("iIII")
+# On other file systems, such as NFS and FUSE, files can change without this kernel's knowledge.
+_LOCAL_FILE_SYSTEMS = {
+    0xEF53: "ext4",
+    0x58465342: "xfs",
+    0x9123683E: "btrfs",
+    0x2FC12FC1: "zfs",
+    0xF2F52010: "f2fs",
+    0xCA451A4E: "bcachefs",
+    0x01021994: "tmpfs",
+    0x794C7630: "overlay",
+    0x73717368: "squashfs",
+    0xE0F5E1E2: "erofs",
+}
+
+
+@define(eq=False)
+class Subscription:
+    has_changed: bool = False
+    is_closed: bool = False
+    # The names that matter, by watch descriptor.
+    names: dict[int, set[bytes]] = field(factory=dict)
+
+
+class Inotify:
+    """Only `watch` and `is_local` touch the disk. Any thread may call any method."""
+
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None)
+        # Negative where there is no inotify, or the user has too many. Nothing can be watched then.
+        self._descriptor = (
+            self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if sys.platform == "linux" else -1
+        )
+        if self._descriptor >= 0:
+            weakref.finalize(self, os.close, self._descriptor)
+        self._subscribers: dict[int, set[Subscription]] = {}
+        self._lock, self._removals = threading.Lock(), 0
+
+    def is_local(self, path: str) -> bool:
+        # `struct statfs` starts with the type, and is smaller than this.
+        status = (ctypes.c_ulong * 64)()
+        if self._descriptor < 0 or self._libc.statfs(os.fsencode(path), status):
+            return False
+        return status[0] & 0xFFFFFFFF in _LOCAL_FILE_SYSTEMS
+
+    def watch(self, subscription: Subscription, path: str, events: int, name: bytes) -> bool:
+        """False if it cannot be watched, as when the user's limit on watches is reached."""
+        while not subscription.is_closed:
+            removals = self._removals
+            mask = events | _DONT_FOLLOW | _MASK_ADD
+            if (watch := self._libc.inotify_add_watch(self._descriptor, os.fsencode(path), mask)) < 0:
+                break
+            with self._lock:
+                # Subscriptions share a watch, so one that closed meanwhile may have removed it.
+                if removals == self._removals:
+                    self._subscribers.setdefault(watch, set()).add(subscription)
+                    subscription.names.setdefault(watch, set()).add(name)
+                    return True
+        return False
+
+    def close(self, subscription: Subscription) -> None:
+        with self._lock:
+            subscription.is_closed = subscription.has_changed = True
+            while subscription.names:
+                watch, _ = subscription.names.popitem()
+                self._subscribers[watch].remove(subscription)
+                if not self._subscribers[watch]:
+                    del self._subscribers[watch]
+                    self._libc.inotify_rm_watch(self._descriptor, watch)
+            self._removals += 1
+
+    def drain(self) -> None:
+        """Mark each subscription that a change so far concerns."""
+        with self._lock, suppress(BlockingIOError):
+            while self._descriptor >= 0:
+                events, start = os.read(self._descriptor, 65536), 0
+                while start < len(events):
+                    watch, mask, _, length = _EVENT.unpack_from(events, start)
+                    start += _EVENT.size + length
+                    self._mark(watch, mask, events[start - length : start].rstrip(b"\0"))
+
+    def _mark(self, watch: int, mask: int, name: bytes) -> None:
+        if mask & _OVERFLOW:
+            for subscription in set().union(*self._subscribers.values()):
+                subscription.has_changed = True
+        for subscription in self._subscribers.get(watch, ()):
+            names = subscription.names[watch]
+            # An event with no name is about the watched file or folder itself.
+            if not name or name in names or EVERY_NAME in names:
+                subscription.has_changed = True
