@@ -16,6 +16,9 @@ CALLS_IN_FLIGHT = 1_024
 USER_MESSAGE_BYTES = 8 * 1024 * 1024
 QUEUED_TURNS = 100
 RUNNING_TURNS = 256
+SUBAGENT_DEPTH = 3
+SUBAGENTS_AT_ONCE = 8
+SUBAGENTS_A_TURN = 200
 # Seconds that a call waits for a server that is down, if it is about to be tried again.
 WAIT_FOR_CONNECTION = 10
 

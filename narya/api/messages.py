@@ -8,6 +8,7 @@ from narya.api.services import Services, handles
 from narya.api.tools import caller_context
 from narya.model import Accepted, Message, Page, Turn, TurnAccepted
 from narya.operations import GetTurn, InterruptSession, ListMessages, SubmitMessage
+from narya.sessions.queries import load_lane
 from narya.store.sessions import page_of_messages
 from narya.wire.codec import Raw
 
@@ -21,7 +22,7 @@ async def submit_message(services: Services, request: SubmitMessage) -> TurnAcce
 @handles
 async def list_messages(services: Services, request: ListMessages) -> Page[Message]:
     sessions, after = await services.sessions(), read_cursor(request.cursor, Place) or 0
-    lane = (await sessions.get(request.id, request.lane_id)).lane_id
+    lane = (await load_lane(sessions.journal, await sessions.get(request.id), request.lane_id)).id
     rows, has_more = await sessions.journal.read(
         partial(page_of_messages, lane=lane, after=after, limit=request.limit)
     )

@@ -114,7 +114,7 @@ def show(start: str, as_json: bool) -> None:
             "status": _status(session),
             "waits for": "a decision. See: narya permissions" if session["status"] == "waiting" else None,
             "last turn": Styled(error["message"], "yellow") if error else None,
-            **{name: session.get(name) for name in ("directory", "model", "effort", "policy")},
+            **{name: session.get(name) for name in ("directory", "model", "agent", "effort", "policy")},
             "worktree": session.get("worktreePath"),
             "branch": session.get("branch"),
             "fork of": session.get("forkedFrom"),

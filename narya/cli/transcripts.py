@@ -11,10 +11,11 @@ _HEADINGS = {
     "person": "User",
     "model": "Assistant",
     "host": "Narya",
+    "parent": "Task",
     "compaction": "Summary of the conversation so far",
 }
 # The argument that says what a call is about, where the others would only clutter its line.
-_SUBJECTS = {"bash": "command", "edit": "path", "write": "path"}
+_SUBJECTS = {"bash": "command", "edit": "path", "write": "path", "task": "prompt", "skill": "name"}
 
 
 def text_of(message: Mapping[str, Any]) -> str:
@@ -29,6 +30,8 @@ def call_in_words(call: Mapping[str, Any]) -> str:
 
 def gist(message: Mapping[str, Any], length: int) -> str:
     """A message in one line, without the model's reasoning."""
+    if "typed" in message:
+        return one_line(message["typed"], length)
     words = []
     for part in message["parts"]:
         if part["type"] == "tool-call":

@@ -23,14 +23,25 @@ class TurnView:
         self._shows_answer, self._streams = shows_answer, shows_answer and sys.stdout.isatty()
         self._streamed: dict[str, int] = {}
         self._is_in_a_line, self._unended_output = False, ""
-        self._unshown_calls: dict[str, Mapping[str, Any]] = {}
+        self._unshown_calls: dict[str, str] = {}
+        # The agent of each subagent's lane.
+        self._subagents: dict[str, str] = {}
 
     def show(self, kind: str, data: Mapping[str, Any]) -> None:
+        agent = self._subagents.get(data["laneId"])
         match kind:
-            case "message.delta" if data["kind"] == "text":
+            case "lane.created":
+                self._subagents[data["laneId"]] = data["agent"]
+            case "message.delta" if data["kind"] == "text" and not agent:
                 self._stream(data["messageId"], data["offset"], data["text"])
             case "message.created" if data.get("origin") == "model":
-                self._show_reply(data)
+                if not agent:
+                    # The stream may leave out the deltas of a message that has ended.
+                    self._stream(data["messageId"], 0, text_of(data))
+                    self.end_line()
+                calls = (part for part in data["parts"] if part["type"] == "tool-call")
+                prefix = f"{agent}> " if agent else "> "
+                self._unshown_calls |= {call["id"]: prefix + call_in_words(call) for call in calls}
             case "message.created" if data.get("origin") == "tool":
                 for result in data["parts"]:
                     # A call that was refused, or that only searches the catalogue, has no `tool.started`.
@@ -67,18 +78,11 @@ class TurnView:
             self.note(f"narya: {turn['error']['message']}", "red")
         self.note(f"session {short(turn['sessionId'])}: {usage_in_words(turn['usage'])}", "dim")
 
-    def _show_reply(self, message: Mapping[str, Any]) -> None:
-        text = text_of(message)
-        # The stream may leave out the deltas of a message that has ended.
-        self._stream(message["messageId"], 0, text)
-        self.end_line()
-        self._unshown_calls = {part["id"]: part for part in message["parts"] if part["type"] == "tool-call"}
-
     def _show_call(self, call_id: str) -> None:
         if call := self._unshown_calls.pop(call_id, None):
             self._unended_output = ""
             length = max(shutil.get_terminal_size().columns, 20) if sys.stderr.isatty() else _LOGGED_LENGTH
-            self.note(one_line(f"> {call_in_words(call)}", length), "cyan")
+            self.note(one_line(call, length), "cyan")
 
     def _show_output(self, text: str) -> None:
         """Only whole lines, and only the last few of a burst."""

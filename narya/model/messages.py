@@ -84,7 +84,7 @@ class ToolResultPart:
     is_error: bool = described("Whether the call failed, was refused or was interrupted.", default=False)
 
 
-Origin: TypeAlias = Literal["person", "model", "tool", "compaction", "host"]
+Origin: TypeAlias = Literal["person", "model", "tool", "compaction", "host", "parent"]
 Part: TypeAlias = TextPart | ImagePart | ReasoningPart | ToolCallPart | ToolResultPart
 
 
@@ -96,10 +96,13 @@ class Message:
     lane_id: str = described("Its lane.")
     turn_id: str = described("Its turn.")
     role: Literal["user", "assistant", "tool"] = described("A `tool` message has the result of one call.")
-    origin: Origin = described("Who wrote it. The `host` tells the model of such things as an undo.")
+    origin: Origin = described(
+        "Who wrote it. The `host` reports an undo, and a `parent` gives a subagent its task."
+    )
     parts: list[Part] = described("Its content.")
     created_at: datetime = described("When it was written.")
     note: str | None = optional("What Narya tells the model before a user message, such as the date.")
+    typed: str | None = optional("What the person typed, if the text is the expansion of a `/name`.")
     model: str | None = optional("The `provider/model` that wrote an assistant message.")
     usage: Usage | None = optional("What the request for an assistant message took.")
     kept: list[str] | None = optional("The earlier messages that follow a summary word for word.")

@@ -41,7 +41,7 @@ class InterruptSession(Operation[Accepted]):
     """End the running turn and the queued ones. Their messages stay in the transcript."""
 
     id: str = described("The session.")
-    lane_id: Name | None = optional(_LANE)
+    lane_id: Name | None = optional("Only this lane, with its subagents. By default, all.")
 
 
 @route("GET /v1/turns/{id}", Problem.UNKNOWN_TURN, Problem.BAD_STORE)

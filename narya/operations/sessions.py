@@ -18,6 +18,7 @@ CLIENTS_VARIABLES = (
     "The client's environment variables, for providers' keys, tool servers and commands. They are not stored."
 )
 CHANGES_A_SESSION = (Problem.UNKNOWN_SESSION, Problem.STORE_REFUSED, Problem.BAD_STORE)
+_NAMES_AN_AGENT = (Problem.UNKNOWN_ENTRY, Problem.ENTRY_UNUSABLE)
 STARTS_A_TURN = (
     *CHANGES_A_SESSION,
     Problem.SESSION_ARCHIVED,
@@ -28,7 +29,12 @@ STARTS_A_TURN = (
 
 
 @route(
-    "POST /v1/sessions", Problem.SETTINGS_UNUSABLE, Problem.WORKTREE_FAILED, Problem.STORE_REFUSED, status=201
+    "POST /v1/sessions",
+    *_NAMES_AN_AGENT,
+    Problem.SETTINGS_UNUSABLE,
+    Problem.WORKTREE_FAILED,
+    Problem.STORE_REFUSED,
+    status=201,
 )
 class CreateSession(Operation[Session]):
     """Make a session. What is left out is taken from `[sessions]` in the config."""
@@ -41,6 +47,7 @@ class CreateSession(Operation[Session]):
     environment: dict[str, str] | None = optional(CLIENTS_VARIABLES)
     worktree: bool = described("Work in a git worktree of its own, on a new branch.", default=False)
     setup: Command | None = optional("With `worktree`: a command to run there first, with no sandbox.")
+    agent: Name | None = optional("By default, `code`.")
 
 
 @route("GET /v1/sessions", Problem.STORE_REFUSED, Problem.BAD_STORE, kw_only=True)
@@ -62,7 +69,7 @@ class GetSession(Operation[Session]):
     id: str = described("The session.")
 
 
-@route("PATCH /v1/sessions/{id}", *CHANGES_A_SESSION)
+@route("PATCH /v1/sessions/{id}", *CHANGES_A_SESSION, *_NAMES_AN_AGENT)
 class UpdateSession(Operation[Session]):
     """Change a session. A stricter policy binds at once, and any other change is for later messages."""
 
@@ -71,6 +78,7 @@ class UpdateSession(Operation[Session]):
     model: Name | UnsetType = changeable("`provider/model`.")
     effort: Effort | UnsetType | None = changeable("How hard the model reasons, or null for the default.")
     policy: PolicyName | UnsetType = changeable("What the model may do unasked.")
+    agent: Name | UnsetType = changeable("Its main lane's agent.")
 
 
 @route("POST /v1/sessions/{id}/archive", *CHANGES_A_SESSION)

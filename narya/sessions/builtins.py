@@ -1,4 +1,4 @@
-"""Giving a turn its built-in tools."""
+"""Giving a turn the built-in tools that work on files."""
 
 from functools import cache, partial
 
@@ -16,7 +16,7 @@ from narya.workspace.undo_guard import UndoGuard
 from narya.workspace.writing_tools import WritingTools
 
 
-def builtin_tools(
+def workspace_tools(
     context: SessionContext,
     turn: ActiveTurn,
     policy: Policy,
@@ -25,12 +25,14 @@ def builtin_tools(
     most_characters: int,
 ) -> BuiltinTools:
     ids = turn.shown.session_id, turn.shown.id
-    guard = UndoGuard(partial(context.checkpoints.for_turn, *ids), policy)
+    guard = turn.shared.guard = turn.shared.guard or UndoGuard(
+        partial(context.checkpoints.for_turn, *ids), policy
+    )
     environment = partial(
         command_environment, policy.environment, policy.settings.inherit_env, context.providers.key_variables
     )
     commands = CommandTool(policy, shell, partial(_has_sandbox, context, turn), guard, cache(environment))
-    tools = BuiltinTools(policy)
+    tools = BuiltinTools(policy, turn.tools.allows)
     tools.add(ReadingTools(policy, seen, context.reaper, most_characters).judge, READ, SEARCH)
     tools.add(WritingTools(policy, seen, guard).judge, EDIT, WRITE)
     tools.add(commands.judge, BASH)

@@ -74,7 +74,11 @@ async def compact(conversation: Conversation, *, fits: bool = True, was_asked_fo
 
 def _to_keep(context: Sequence[Message], sizes: dict[str, int], turn_id: str, window: int) -> set[str]:
     """The current request and the latest steps. A step is kept whole, so that no call loses its result."""
-    kept = {message.id for message in context if message.turn_id == turn_id and message.origin == "person"}
+    kept = {
+        message.id
+        for message in context
+        if message.turn_id == turn_id and message.origin in ("person", "parent")
+    }
     request = sum(sizes[each] for each in kept)
     room = (min(window, sum(sizes.values())) - request) * _LATEST_STEPS
     step, is_last_step = list[str](), True
@@ -131,7 +135,7 @@ async def _fold(conversation: Conversation, texts: Sequence[str], length: int) -
 async def _request_summary(conversation: Conversation, prompt: Prompt, tokens: int, ask: Message) -> Reply:
     reply = await conversation.request(prompt, tokens, [ask], _summary_tokens(conversation))
     # The few words that were left of an allowance must not stand for the conversation in every later turn.
-    if reply.stop == "length" and (limit := conversation.allowance.binding_limit):
+    if reply.stop == "length" and (limit := conversation.binding_limit):
         raise limit_reached(f"a summary was cut off at the turn's limit of {limit}")
     return reply
 

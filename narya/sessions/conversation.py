@@ -1,15 +1,16 @@
 """One turn's exchange with its model: each request is paid for, streamed, and stored with its reply."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal
 from uuid import uuid4
 
+from narya._util import limits
 from narya.events.deltas import OpenMessage
 from narya.model import EventType, Message, ModelInfo, Part, Usage
 from narya.providers.prompt import Prompt
 from narya.providers.reply import Reply
 from narya.sessions.journal import Journal, labels_of
-from narya.sessions.limits import Allowance
+from narya.sessions.limits import limit_reached
 from narya.sessions.prompt import LanePrompt
 from narya.sessions.transcript import Transcript, new_message, text_in
 from narya.sessions.turn import ActiveTurn
@@ -20,12 +21,22 @@ _FULL_AT = 0.8
 
 class Conversation:
     def __init__(
-        self, turn: ActiveTurn, transcript: Transcript, prompt: LanePrompt, info: ModelInfo, journal: Journal
+        self,
+        turn: ActiveTurn,
+        transcript: Transcript,
+        prompt: LanePrompt,
+        info: ModelInfo,
+        journal: Journal,
+        expand: Callable[[Message], Awaitable[Message]],
+        most_steps: int | None,
     ) -> None:
+        """`most_steps` is the agent's own limit, for this lane alone."""
         self.turn, self.transcript, self.prompt = turn, transcript, prompt
         self.window = info.context_window
-        self._model, self._journal = prompt.setup.model, journal
-        self.allowance = Allowance(turn.limits, has_price=self._model.worst_prices(0) is not None)
+        # The limit that lowered the latest request's output, if one did.
+        self.binding_limit: str | None = None
+        self._model, self._journal, self._expand = prompt.setup.model, journal, expand
+        self._allowance, self._steps, self._most_steps = turn.shared.allowance, 0, most_steps
         self._streaming: OpenMessage | None = None
 
     @property
@@ -35,7 +46,9 @@ class Conversation:
     async def prepare(self) -> None:
         """Deliver the inbox, and bring the prompt up to date. All that the model is shown is then stored."""
         while self.turn.inbox:
-            self.transcript.deliver(self.turn.shown, self.turn.inbox.pop(0))
+            # It stays in the inbox meanwhile, so that an interrupt does not lose it.
+            self.transcript.deliver(self.turn.shown, await self._expand(self.turn.inbox[0]))
+            del self.turn.inbox[0]
         await self._journal.events.flush()
         if self.prompt.context is not self.transcript.context:
             self.prompt = LanePrompt(self.prompt.setup, self.transcript.context, self.prompt.cache_key)
@@ -43,6 +56,9 @@ class Conversation:
 
     async def next_reply(self) -> Reply:
         """It is in the store when this returns, and so before any of its calls runs."""
+        if self._steps == self._most_steps:
+            raise limit_reached(f"its agent reached its limit of {self._most_steps:,} steps")
+        self._steps += 1
         self._begin_message()
         try:
             reply = await self.request(self.prompt.encoded, self.prompt.tokens)
@@ -62,7 +78,11 @@ class Conversation:
         most_output = min(most_output or self._model.most_output, self._model.most_output)
         if self.window:
             most_output = min(most_output, max(self.window - tokens, self.window // 10))
-        with self.allowance.reserve(tokens, most_output, self._model.worst_prices(tokens)) as output:
+        prices, shares = self._model.worst_prices(tokens), limits.SUBAGENTS_AT_ONCE if self.turn.parent else 1
+        async with self._allowance.reserve(tokens, most_output, prices, shares) as (
+            output,
+            self.binding_limit,
+        ):
             return await self._model.ask(prompt, self, output, extra)
 
     def add(
@@ -79,7 +99,7 @@ class Conversation:
             self._journal.events.add_delta(self._streaming, kind, text)
 
     async def on_retry(self, attempt: int, seconds: float, cause: str) -> None:
-        self.allowance.check()
+        self._allowance.check()
         data: dict[str, object] = {"attempt": attempt, "seconds": round(seconds, 3), "reason": cause}
         if self._streaming:
             # The next attempt is another message, so that the text of this one is never taken for its start.
@@ -89,8 +109,7 @@ class Conversation:
         await self._journal.events.flush()
 
     def on_usage(self, usage: Usage) -> None:
-        self.allowance.spend(usage)
-        self.turn.update(usage=self.turn.shown.usage + usage)
+        self.turn.add_usage(usage)
         self._journal.add_usage(self.turn.shown, self._model.id, usage)
 
     def _begin_message(self) -> None:

@@ -10,12 +10,13 @@ from attrs import asdict, evolve
 
 from narya._util import limits
 from narya._util.text import well_formed
-from narya.errors import NaryaError, Problem
+from narya.errors import NaryaError, Problem, invalid_request
 from narya.model import Limits, Part, Turn, TurnStatus
 from narya.operations import SubmitMessage
 from narya.sessions.context import SessionContext
 from narya.sessions.incoming import title_from
-from narya.sessions.lane import check_cost_limit
+from narya.sessions.lane import LiveLane
+from narya.sessions.limits import check_cost_limit
 from narya.sessions.live import LiveSession
 from narya.sessions.transcript import new_message
 from narya.sessions.turn import ActiveTurn
@@ -41,21 +42,22 @@ async def accept(
             earlier := await context.journal.read(partial(tables.turn_of_key, session=request.id, key=key))
         ):
             return earlier
-        if session.stored.archived:
-            message = f"The session is archived. Run: narya sessions unarchive {session.stored.id}"
-            raise NaryaError(Problem.SESSION_ARCHIVED, message)
-        if request.steer and session.turns and session.turns[0].takes_steering:
-            return await _steer(context, session.turns[0], parts, key)
+        session.check_open()
+        lane = await session.lane(request.lane_id)
+        if lane.stored.kind == "subagent":
+            raise invalid_request({"laneId": "a subagent takes no message"})
+        if request.steer and lane.turns and lane.turns[0].takes_steering:
+            return await _steer(context, lane.turns[0], parts, key)
         given = asdict(request.limits or Limits(), filter=lambda _, value: value is not None)
         turn_limits = Limits(**{**context.settings.limits, **given})
         model = await _usable_model(context, session, turn_limits, environment)
-        await session.lane.transcript.load()
-        _check_room(context, session)
+        await lane.transcript.load()
+        _check_room(context, lane)
         stored = session.stored
         shown = Turn(
             id=str(uuid4()),
             session_id=stored.id,
-            lane_id=stored.lane_id,
+            lane_id=lane.stored.id,
             status=TurnStatus.QUEUED,
             created_at=datetime.now(UTC),
         )
@@ -72,7 +74,7 @@ async def accept(
         # Once it is stored the turn must run, even if its client has left.
         with trio.CancelScope(shield=True):
             await context.journal.accept(shown, inbox, key, is_new=True)
-            session.enqueue(turn, model=model, title=stored.title or title_from(parts))
+            session.enqueue(lane, turn, model=model, title=stored.title or title_from(parts))
         return shown.id
 
 
@@ -100,10 +102,10 @@ async def _usable_model(
     return model_id
 
 
-def _check_room(context: SessionContext, session: LiveSession) -> None:
-    if len(session.turns) > limits.QUEUED_TURNS:
+def _check_room(context: SessionContext, lane: LiveLane) -> None:
+    if len(lane.turns) > limits.QUEUED_TURNS:
         raise _too_many(f"The session is at the limit of {limits.QUEUED_TURNS} queued turns")
-    if not session.turns and len(context.turns) >= limits.RUNNING_TURNS:
+    if not lane.turns and len(context.turns) >= limits.RUNNING_TURNS:
         busy = {turn.shown.lane_id for turn in context.turns.values() if not turn.ended.is_set()}
         if len(busy) >= limits.RUNNING_TURNS:
             raise _too_many(f"The host is at the limit of {limits.RUNNING_TURNS} running turns")

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 from narya.events.deltas import OpenMessage
 from narya.events.log import EventLog
-from narya.model import EventType, Message, Session, Turn, Usage
+from narya.model import EventType, Lane, Message, Session, Turn, Usage
 from narya.model.conversion import converter
+from narya.store import lanes
 from narya.store import sessions as tables
 from narya.store.database import Store
 from narya.wire.codec import decode, encode
@@ -86,15 +87,20 @@ class Journal:
             EventType.TURN_QUEUED if is_new else EventType.TURN_STEERED, labels_of(turn), write
         )
 
+    async def commit_lane(self, lane: Lane) -> None:
+        await self.events.commit(EventType.LANE_CREATED, _about(lane), _saving_lane(lane))
+
+    def save_lane(self, kind: EventType, lane: Lane, ended: Turn | None = None) -> None:
+        self._write(_saving_lane(lane))
+        self.events.record(kind, _about(lane) | (_outcome(converter.unstructure(ended)) if ended else {}))
+
     def save_session(self, session: Session) -> None:
         self.events.along_with_records(f"session {session.id}", _saving(session))
 
     def finish(self, turn: Turn) -> None:
         shown = converter.unstructure(turn)
         self._write(partial(tables.save_turn, turn=turn.id, is_open=False, body=encode(shown)))
-        # The log holds no conversation, so the reply's text is left out.
-        outcome = {key: shown[key] for key in ("status", "usage", "error") if key in shown}
-        self.record(EventType.TURN_FINISHED, turn, outcome)
+        self.record(EventType.TURN_FINISHED, turn, _outcome(shown))
 
     def add_message(self, turn: Turn, message: Message) -> None:
         row = (turn.session_id, message.lane_id, message.id, message.origin, as_body(message))
@@ -111,6 +117,21 @@ class Journal:
 
     def _write(self, write: Callable[[sqlite3.Connection], None]) -> None:
         self.events.along_with_records(f"change {next(self._serials)}", write)
+
+
+def _outcome(turn: Mapping[str, Any]) -> dict[str, Any]:
+    """The log holds no conversation, so the reply's text is left out."""
+    return {key: turn[key] for key in ("status", "usage", "error") if key in turn}
+
+
+def _about(lane: Lane) -> dict[str, Any]:
+    shown = converter.unstructure(lane)
+    keys = ("sessionId", "turnId", "kind", "parentId", "agent", "callId")
+    return {"laneId": lane.id, **{key: shown[key] for key in keys if key in shown}}
+
+
+def _saving_lane(lane: Lane) -> Callable[[sqlite3.Connection], None]:
+    return partial(lanes.save, lane=lane.id, session=lane.session_id, body=as_body(lane))
 
 
 def _saving(session: Session) -> Callable[[sqlite3.Connection], None]:

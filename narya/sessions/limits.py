@@ -1,12 +1,16 @@
 """What ends a turn as `limited`: its allowance, and a model that goes in circles."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from math import inf
+from typing import NamedTuple
+
+import trio
 
 from narya.errors import NaryaError, Problem
 from narya.model import Limits, ToolCallPart, ToolResultPart, Usage
+from narya.providers.model import Model
 from narya.wire.codec import encode
 
 DEFAULT_STEPS = 1000
@@ -15,6 +19,8 @@ DEFAULT_COST = 20
 DEFAULT_TOKENS = 20_000_000
 # A reply with less room than this is not worth its request.
 _FEWEST_OUTPUT_TOKENS = 16
+# Parallel requests take turns, sooner than each have less room than this.
+_SMALLEST_SHARE = 8192
 _REPEATS = 5
 _LONGEST_CYCLE = 8
 
@@ -25,39 +31,72 @@ def limit_reached(cause: str) -> NaryaError:
     )
 
 
+def check_cost_limit(model: Model, limits: Limits) -> None:
+    """Raises NRY-1030 for a limit that could not be kept. The model must have been described."""
+    if limits.cost and not model.is_local and model.worst_prices(0) is None:
+        provider, _, name = model.id.partition("/")
+        message = (
+            f"The price of {model.id} is unknown, so a limit on cost cannot be kept. Limit its tokens, "
+            f'or give input_price and output_price under [providers.{provider}.models."{name}"]'
+            " in config.toml."
+        )
+        raise NaryaError(Problem.NO_MODEL, message)
+
+
+class Reservation(NamedTuple):
+    most_output: int
+    # The limit that lowered it, if one did.
+    binding_limit: str | None
+
+
 class Allowance:
     """Each request reserves its worst case first, so that even parallel ones cannot pass a limit."""
 
-    def __init__(self, limits: Limits, has_price: bool) -> None:
-        self._most_steps = limits.steps or DEFAULT_STEPS
-        self._most_cost = limits.cost or DEFAULT_COST
-        self._most_tokens = limits.tokens or (inf if has_price else DEFAULT_TOKENS)
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._most_steps, self._most_cost = limits.steps or DEFAULT_STEPS, limits.cost or DEFAULT_COST
+        self._most_tokens = limits.tokens or inf
         # What is spent, and what the requests in flight have reserved.
         self._steps, self._tokens, self._cost = 0, 0, 0.0
-        # The limit that lowered the latest request's output, if one did.
-        self.binding_limit: str | None = None
+        self._in_flight, self._released = 0, trio.Event()
 
-    @contextmanager
-    def reserve(
-        self, input_tokens: int, most_output: int, prices: tuple[float, float] | None
-    ) -> Iterator[int]:
-        """Yields the output limit that fits what is left. Raises NRY-1032."""
+    @asynccontextmanager
+    async def reserve(
+        self, input_tokens: int, most_output: int, prices: tuple[float, float] | None, shares: int = 1
+    ) -> AsyncIterator[Reservation]:
+        """Yields the output limit that fits one of `shares` of what is left. Raises NRY-1032.
+
+        What others have only reserved may come back, so it waits for them before it gives up.
+        """
+        if prices is None:
+            self._most_tokens = self._limits.tokens or DEFAULT_TOKENS
+        input_price, output_price = prices or (0, 0)
+        while True:
+            by_tokens = self._most_tokens - self._tokens - input_tokens
+            money_left = self._most_cost - self._cost - input_tokens * input_price
+            by_cost = money_left / output_price if output_price else inf if money_left >= 0 else 0
+            room = min(by_tokens, by_cost)
+            if not self._in_flight or room >= min(_SMALLEST_SHARE, most_output):
+                break
+            await self._released.wait()
         if self._steps >= self._most_steps:
             raise limit_reached(f"it reached its limit of {self._most_steps:,} steps")
-        input_price, output_price = prices or (0, 0)
-        by_tokens = self._most_tokens - self._tokens - input_tokens
-        money_left = self._most_cost - self._cost - input_tokens * input_price
-        by_cost = money_left / output_price if output_price else inf if money_left >= 0 else 0
-        if min(by_tokens, by_cost) < min(_FEWEST_OUTPUT_TOKENS, most_output):
+        if room < min(_FEWEST_OUTPUT_TOKENS, most_output):
             raise self._exhausted(by_tokens <= by_cost)
-        output = int(min(most_output, by_tokens, by_cost))
-        self.binding_limit = self._limit(by_tokens <= by_cost) if output < most_output else None
+        output = int(min(most_output, room, max(room / max(shares - self._in_flight, 1), _SMALLEST_SHARE)))
         tokens, cost = input_tokens + output, input_tokens * input_price + output * output_price
         self._steps, self._tokens, self._cost = self._steps + 1, self._tokens + tokens, self._cost + cost
+        self._in_flight += 1
         try:
-            yield output
+            yield Reservation(output, self._limit(by_tokens <= by_cost) if output < most_output else None)
         finally:
-            self._tokens, self._cost = self._tokens - tokens, self._cost - cost
+            self._tokens, self._cost, self._in_flight = (
+                self._tokens - tokens,
+                self._cost - cost,
+                self._in_flight - 1,
+            )
+            self._released.set()
+            self._released = trio.Event()
 
     def spend(self, usage: Usage) -> None:
         self._tokens += usage.input_tokens + usage.output_tokens

@@ -1,45 +1,77 @@
-"""A session that is in use: its turns run one at a time, and its messages queue."""
+"""A session that is in use: each of its lanes runs one turn at a time, and later messages queue."""
 
-from collections import deque
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import trio
 from attrs import evolve
 
-from narya.errors import NaryaError, Problem, first_cause
-from narya.model import Error, EventType, Session, TextPart, Turn, TurnStatus
-from narya.providers.reply import ProviderError
+from narya.errors import NaryaError, Problem
+from narya.model import EventType, Lane, Session, TextPart, Turn, TurnStatus
 from narya.sessions.context import SessionContext
-from narya.sessions.lane import Lane
+from narya.sessions.lane import HOST_STOPPED, LiveLane, main_lane, outcome_of
+from narya.sessions.queries import load_lane
+from narya.sessions.runner import Runner
 from narya.sessions.transcript import new_message
 from narya.sessions.turn import ActiveTurn
 
-HOST_STOPPED = NaryaError(Problem.INTERRUPTED, "The host stopped during the turn. Send a message to go on.")
-_INTERRUPTED = NaryaError(Problem.INTERRUPTED, "The turn was interrupted.")
-_BUG = NaryaError(Problem.INTERNAL, "Narya failed during the turn. The cause is in its host.log.")
-_STATUSES = {Problem.INTERRUPTED: TurnStatus.INTERRUPTED, Problem.LIMIT_REACHED: TurnStatus.LIMITED}
-
 
 class LiveSession:
-    def __init__(self, context: SessionContext, stored: Session, lane: Lane) -> None:
-        self.stored, self.lane = stored, lane
-        # The first is running.
-        self.turns: deque[ActiveTurn] = deque()
+    def __init__(self, context: SessionContext, stored: Session, result_folders: list[Path]) -> None:
+        self.stored, self.main = stored, LiveLane(context.journal, main_lane(stored))
+        # By id. A subagent's is here only while it runs.
+        self.lanes = {stored.lane_id: self.main}
         # Held while a change is being stored, so that a turn cannot end between a check and that change.
         self.changing = trio.Lock()
+        self.runner = Runner(context, stored.id, result_folders, self.lanes, self.changing)
         self.last_used = trio.current_time()
         self._context, self._journal = context, context.journal
 
     @property
+    def turns(self) -> list[ActiveTurn]:
+        """Those that run or are queued, without subagents'."""
+        return [turn for lane in self.lanes.values() for turn in lane.turns if not turn.parent]
+
+    @property
     def shown(self) -> Session:
-        if not self.turns:
+        if not (turns := [turn.shown for turn in self.turns]):
             return self.stored
-        turn = self.turns[0].shown
-        is_waiting, usage = turn.status is TurnStatus.WAITING, self.stored.usage + turn.usage
+        is_waiting = any(turn.status is TurnStatus.WAITING for turn in turns)
+        usage = sum((turn.usage for turn in turns), self.stored.usage)
         return evolve(self.stored, status="waiting" if is_waiting else "running", usage=usage)
+
+    def check_open(self) -> None:
+        if self.stored.archived:
+            message = f"The session is archived. Run: narya sessions unarchive {self.stored.id}"
+            raise NaryaError(Problem.SESSION_ARCHIVED, message)
+
+    async def lane(self, lane_id: str | None) -> LiveLane:
+        """By default the main one. A subagent that has ended is not kept in memory."""
+        if lane := self.lanes.get(lane_id or self.stored.lane_id):
+            return lane
+        lane = LiveLane(self._journal, await load_lane(self._journal, self.stored, lane_id))
+        return self.lanes.setdefault(lane.stored.id, lane) if lane.stored.kind == "side" else lane
+
+    async def add_side_lane(self) -> Lane:
+        async with self.changing:
+            self.check_open()
+            await self.main.transcript.load()
+            lane = Lane(
+                id=str(uuid4()),
+                session_id=self.stored.id,
+                kind="side",
+                parent_id=self.stored.lane_id,
+                agent=self.stored.agent,
+                after_message_id=self.main.transcript.end_of_last_whole_step(),
+                created_at=datetime.now(UTC),
+            )
+            await self._journal.commit_lane(lane)
+        return lane
 
     async def update(self, kind: EventType, changes: Mapping[str, Any]) -> None:
         """Raises NRY-0012."""
@@ -52,29 +84,27 @@ class LiveSession:
             for turn in self.turns:
                 turn.narrow_to(changed.policy)
 
-    def enqueue(self, turn: ActiveTurn, **changes: Any) -> None:
+    def enqueue(self, lane: LiveLane, turn: ActiveTurn, **changes: Any) -> None:
         """`changing` must be held, and the turn must be in the store."""
         self._touch(**changes)
-        self.turns.append(turn)
+        lane.turns.append(turn)
         self._context.turns[turn.shown.id] = turn
-        if len(self.turns) == 1:
-            self._context.tasks.start_soon(self._run_turns)
+        if len(lane.turns) == 1:
+            self._context.tasks.start_soon(self._run_turns, lane)
 
     @asynccontextmanager
     async def while_idle(self) -> AsyncIterator[None]:
         """No turn can start meanwhile, and a client that leaves does not cut the work short."""
         async with self.changing:
             if self.turns:
-                message = (
-                    f"A turn is running. Wait for it, or run: narya sessions interrupt {self.stored.id[:8]}"
-                )
-                raise NaryaError(Problem.SESSION_BUSY, message)
+                advice = f"Wait for it, or run: narya sessions interrupt {self.stored.id[:8]}"
+                raise NaryaError(Problem.SESSION_BUSY, f"A turn is running. {advice}")
             with trio.CancelScope(shield=True):
                 yield
 
     async def tell_model(self, text: str) -> None:
-        """Add a notice to the transcript, between turns. `changing` must be held."""
-        transcript, stored = self.lane.transcript, self.stored
+        """Add a notice to the main transcript, between turns. `changing` must be held."""
+        transcript, stored = self.main.transcript, self.stored
         await transcript.load()
         if transcript.context:
             last = transcript.context[-1]
@@ -88,22 +118,18 @@ class LiveSession:
             transcript.close_calls(turn)
             transcript.append(turn, new_message(turn, "host", [TextPart(text=text)]))
 
-    async def interrupt(self) -> None:
+    async def interrupt(self, lane: LiveLane | None = None) -> None:
+        """By default, every lane."""
         async with self.changing:
-            turns = list(self.turns)
+            turns = list(lane.turns) if lane else self.turns
             for turn in turns:
                 turn.takes_steering = False
                 turn.scope.cancel()
         for turn in turns:
             await turn.ended.wait()
 
-    async def finish(self, turn: ActiveTurn, error: NaryaError | None) -> None:
-        """Leave the transcript fit for any next request, with every accepted message in it."""
-        self.lane.transcript.close_calls(turn.shown)
-        while turn.inbox:
-            self.lane.transcript.deliver(turn.shown, turn.inbox.pop(0))
-        status = _STATUSES.get(error.problem, TurnStatus.FAILED) if error else TurnStatus.COMPLETED
-        turn.update(status=status, error=Error.of(error) if error else None, finished_at=datetime.now(UTC))
+    async def finish(self, lane: LiveLane, turn: ActiveTurn, error: NaryaError | None) -> None:
+        lane.conclude(turn, error)
         self._journal.finish(turn.shown)
         self._touch(usage=self.stored.usage + turn.shown.usage)
         # While the store refuses the turn's end, it is answered for from memory.
@@ -118,38 +144,27 @@ class LiveSession:
         self.last_used = trio.current_time()
         self._journal.save_session(self.stored)
 
-    async def _run_turns(self) -> None:
+    async def _run_turns(self, lane: LiveLane) -> None:
         has_more = True
         try:
             while has_more:
-                has_more = await self._finish_first(await self._run(self.turns[0]))
+                error = await outcome_of(
+                    lane.turns[0], partial(self._run_first, lane), self._context.tasks.log
+                )
+                has_more = await self._finish_first(lane, error)
         finally:
             while has_more:
-                has_more = await self._finish_first(HOST_STOPPED)
+                has_more = await self._finish_first(lane, HOST_STOPPED)
 
-    async def _finish_first(self, error: NaryaError | None) -> bool:
+    async def _run_first(self, lane: LiveLane) -> None:
+        turn = lane.turns[0]
+        self._journal.record(EventType.TURN_STARTED, turn.shown, {"model": turn.session.model})
+        await self.runner.run(lane, turn)
+
+    async def _finish_first(self, lane: LiveLane, error: NaryaError | None) -> bool:
         """Whether another turn is queued."""
         with trio.CancelScope(shield=True):
             async with self.changing:
-                await self.finish(self.turns.popleft(), error)
-                has_more = bool(self.turns)
+                await self.finish(lane, lane.turns.popleft(), error)
+                has_more = bool(lane.turns)
         return has_more
-
-    async def _run(self, turn: ActiveTurn) -> NaryaError | None:
-        """Why it did not complete."""
-        try:
-            with turn.scope:
-                await trio.lowlevel.checkpoint_if_cancelled()
-                turn.update(status=TurnStatus.RUNNING)
-                self._journal.record(EventType.TURN_STARTED, turn.shown, {"model": turn.session.model})
-                await self.lane.run(turn, self.changing)
-                return None
-        except Exception as failure:
-            cause = first_cause(failure)
-            if isinstance(cause, ProviderError):
-                return NaryaError(Problem.PROVIDER_FAILED, cause.message)
-            if isinstance(cause, NaryaError):
-                return cause
-            self._context.tasks.log.exception("Unexpected error in a turn")
-            return _BUG
-        return _INTERRUPTED

@@ -24,7 +24,7 @@ async def run_turn(conversation: Conversation, tools: Toolbox) -> None:
             continue
         calls = [part for part in reply.parts if isinstance(part, ToolCallPart)]
         if not calls or reply.stop == "refusal":
-            _check_last_reply(reply, conversation.allowance.binding_limit, may_be_empty=has_called)
+            _check_last_reply(reply, conversation.binding_limit, may_be_empty=has_called)
             return
         results = await tools.run(calls, lambda result: conversation.add("tool", [result]))
         cycles.check(calls, results)

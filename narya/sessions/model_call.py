@@ -50,6 +50,7 @@ class ModelCall(ToolCall):
 
     def on_sent(self) -> None:
         if not self._was_sent:
+            self._turn.unstarted_calls.discard(str(self.id))
             because = "it was approved" if self.needs_approval else self._verdict.reason
             self._path.events.record(EventType.TOOL_STARTED, {**self._action(), "because": because})
         super().on_sent()

@@ -5,11 +5,15 @@ from collections import defaultdict
 from datetime import datetime
 from functools import partial
 
-from narya._util.text import printable
-from narya.errors import NaryaError, Problem
-from narya.model import Session, Usage, UsageReport, UsageTotal
+from attrs import evolve
+
+from narya._util.text import printable, well_formed
+from narya.errors import NaryaError, Problem, invalid_request
+from narya.model import Lane, Session, Usage, UsageReport, UsageTotal
 from narya.operations import ListSessions
 from narya.sessions.journal import Journal, from_body, usage_of
+from narya.sessions.lane import main_lane
+from narya.store import lanes
 from narya.store import sessions as tables
 from narya.wire.codec import decode
 
@@ -22,6 +26,33 @@ async def load_session(journal: Journal, session_id: str) -> Session:
     raise NaryaError(
         Problem.UNKNOWN_SESSION, f'There is no session "{session_id[:100]}". See: narya sessions'
     )
+
+
+async def load_lane(journal: Journal, session: Session, lane_id: str | None) -> Lane:
+    if lane_id in (None, session.lane_id):
+        return main_lane(session)
+    body = await journal.read(partial(tables.load, table="lanes", row_id=well_formed(lane_id or "")))
+    if body and (lane := from_body(body, Lane)).session_id == session.id:
+        return lane
+    raise invalid_request({"laneId": "the session has no such lane"})
+
+
+async def lanes_of(
+    journal: Journal, session: Session, after: int | None, limit: int
+) -> list[tuple[int, Lane]]:
+    """With their usage, and each with its place in the order. The main lane's is 0."""
+
+    def read(db: sqlite3.Connection) -> list[tuple[int, Lane]]:
+        others = [
+            (place, from_body(body, Lane))
+            for place, body in lanes.of_session(db, session.id, after or 0, limit)
+        ]
+        return [
+            (place, evolve(lane, usage=usage_of(lanes.usage(db, session.id, lane.id, is_main=not place))))
+            for place, lane in ([(0, main_lane(session))] if after is None else []) + others
+        ]
+
+    return await journal.read(read)
 
 
 async def latest_sessions(

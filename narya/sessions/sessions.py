@@ -13,16 +13,16 @@ from msgspec import UNSET
 from narya._util.text import one_line, well_formed
 from narya.config.types import Config
 from narya.errors import NaryaError, Problem, invalid_request
-from narya.model import Changes, EventType, Message, Session, Turn, Usage, UsageReport
+from narya.model import Changes, EventType, Lane, Session, Turn, Usage, UsageReport
 from narya.operations import CreateSession, ListSessions, SubmitMessage, UpdateSession
 from narya.sessions import changes, intake
+from narya.sessions.agents import DEFAULT_AGENT, model_of, recipe_named
 from narya.sessions.context import SessionContext
 from narya.sessions.incoming import checked_parts
-from narya.sessions.journal import from_body, usage_of
-from narya.sessions.lane import Lane
-from narya.sessions.live import HOST_STOPPED, LiveSession
-from narya.sessions.queries import latest_sessions, load_session, usage_report
-from narya.sessions.turn import ActiveTurn
+from narya.sessions.journal import from_body
+from narya.sessions.live import LiveSession
+from narya.sessions.queries import lanes_of, latest_sessions, load_session, usage_report
+from narya.sessions.recovery import recover
 from narya.store import sessions as tables
 from narya.workspace.worktrees import Worktree
 
@@ -38,7 +38,7 @@ def _in_worktree(session: Session, worktree: Worktree) -> Session:
 
 class Sessions:
     def __init__(self, context: SessionContext) -> None:
-        self.journal, self.providers = context.journal, context.providers
+        self.journal, self.providers, self.ladders = context.journal, context.providers, context.ladders
         self._context = context
         self._live: dict[str, LiveSession] = {}
         # The variables that each session was last given. They are never stored.
@@ -49,16 +49,7 @@ class Sessions:
         self.providers.configure(config.providers, config.saved_variables)
 
     async def recover(self) -> None:
-        """End the turns that a crash left open."""
-        await self._context.sandboxes.recover()
-        for body, inbox, sums in await self.journal.read(tables.open_turns):
-            shown = evolve(from_body(body, Turn), usage=usage_of(sums))
-            session = await self._open(shown.session_id)
-            await session.lane.transcript.load()
-            shown = evolve(shown, text=session.lane.transcript.last_text(shown))
-            await session.finish(
-                ActiveTurn(shown, session.stored, [from_body(each, Message) for each in inbox]), HOST_STOPPED
-            )
+        await recover(self._context, self.open)
 
     async def keep_tidy(self) -> None:
         """Unload idle sessions, which frees their memory and their instances of tool servers."""
@@ -70,7 +61,7 @@ class Sessions:
                 for session in list(self._live.values()):
                     is_busy = session.turns or session.changing.locked()
                     if not is_busy and trio.current_time() - session.last_used >= IDLE_SECONDS:
-                        self._live.pop(session.stored.id).lane.close()
+                        self._live.pop(session.stored.id).runner.close()
         finally:
             with trio.CancelScope(shield=True):
                 await self.providers.aclose()
@@ -90,23 +81,35 @@ class Sessions:
     async def usage(self, since: datetime | None) -> UsageReport:
         return await usage_report(self.journal, since)
 
-    async def get(self, session_id: str, lane_id: str | None = None) -> Session:
+    async def get(self, session_id: str) -> Session:
         live = self._live.get(session_id)
-        session = live.shown if live else await load_session(self.journal, session_id)
-        if lane_id not in (None, session.lane_id):
-            raise invalid_request({"laneId": "the session has no such lane"})
-        return session
+        return live.shown if live else await load_session(self.journal, session_id)
+
+    async def lanes(self, session_id: str, after: int | None, limit: int) -> list[tuple[int, Lane]]:
+        found = await lanes_of(self.journal, await self.get(session_id), after, limit)
+        live = self._live[session_id].lanes if session_id in self._live else {}
+        return [
+            (place, live[lane.id].with_status(lane) if lane.id in live else lane) for place, lane in found
+        ]
 
     async def create(self, request: CreateSession, directory: str) -> Session:
         settings, now = self._context.settings, datetime.now(UTC)
         # With a mistake there, the default policy might be wider than the one that was meant.
         settings.check()
-        if model := request.model or settings.model:
+        environment, agent, model = request.environment or {}, DEFAULT_AGENT, request.model or settings.model
+        if request.agent:
+            recipe = recipe_named(
+                await self.ladders.load(directory, {**self._context.environment, **environment}),
+                request.agent,
+            )
+            agent, model = recipe.name, request.model or model_of(recipe, model, self.providers, environment)
+        if model:
             self.providers.check(model)
         session = Session(
             id=str(uuid4()),
             directory=directory,
-            title=self._as_title(request.title or "", request.environment or {}),
+            title=self._as_title(request.title or "", environment),
+            agent=agent,
             model=model,
             effort=request.effort or settings.effort,
             policy=request.policy or settings.policy,
@@ -124,29 +127,32 @@ class Sessions:
         elif request.setup:
             raise invalid_request({"setup": "it is only for a session with a worktree"})
         await self.journal.commit_session(EventType.SESSION_CREATED, session)
-        (await self._load(session)).lane.transcript.begin_empty()
+        (await self._load(session)).main.transcript.begin_empty()
         return session
 
     async def update(self, request: UpdateSession) -> Session:
         given: dict[str, Any] = asdict(
             request, filter=lambda field, value: field.name != "id" and value is not UNSET
         )
-        session = await self._open(request.id)
+        session = await self.open(request.id)
         if "model" in given:
             self.providers.check(given["model"])
+        if "agent" in given:
+            ladder = await self.ladders.load(session.stored.working_directory, self._variables(request.id))
+            given["agent"] = recipe_named(ladder, given["agent"]).name
         if "title" in given:
             given["title"] = self._as_title(given["title"], self._environment_of(request.id, None))
         await session.update(EventType.SESSION_UPDATED, given)
         return session.shown
 
     async def set_archived(self, session_id: str, archived: bool) -> Session:
-        session = await self._open(session_id)
+        session = await self.open(session_id)
         if session.stored.archived != archived:
             kind = EventType.SESSION_ARCHIVED if archived else EventType.SESSION_UNARCHIVED
             await session.update(kind, {"archived": archived})
         if archived:
             await session.interrupt()
-            session.lane.close()
+            session.runner.close()
             async with session.changing:
                 # It may have been unarchived meanwhile.
                 if session.stored.archived:
@@ -172,7 +178,7 @@ class Sessions:
         fork = evolve(parent, id=str(uuid4()), lane_id=str(uuid4()), forked_from=parent.id, usage=Usage())
         fork = evolve(fork, status="idle", archived=False, created_at=now, updated_at=now)
         if parent.worktree:
-            async with (await self._open(parent.id)).while_idle():
+            async with (await self.open(parent.id)).while_idle():
                 worktree = await self._context.worktrees.copy(parent.id, fork.id, self._variables(parent.id))
             fork = _in_worktree(fork, worktree)
         copy = partial(
@@ -188,21 +194,19 @@ class Sessions:
 
     async def submit(self, request: SubmitMessage) -> str:
         """The id of the turn that takes the message."""
-        session = await self._open(request.id)
-        await self.get(request.id, request.lane_id)
+        session = await self.open(request.id)
         environment = self._environment_of(request.id, request.environment)
         mask_keys = partial(self.providers.mask_keys, client_environment=environment)
         parts = checked_parts(request.text, request.images or (), mask_keys)
         return await intake.accept(self._context, session, request, parts, environment)
 
     async def compact(self, session_id: str, environment: Mapping[str, str] | None) -> str:
-        session, environment = await self._open(session_id), self._environment_of(session_id, environment)
+        session, environment = await self.open(session_id), self._environment_of(session_id, environment)
         return await intake.accept(self._context, session, SubmitMessage(session_id, ""), [], environment)
 
     async def interrupt(self, session_id: str, lane_id: str | None) -> None:
-        await self.get(session_id, lane_id)
-        if session := self._live.get(session_id):
-            await session.interrupt()
+        session = await self.open(session_id)
+        await session.interrupt(await session.lane(lane_id) if lane_id else None)
 
     async def diff(self, session_id: str, turn_id: str | None) -> Changes:
         await self.get(session_id)
@@ -213,11 +217,11 @@ class Sessions:
         return found
 
     async def undo(self, session_id: str, turn_id: str | None, *, dry_run: bool) -> Changes:
-        session = await self._open(session_id)
+        session = await self.open(session_id)
         return await changes.undo(self._context, session, turn_id and well_formed(turn_id), dry_run=dry_run)
 
     async def apply(self, session_id: str, *, dry_run: bool) -> Changes:
-        session = await self._open(session_id)
+        session = await self.open(session_id)
         return await changes.apply(self._context, session, self._variables(session_id), dry_run=dry_run)
 
     async def turn(self, turn_id: str, wait: float) -> Turn:
@@ -229,7 +233,7 @@ class Sessions:
             return from_body(body, Turn)
         raise NaryaError(Problem.UNKNOWN_TURN, f'There is no turn "{turn_id[:100]}".')
 
-    async def _open(self, session_id: str) -> LiveSession:
+    async def open(self, session_id: str) -> LiveSession:
         session = self._live.get(session_id) or await self._load(await load_session(self.journal, session_id))
         session.last_used = trio.current_time()
         return session
@@ -239,9 +243,9 @@ class Sessions:
         lineage = [stored]
         while parent := lineage[-1].forked_from:
             lineage.append(await load_session(self.journal, parent))
-        lane = Lane(self._context, stored, [self._context.home.results / each.id for each in lineage])
+        folders = [self._context.home.results / each.id for each in lineage]
         # Another request may have loaded it meanwhile.
-        return self._live.setdefault(stored.id, LiveSession(self._context, stored, lane))
+        return self._live.setdefault(stored.id, LiveSession(self._context, stored, folders))
 
     def _environment_of(self, session_id: str, given: Mapping[str, str] | None) -> Mapping[str, str]:
         if given is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +14,7 @@ from narya.errors import NaryaError, Problem
 from narya.model import ToolCallPart, ToolResultPart
 from narya.permissions.asks import Details
 from narya.permissions.policy import Policy
+from narya.permissions.verdicts import Verdict
 from narya.sessions.journal import output_of
 from narya.sessions.model_call import ModelCall
 from narya.sessions.results import Results
@@ -24,11 +25,14 @@ from narya.tools.catalogue import FIXED_SIZE
 from narya.tools.fixed import CALL_READ_ONLY_TOOL, CALL_TOOL, FIND_TOOLS
 from narya.toolservers.selection import INSTRUCTIONS_LENGTH, Selection
 from narya.wire.codec import MalformedError, Raw, check_nesting, decode, encode
+from narya.wire.names import listed_name
 from narya.workspace.blocking import in_thread
 from narya.workspace.results import ToolError
 from narya.workspace.tools import BuiltinTools
 
 _MOST_AT_ONCE = 16
+_FINDING_TOOLS = (FIND_TOOLS, CALL_TOOL, CALL_READ_ONLY_TOOL)
+_NOT_THE_AGENTS = Verdict("deny", "the agent's list of tools does not have it")
 _MALFORMED = (
     "The call was not run, because its arguments were cut off or are not a JSON object. Make it again."
 )
@@ -47,15 +51,26 @@ class Toolbox:
     ) -> None:
         """`budget` is the most characters for the servers' tools, and likewise for their instructions."""
         self._path, self._turn, self._policy, self._results = path, turn, policy, results
-        self._builtins, self._servers, self._budget = builtins, servers, budget
+        self.builtins, self.mask_keys, self._servers, self._budget = (
+            builtins,
+            results.mask_keys,
+            servers,
+            budget,
+        )
         self._catalogue = servers.catalogue(max(budget, FIXED_SIZE))
-        self.definitions: list[Mapping[str, Any]] = [tool.definition for tool in builtins.tools.values()]
-        items = [item for section in self._catalogue.sections.values() for item in section.entry.items]
-        if budget < 2 * FIXED_SIZE and sum(item.size for item in items) <= budget:
+
+    @cached_property
+    def definitions(self) -> list[Mapping[str, Any]]:
+        catalogue, allows = self._catalogue, self._turn.tools.allows
+        items = [item for section in catalogue.sections.values() for item in section.entry.items]
+        of_servers: list[Mapping[str, Any]] = []
+        if self._budget < 2 * FIXED_SIZE and sum(item.size for item in items) <= self._budget:
             # In a small window, the tools that find others would leave no room for those that there are.
-            self.definitions += [decode(item.definition) for item in items]
-        elif servers.servers():
-            self.definitions += decode(self._catalogue.tools)
+            of_servers = [decode(item.definition) for item in items]
+        elif self._servers.servers():
+            of_servers = decode(catalogue.tools)
+        offered = (each for each in of_servers if each["name"] in _FINDING_TOOLS or allows(each["name"]))
+        return [*(tool.definition for tool in self.builtins.tools.values()), *offered]
 
     @property
     def instructions(self) -> dict[str, str]:
@@ -68,33 +83,37 @@ class Toolbox:
     async def run(
         self, calls: Sequence[ToolCallPart], on_result: Callable[[ToolResultPart], None]
     ) -> list[ToolResultPart]:
-        """In order, but neighbours that only read run side by side. Each result is reported as it comes."""
+        """In order, but neighbouring reads and subagents run side by side. Results are reported at once."""
         results, limiter = [], trio.Semaphore(_MOST_AT_ONCE)
+        self._turn.unstarted_calls = {call.id for call in calls}
 
         async def run_one(call: ToolCallPart) -> None:
-            results.append(result := await self._result_of(call))
+            results.append(result := await self.result_of(call))
             on_result(result)
 
-        async def run_beside_others(call: ToolCallPart) -> None:
-            async with limiter:
-                await run_one(call)
+        async def run_beside_others(call: ToolCallPart, task_status: trio.TaskStatus[None]) -> None:
+            await limiter.acquire()
+            # They begin in the order of the reply, which is then that of subagents' lanes.
+            task_status.started()
+            await run_one(call)
+            limiter.release()
 
-        for only_reads, group in groupby(calls, key=self._only_reads):
-            if only_reads and len(calls) > 1:
+        for is_parallel, group in groupby(calls, key=self._runs_beside_others):
+            if is_parallel and len(calls) > 1:
                 async with trio.open_nursery() as nursery:
                     for call in group:
-                        nursery.start_soon(run_beside_others, call)
+                        await nursery.start(run_beside_others, call)
             else:
                 for call in group:
                     await run_one(call)
         return results
 
-    def _only_reads(self, call: ToolCallPart) -> bool:
+    def _runs_beside_others(self, call: ToolCallPart) -> bool:
         item = self._catalogue.listed.get(call.name)
-        tool = item.tool if item else self._builtins.tools.get(call.name)
-        return tool.is_read_only if tool else call.name in (FIND_TOOLS, CALL_READ_ONLY_TOOL)
+        tool = item.tool if item else self.builtins.tools.get(call.name)
+        return bool(tool and tool.is_read_only) or call.name in (FIND_TOOLS, CALL_READ_ONLY_TOOL, "task")
 
-    async def _result_of(self, call: ToolCallPart) -> ToolResultPart:
+    async def result_of(self, call: ToolCallPart) -> ToolResultPart:
         """A failure is a result too, so that the model can act on it."""
         if call.malformed is not None:
             return self._results.of_text(call, _MALFORMED, is_error=True)
@@ -118,10 +137,15 @@ class Toolbox:
 
     async def _admit(self, call: ToolCallPart, arguments: Raw) -> ModelCall:
         new_call = partial(ModelCall, self._path, self._servers.caller, self._turn, call.id)
-        if call.name in self._builtins.tools:
-            judged = await self._builtins.judge(call.name, arguments, partial(self._open_output, call.id))
+        if call.name in self.builtins.tools:
+            judged = await self.builtins.judge(
+                call.name, arguments, call.id, partial(self._open_output, call.id)
+            )
             details = Details(command=judged.command, diff=judged.diff)
-            return new_call(judged, call.name, arguments, judged.verdict, details)
+            is_offered = judged.command is None or self._turn.tools.allows_command(judged.command)
+            return new_call(
+                judged, call.name, arguments, judged.verdict if is_offered else _NOT_THE_AGENTS, details
+            )
         if call.name in (CALL_TOOL, CALL_READ_ONLY_TOOL):
             name, tool, arguments = own_arguments.read_call({"arguments": arguments})
         elif named := self._servers.tool_named(call.name):
@@ -132,6 +156,8 @@ class Toolbox:
         server = self._servers.resolve(name)
         is_read_only = tool in server.last_tools and server.last_tools[tool].is_read_only
         verdict = await in_thread(self._policy.for_mcp_call, server.name, tool, is_read_only, arguments)
+        if not self._turn.tools.allows(listed_name(server.name, tool)):
+            verdict = _NOT_THE_AGENTS
         # A verdict that rests on the tool's being read-only has that checked again at sending.
         read_only = is_read_only or call.name == CALL_READ_ONLY_TOOL
         return new_call(server, tool, arguments, verdict, Details(), read_only)

@@ -4,7 +4,7 @@ Every call in it has a result before any other message follows, so that any prov
 """
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
 from uuid import uuid4
@@ -12,7 +12,7 @@ from uuid import uuid4
 from attrs import evolve
 
 from narya._util.pacing import map_in_turns
-from narya.model import Message, Origin, Part, TextPart, ToolCallPart, ToolResultPart, Turn
+from narya.model import Lane, Message, Origin, Part, TextPart, ToolCallPart, ToolResultPart, Turn
 from narya.sessions.journal import Journal, from_body
 from narya.store import sessions as tables
 from narya.wire.codec import decode
@@ -20,9 +20,11 @@ from narya.wire.codec import decode
 MAY_HAVE_RUN = (
     "The call was interrupted before it gave a result. It may have run, so check before you repeat it."
 )
+NOT_RUN = "The call was interrupted before it began, and did not run."
 _UNFINISHED = (
     "The request before this message was not finished. Go on with it only if this message asks for that."
 )
+_ASIDE = "This is a side question, while the work goes on elsewhere. Answer it, and change nothing."
 _ROLES: dict[str, Literal["user", "assistant", "tool"]] = {"model": "assistant", "tool": "tool"}
 
 
@@ -43,10 +45,10 @@ def today() -> str:
 
 
 class Transcript:
-    def __init__(self, journal: Journal, lane_id: str) -> None:
+    def __init__(self, journal: Journal, lane: Lane) -> None:
         # The latest summary, what it kept, and all that followed. A summary replaces this list.
         self.context: list[Message] = []
-        self._journal, self._lane_id = journal, lane_id
+        self._journal, self._lane = journal, lane
         self._is_loaded = False
         self._open_calls: dict[str, ToolCallPart] = {}
 
@@ -55,20 +57,36 @@ class Transcript:
         self._is_loaded = True
 
     async def load(self) -> None:
-        def read(db: sqlite3.Connection) -> list[bytes]:
-            bodies = tables.since_last_summary(db, self._lane_id)
-            kept = decode(bodies[0]).get("kept", ()) if bodies else ()
-            bodies[1:1] = filter(None, (tables.load_message(db, self._lane_id, each) for each in kept))
-            return bodies
-
         if not self._is_loaded:
             # What the store has not taken yet would be missing from what is read.
             await self._journal.events.flush()
-            bodies = await self._journal.read(read)
+            bodies = await self._journal.read(self._read)
             self.context = await map_in_turns(lambda body: from_body(body, Message), bodies)
             self._is_loaded = True
             for message in self.context:
                 self._track_calls(message)
+
+    def _read(self, db: sqlite3.Connection) -> list[bytes]:
+        lane = self._lane
+        bodies = tables.since_last_summary(db, lane.id)
+        if lane.parent_id and lane.after_message_id and not (bodies and "kept" in decode(bodies[0])):
+            bodies[:0] = tables.since_last_summary(db, lane.parent_id, lane.after_message_id)
+        # A side lane's summary may have kept messages of the main lane.
+        kept = (
+            tables.load_message(db, lane.id, each) or tables.load_message(db, lane.parent_id or "", each)
+            for each in (decode(bodies[0]).get("kept", ()) if bodies else ())
+        )
+        bodies[1:1] = list(filter(None, kept))
+        return bodies
+
+    def end_of_last_whole_step(self) -> str | None:
+        """The id of the last message in the store before any call that still runs."""
+        messages = list(self.context)
+        while self._open_calls and messages.pop().origin != "model":
+            pass
+        # A summary comes first in the context, but in the store it follows the messages that it kept.
+        is_summary_last = bool(messages) and messages[-1].id in (messages[0].kept or ())
+        return messages[0 if is_summary_last else -1].id if messages else None
 
     def append(self, turn: Turn, message: Message) -> None:
         self._journal.add_message(turn, message)
@@ -83,14 +101,17 @@ class Transcript:
         """Append a person's message, with what the model should know first."""
         last, date = next((each for each in reversed(self.context) if each.origin != "host"), None), today()
         notes = [] if any(each.note and date in each.note for each in self.context) else [date]
-        if last and last.turn_id != turn.id and last.origin in ("person", "tool"):
+        if last and last.turn_id != turn.id and last.role != "assistant" and last.origin != "compaction":
             notes.append(_UNFINISHED)
+        if self._lane.kind == "side":
+            notes.append(_ASIDE)
         self.append(turn, evolve(message, note=" ".join(notes) or None))
 
-    def close_calls(self, turn: Turn) -> None:
+    def close_calls(self, turn: Turn, unstarted: Container[str] = ()) -> None:
         """Give a result to each call that an interrupt, a crash or a fork has left without one."""
         for call in list(self._open_calls.values()):
-            result = ToolResultPart(call_id=call.id, name=call.name, text=MAY_HAVE_RUN, is_error=True)
+            text = NOT_RUN if call.id in unstarted else MAY_HAVE_RUN
+            result = ToolResultPart(call_id=call.id, name=call.name, text=text, is_error=True)
             self.append(turn, new_message(turn, "tool", [result]))
 
     def last_text(self, turn: Turn) -> str | None:

@@ -9,7 +9,7 @@ from narya.wire.codec import checked_object
 # A page of large messages ends early, so that reading it takes bounded memory.
 PAGE_BYTES = 16 * 1024 * 1024
 _INDEXED_AT_ONCE = 200
-_SUMS = "sum(input), sum(cache_read), sum(cache_write), sum(output), sum(cost)"
+SUMS = "sum(input), sum(cache_read), sum(cache_write), sum(output), sum(cost)"
 
 
 def save_session(db: sqlite3.Connection, row: tuple[str, str, str, bool, int, bytes]) -> None:
@@ -22,7 +22,7 @@ def save_turn(db: sqlite3.Connection, turn: str, is_open: bool, body: bytes) -> 
 
 
 def load(db: sqlite3.Connection, table: str, row_id: str) -> bytes | None:
-    """The body of a session or of a turn."""
+    """The body of a session, a lane or a turn."""
     rows = db.execute(f"SELECT body FROM {table} WHERE id = ?", (row_id,)).fetchall()
     return checked_object(rows[0][0]) if rows else None
 
@@ -78,7 +78,7 @@ def open_turns(db: sqlite3.Connection) -> list[tuple[bytes, list[bytes], tuple[A
         (
             body,
             [each for (each,) in db.execute("SELECT body FROM inbox WHERE turn = ? ORDER BY place", (turn,))],
-            db.execute(f"SELECT {_SUMS} FROM usage WHERE turn = ?", (turn,)).fetchall()[0],
+            db.execute(f"SELECT {SUMS} FROM usage WHERE turn = ?", (turn,)).fetchall()[0],
         )
         for turn, body in db.execute("SELECT id, body FROM turns WHERE is_open ORDER BY rowid").fetchall()
     ]
@@ -117,11 +117,13 @@ def page_of_messages(
     return rows, False
 
 
-def since_last_summary(db: sqlite3.Connection, lane: str) -> list[bytes]:
+def since_last_summary(db: sqlite3.Connection, lane: str, last_message: str | None = None) -> list[bytes]:
     """The latest summary and all that follows it, or the whole transcript if it has none."""
-    start = "SELECT coalesce(max(place), 0) FROM messages WHERE lane = :lane AND origin = 'compaction'"
-    query = f"SELECT body FROM messages WHERE lane = :lane AND place >= ({start}) ORDER BY place"
-    return [body for (body,) in db.execute(query, {"lane": lane}).fetchall()]
+    last = "SELECT place FROM messages WHERE lane = :lane AND id = :last"
+    rows = f"FROM messages WHERE lane = :lane AND (:last IS NULL OR place <= ({last}))"
+    start = f"SELECT coalesce(max(place), 0) {rows} AND origin = 'compaction'"
+    query = f"SELECT body {rows} AND place >= ({start}) ORDER BY place"
+    return [body for (body,) in db.execute(query, {"lane": lane, "last": last_message}).fetchall()]
 
 
 def last_place_of_fork(db: sqlite3.Connection, lane: str, message: str | None) -> int | None:
@@ -163,12 +165,12 @@ def index_more(db: sqlite3.Connection, words_of: Callable[[bytes], str]) -> bool
 def add_usage(
     db: sqlite3.Connection, row: tuple[int, str, str, str, int, int, int, int, float | None, str]
 ) -> None:
-    """The time in seconds, the session, the turn, the model, the four counts of tokens, the cost, the lane."""
+    """The time in seconds, the session, the turn, the model, the four counts of tokens, cost and lane."""
     db.execute("INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
 def usage_since(db: sqlite3.Connection, seconds: float) -> list[tuple[Any, ...]]:
     """The local day, the model, the session and the sums, for each that has any."""
     day = "date(time, 'unixepoch', 'localtime')"
-    query = f"SELECT {day}, model, session, {_SUMS} FROM usage WHERE time >= ? GROUP BY 1, 2, 3"
+    query = f"SELECT {day}, model, session, {SUMS} FROM usage WHERE time >= ? GROUP BY 1, 2, 3"
     return db.execute(query, (int(seconds),)).fetchall()

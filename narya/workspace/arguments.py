@@ -22,7 +22,7 @@ def parse_arguments(tool: Tool, arguments: Raw) -> dict[str, Any]:
     schema = tool.definition["inputSchema"]
     known: Mapping[str, Any] = schema["properties"]
     usage = f"{tool.name} takes: {', '.join(known)}."
-    longest = _LONGEST_ARGUMENTS if _CONTENTS.isdisjoint(known) else limits.ASKED_ARGUMENT_BYTES
+    longest = _LONGEST_ARGUMENTS if tool.is_read_only else limits.ASKED_ARGUMENT_BYTES
     if len(arguments) > longest:
         raise ToolError(f"The arguments are over the limit of {longest >> 10:,} KiB.")
     try:

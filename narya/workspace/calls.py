@@ -22,6 +22,7 @@ OpenOutput: TypeAlias = Callable[[], AbstractAsyncContextManager[Callable[[str],
 class Request:
     tool: Tool
     arguments: Mapping[str, Any]
+    call_id: str
     open_output: OpenOutput
 
 

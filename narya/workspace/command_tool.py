@@ -38,7 +38,7 @@ class CommandTool:
         rights = await in_thread(partial(judge_command, self.policy, command, has_sandbox=has_sandbox))
         verdict = rights.verdict
         if verdict.decision != "deny" and self._may_change_files(rights):
-            verdict = await self.guard.with_question(verdict, None)
+            verdict = await self.guard.with_question(self.policy.name, verdict, None)
         return Judged(request.tool, verdict, partial(self._run, request, rights), command=command.text)
 
     def _may_change_files(self, rights: CommandRights) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 
+from narya.model.choices import PolicyName
 from narya.permissions.policy import Policy
 from narya.permissions.verdicts import Verdict
 from narya.workspace.checkpoints import TurnCheckpoint
@@ -18,20 +19,21 @@ class UndoGuard:
     ) -> None:
         """`begin` takes the workspace and the environment. A turn that only reads never calls it."""
         self._begin, self._policy = begin, policy
-        self._was_asked = self._was_approved = False
+        self._asked_about: set[str | None] = set()
+        self._was_approved = False
 
     @cached_property
     def _checkpoint(self) -> TurnCheckpoint:
         return self._begin(self._policy.workspace, self._policy.environment)
 
-    async def with_question(self, verdict: Verdict, real_path: str | None) -> Verdict:
+    async def with_question(self, policy: PolicyName, verdict: Verdict, real_path: str | None) -> Verdict:
         """For a write to that path, or with None for a command. Call it before each `around_` method."""
-        self._was_asked = False
-        if self._was_approved or self._policy.name == "unrestricted":
+        if self._was_approved or policy == "unrestricted":
             return verdict
         if not (problem := await self._checkpoint.problem(real_path)):
             return verdict
-        self._was_asked, reason = True, f"this turn's changes cannot be undone, since {problem}"
+        self._asked_about.add(real_path)
+        reason = f"this turn's changes cannot be undone, since {problem}"
         if verdict.decision == "allow":
             return Verdict("ask", reason, grants=(_GRANT,))
         return Verdict(
@@ -39,9 +41,9 @@ class UndoGuard:
         )
 
     def around_write(self, real_path: str) -> AbstractAsyncContextManager[object]:
-        self._was_approved |= self._was_asked
+        self._was_approved |= real_path in self._asked_about
         return self._checkpoint.around_write(real_path)
 
     def around_command(self) -> AbstractAsyncContextManager[Mapping[str, os.stat_result]]:
-        self._was_approved |= self._was_asked
+        self._was_approved |= None in self._asked_about
         return self._checkpoint.around_command()

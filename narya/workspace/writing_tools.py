@@ -39,7 +39,7 @@ class WritingTools:
             return Judged(
                 request.tool, self.policy.permits, partial(_answer, "The file has that content already.")
             )
-        verdict = await self.guard.with_question(verdict, location.real)
+        verdict = await self.guard.with_question(self.policy.name, verdict, location.real)
         diff = await in_thread(self._diff, change) if verdict.decision == "ask" else None
         return Judged(request.tool, verdict, partial(self._run, request, change), diff=diff)
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from narya.providers import account
-from narya.sessions import lane
+from narya.sessions import runner
 from narya.testing import sample_model
 from tests.sessions.support import open_chat
 from tests.support import PATIENCE
@@ -12,7 +12,7 @@ from tests.support import PATIENCE
 @pytest.fixture(autouse=True)
 def _no_hurry(monkeypatch):
     """On a busy machine, a turn would otherwise start without its servers' tools or its model's window."""
-    monkeypatch.setattr(lane, "WAIT_FOR_SERVERS", PATIENCE)
+    monkeypatch.setattr(runner, "WAIT_FOR_SERVERS", PATIENCE)
     monkeypatch.setattr(account, "_LOOK_UP_SECONDS", PATIENCE)
 
 

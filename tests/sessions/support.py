@@ -28,6 +28,25 @@ def bash(command, **options):
     return calling("bash", command=command, **options)
 
 
+def tasks(*prompts, **options):
+    return Reply(calls=[Call("task", {"prompt": prompt, **options}) for prompt in prompts])
+
+
+def by_prompt(**scripts):
+    """A script for many lanes. Each follows the one that the last word of its latest prompt names.
+
+    After its last item, it answers with that word and the results that it has.
+    """
+
+    def answer(request):
+        start = max(index for index, message in enumerate(request.messages) if message.role == "user")
+        word, later = request.messages[start].text.split()[-1], request.messages[start:]
+        steps = scripts.get(word, [])[sum(message.role == "assistant" for message in later) :]
+        return steps[0] if steps else f"{word}: {[each.text for each in later if each.role == 'tool']}"
+
+    return answer
+
+
 def git(directory, *arguments):
     who = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
     return subprocess.run(
@@ -108,8 +127,12 @@ class Chat:
     async def new(self, **options):
         return self.of(await self.client.create_session(str(self.directory), **options))
 
+    def _add(self, script):
+        if script:
+            self.model.script.extend(script)
+
     async def run(self, text, *script, **options):
-        self.model.script.extend(script)
+        self._add(script)
         return await self.client.run(self.id, text, **options)
 
     async def say(self, text, *script, **options):
@@ -123,7 +146,7 @@ class Chat:
         assert (await self.say("Go on.", "Going on.")).text == "Going on."
 
     async def submit(self, text, *script, **options):
-        self.model.script.extend(script)
+        self._add(script)
         return (await self.client.submit_message(self.id, text, **options)).turn_id
 
     async def start(self, text, *script, **options):
@@ -142,14 +165,17 @@ class Chat:
     async def session(self):
         return await self.client.session(self.id)
 
-    async def messages(self):
-        return [message async for message in self.client.all_messages(self.id)]
+    async def lanes(self):
+        return [lane async for lane in self.client.all_lanes(self.id)]
+
+    async def messages(self, lane_id=None):
+        return [message async for message in self.client.all_messages(self.id, lane_id)]
 
     async def texts(self):
         return [text_of(message) for message in await self.messages()]
 
-    async def results(self):
-        parts = [part for message in await self.messages() for part in message.parts]
+    async def results(self, lane_id=None):
+        parts = [part for message in await self.messages(lane_id) for part in message.parts]
         return [part for part in parts if isinstance(part, ToolResultPart)]
 
     async def result_of(self, reply, **options):
@@ -194,9 +220,9 @@ async def host_with(model, directory, config, home=None, session_id=None):
 
 
 @asynccontextmanager
-async def open_chat(directory, *, window=None, **options):
+async def open_chat(directory, script=(), *, window=None, **options):
     """The options are those of `config_for`. The model must refuse no request."""
-    with sample_model(context_window=window) as model:
+    with sample_model(script, context_window=window) as model:
         async with host_with(model, directory, config_for(model, **options)) as chat:
             yield chat
     assert model.refusals == []

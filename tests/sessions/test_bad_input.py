@@ -47,7 +47,7 @@ async def test_a_directory_must_exist_when_a_session_is_made_and_when_a_turn_run
     shutil.rmtree(project)
     turn = await chat.run("One.")
     assert turn.status == "failed"
-    assert f"{project} cannot be read" in turn.error.message
+    assert f"{project} no longer exists" in turn.error.message
     project.mkdir()
     await chat.goes_on()
 

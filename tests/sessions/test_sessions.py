@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from narya.model import Usage
-from narya.sessions.lane import Lane
+from narya.sessions.runner import Runner
 from narya.testing import ModelUsage, Reply, sample_server
 from tests.sessions.support import PRICED, calling, config_for, held, host_with, open_chat, refused
 from tests.support import eventually
@@ -145,7 +145,7 @@ async def test_usage_adds_up_by_turn_session_model_and_day(project):
 
 async def test_a_session_that_was_unloaded_while_idle_goes_on(project, clock, monkeypatch):
     closed = []
-    monkeypatch.setattr(Lane, "close", lambda lane: closed.append(lane))
+    monkeypatch.setattr(Runner, "close", lambda runner: closed.append(runner))
     async with open_chat(project) as chat:
         await chat.say("One.", "First.")
         before = await chat.session()

@@ -43,7 +43,7 @@ def raw(arguments):
 
 
 async def judged(tools, tool, arguments):
-    return await tools.judge(tool, raw(arguments), None)
+    return await tools.judge(tool, raw(arguments), "call", None)
 
 
 async def call(tools, tool, arguments):

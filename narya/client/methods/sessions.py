@@ -12,4 +12,7 @@ class SessionsMethods:
     unarchive_session = Method(operations.UnarchiveSession)
     fork_session = Method(operations.ForkSession)
     compact_session = Method(operations.CompactSession)
+    lanes = Method(operations.ListLanes)
+    all_lanes = EveryItem(operations.ListLanes)
+    create_lane = Method(operations.CreateLane)
     usage = Method(operations.GetUsage)

@@ -1,0 +1,33 @@
+"""Finding the agent that a session or a subagent names."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from narya.errors import NaryaError
+from narya.ladder.agents import Recipe, model_for, recipe_of
+from narya.ladder.ladder import Ladder
+from narya.providers.registry import Providers
+
+DEFAULT_AGENT = "code"
+
+# What skills that were written for Claude Code call its built-in agents.
+_OTHER_NAMES = {"general-purpose": "code", "Explore": "explore", "Plan": "plan"}
+
+
+def recipe_named(ladder: Ladder, name: str) -> Recipe:
+    """Raises `NaryaError`. No other agent stands in for a missing one, since it might have more rights."""
+    agents = ladder.active("agent")
+    if entry := agents.get(name) or agents.get(_OTHER_NAMES.get(name, "")):
+        return recipe_of(entry)
+    raise ladder.refusal(name, "agent")
+
+
+def model_of(
+    recipe: Recipe, current: str | None, providers: Providers, environment: Mapping[str, str]
+) -> str | None:
+    def is_usable(model_id: str) -> bool:
+        with suppress(NaryaError):
+            return bool(providers.model(model_id, environment))
+        return False
+
+    return model_for(recipe, current, is_usable)

@@ -1,0 +1,187 @@
+"""Setting up each turn of one session, on any of its lanes, and running it."""
+
+from collections.abc import Mapping, Sequence
+from math import inf
+from pathlib import Path
+
+import trio
+
+from narya.errors import NaryaError, Problem
+from narya.home import Home
+from narya.ladder.ladder import Ladder
+from narya.model import ModelInfo
+from narya.permissions.policy import Policy
+from narya.sessions.agents import recipe_named
+from narya.sessions.builtins import workspace_tools
+from narya.sessions.compaction import compact
+from narya.sessions.context import SessionContext
+from narya.sessions.conversation import Conversation
+from narya.sessions.instructions import instructions_for, ladder_instructions
+from narya.sessions.journal import output_of
+from narya.sessions.lane import LiveLane
+from narya.sessions.limits import check_cost_limit, limit_reached
+from narya.sessions.loop import run_turn
+from narya.sessions.prompt import LanePrompt, Setup
+from narya.sessions.results import Results
+from narya.sessions.skills import SKILL, Skills
+from narya.sessions.subagents import TASK, Subagents
+from narya.sessions.toolbox import Toolbox
+from narya.sessions.turn import ActiveTurn
+from narya.tools.caller import Caller, CallerContext
+from narya.toolservers.selection import Selection
+from narya.workspace.blocking import in_thread
+from narya.workspace.instructions import read_instructions
+
+WAIT_FOR_SERVERS = 5
+
+_LONGEST_RESULT = 30_000
+# In a small window, the catalogue and each result take at most 15% of it, at three characters a token.
+_CHARACTERS_A_TOKEN_OF_WINDOW = 0.15 * 3
+
+
+class Runner:
+    def __init__(
+        self,
+        context: SessionContext,
+        session_id: str,
+        result_folders: list[Path],
+        lanes: dict[str, LiveLane],
+        changing: trio.Lock,
+    ) -> None:
+        """`result_folders` has the session's own first, and then those of the sessions that it came from.
+
+        `changing` is held while a message is being stored.
+        """
+        self._context, self._result_folders, self._lanes, self._changing = (
+            context,
+            result_folders,
+            lanes,
+            changing,
+        )
+        self._shell, self._caller = context.sandboxes.shell(session_id), Caller("narya", is_agent=True)
+        self._wait_for_servers_until: float | None = None
+
+    async def run(self, lane: LiveLane, turn: ActiveTurn) -> None:
+        """Raises `NaryaError` or `ProviderError`."""
+        with trio.move_on_after(turn.limits.seconds or inf):
+            conversation, tools = await self._set_up(lane, turn)
+            try:
+                if not turn.inbox:
+                    await conversation.prepare()
+                    await compact(conversation, was_asked_for=True)
+                while turn.inbox:
+                    await run_turn(conversation, tools)
+                    # A message that is being stored may be meant to steer this turn.
+                    async with self._changing:
+                        turn.takes_steering = bool(turn.inbox)
+                return
+            finally:
+                lane.prompt = conversation.prompt
+        raise limit_reached(f"it reached its limit of {turn.limits.seconds:g} s")
+
+    def close(self) -> None:
+        self._context.tool_servers.release(self._caller)
+        self._shell.close()
+
+    async def _set_up(self, lane: LiveLane, turn: ActiveTurn) -> tuple[Conversation, Toolbox]:
+        context, session = self._context, turn.session
+        context.settings.check()
+        model = context.providers.model(str(session.model), turn.environment)
+        lane.transcript.close_calls(turn.shown)
+        policy = await self._policy(turn)
+        files = await in_thread(_read_directory, policy.directory, context.home, policy, policy.environment)
+        ladder = await context.ladders.load(session.working_directory, policy.environment)
+        recipe = recipe_named(ladder, session.agent)
+        turn.narrow_to(recipe.policy)
+        turn.tools &= recipe.tools
+        # A side lane is told the main lane's policy, so that it can use the same prompt cache.
+        told_policy = turn.policy
+        turn.narrow_to("read-only" if lane.stored.kind == "side" else None)
+        servers = await self._servers(turn)
+        info = await model.describe()
+        check_cost_limit(model, turn.limits)
+        tools, skills = self._toolbox(lane, turn, policy, servers, ladder, info)
+        more = ladder_instructions(ladder, recipe, tools.builtins.tools, _share_of(info))
+        instructions = instructions_for(session, told_policy, more, files, tools.instructions)
+        setup = Setup(
+            model,
+            session.effort or recipe.effort,
+            context.mask_keys_of(turn)(instructions),
+            tools.definitions,
+        )
+        prompt = lane.prompt
+        if prompt is None or prompt.setup != setup:
+            prompt = LanePrompt(setup, lane.transcript.context, session.id)
+        # An equal model may have a newer account behind it.
+        prompt.setup = setup
+        return Conversation(
+            turn, lane.transcript, prompt, info, context.journal, skills.expanded, recipe.most_steps
+        ), tools
+
+    async def _policy(self, turn: ActiveTurn) -> Policy:
+        context, session = self._context, turn.session
+        environment, own_folders = {**context.environment, **turn.environment}, list(self._result_folders)
+        if session.worktree:
+            # The output of `setup` is streamed as that of a call.
+            with output_of(
+                context.journal.events, turn.shown, "setup", context.mask_keys_of(turn)
+            ) as on_output:
+                own_folders.append(
+                    Path((await context.worktrees.make_ready(session.id, environment, on_output)).root)
+                )
+        directory = Path(session.working_directory)
+        return Policy(
+            lambda: turn.policy, context.settings, directory, context.home, environment, own_folders
+        )
+
+    def _toolbox(
+        self,
+        lane: LiveLane,
+        turn: ActiveTurn,
+        policy: Policy,
+        servers: Selection,
+        ladder: Ladder,
+        info: ModelInfo,
+    ) -> tuple[Toolbox, Skills]:
+        context = self._context
+        longest, budget = (
+            int(min(_LONGEST_RESULT, _share_of(info))),
+            int(min(context.registry.budget, _share_of(info))),
+        )
+        builtins = workspace_tools(context, turn, policy, lane.seen, self._shell, longest)
+        results = Results(longest, self._result_folders[0], context.mask_keys_of(turn))
+        tools = Toolbox(context.path, turn, policy, builtins, servers, budget, results)
+        skills = Skills(ladder, turn, policy, tools, longest)
+        if ladder.active("skill"):
+            builtins.add(skills.judge, SKILL)
+        builtins.add(Subagents(context, turn, policy, ladder, self._lanes, self.run).judge, TASK)
+        return tools, skills
+
+    async def _servers(self, turn: ActiveTurn) -> Selection:
+        """Only the first turn waits for them, so that one that hangs does not slow every turn."""
+        context, session = self._context, turn.session
+        caller = CallerContext(
+            directory=session.working_directory, project=session.directory, environment=turn.environment
+        )
+        if caller != self._caller.context:
+            self._caller.context = caller
+            for pool in context.tool_servers.pools.values():
+                pool.follow_roots(self._caller)
+        names = list(filter(turn.tools.may_use_server, context.tool_servers.pools))
+        only = names if len(names) < len(context.tool_servers.pools) else None
+        servers = Selection(context.tool_servers, context.registry, self._caller, only)
+        self._wait_for_servers_until = self._wait_for_servers_until or trio.current_time() + WAIT_FOR_SERVERS
+        await servers.wait_while_connecting(self._wait_for_servers_until)
+        return servers
+
+
+def _share_of(info: ModelInfo) -> float:
+    return (info.context_window or inf) * _CHARACTERS_A_TOKEN_OF_WINDOW
+
+
+def _read_directory(
+    directory: Path, home: Home, policy: Policy, environment: Mapping[str, str]
+) -> Sequence[tuple[Path, str]]:
+    if not directory.is_dir():
+        raise NaryaError(Problem.INVALID_REQUEST, f"The session's directory {directory} no longer exists.")
+    return read_instructions(directory, home, policy, environment)
