@@ -79,7 +79,7 @@ def _policy_of(fields: Mapping[str, Any], asks: bool) -> PolicyName | None:
 
 
 def model_for(recipe: Recipe, current: str | None, is_usable: Callable[[str], bool]) -> str | None:
-    """The `provider/model` to use. Only a file that names another provider leads away from the current one."""
+    """The `provider/model` to use. The provider changes only if the file names another."""
     written = recipe.model or ""
     wanted = written if "/" in written else _claude_model(written, current or "")
     return wanted if wanted and is_usable(wanted) else current

@@ -23,6 +23,7 @@ _OWN_NAMES = {tool: {tool, *_SYNONYMS.get(tool, "").split()} for tool in BUILT_I
 _COPILOT_GROUPS = ("read", "search", "edit", "execute", "agent", "web", "vscode", "runcommands")
 _MCP_NAME = re.compile(r"(?:mcp__)?([\w.*-]+?)(?:__|/)([\w.*-]+)")
 _LONGEST_NAME = 256
+_MOST_NAMES = 500
 _PAIR = re.compile(r"""[\s{,]*+["']?([^\s:,{}"']++)["']?:\s++["']?(\w++)["']?[\s,}]*+""")
 _ABSENT = object()
 
@@ -33,6 +34,7 @@ class ToolReader:
     def __init__(self, fields: Mapping[str, Any]) -> None:
         self.unknown: list[str] = []
         self.asks = False
+        self._names = 0
         self.rights = self._denying(field_of(fields, "disallowedtools"))
         if (tools := field_of(fields, "tools", default=_ABSENT)) is not _ABSENT:
             table = _table_of(tools)
@@ -40,6 +42,9 @@ class ToolReader:
         if (permission := field_of(fields, "permission", default=_ABSENT)) is not _ABSENT:
             table = _table_of(permission)
             self.rights &= self._in_order(_rules_of({"*": permission} if table is None else table))
+        if self._names > _MOST_NAMES:
+            self.rights = NO_TOOLS
+            self.unknown = [f"more than {_MOST_NAMES} names"]
 
     def _allowing(self, value: Any) -> ToolRights:
         return _rights({use for name in names_of(value) or () for use in self._uses(name, denies=False)}, ())
@@ -70,6 +75,9 @@ class ToolReader:
         return _rights({use for uses in allowed.values() for use in uses}, denied)
 
     def _uses(self, written: str, denies: bool) -> list[Use]:
+        self._names += 1 + written.count(",")
+        if self._names > _MOST_NAMES:
+            return []
         name, parenthesis, rest = written.partition("(")
         tools = _tools_named(name.strip())
         qualifier = rest[:-1].strip() if rest.endswith(")") else ""

@@ -22,7 +22,7 @@ class Use(NamedTuple):
         return f"{self.tool}({self.only})" if self.only else self.tool
 
     def is_about(self, name: str) -> bool:
-        return fnmatchcase(name, self.tool)
+        return fnmatchcase(name, self.tool) if "*" in self.tool else name == self.tool
 
 
 EVERY_TOOL = frozenset(map(Use, (*BUILT_IN, "*__*")))
