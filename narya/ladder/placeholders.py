@@ -86,6 +86,9 @@ def _candidates(piece: Piece, names: Collection[str]) -> Iterator[re.Match[str]]
             start, end = next(programs, (len(text), len(text)))
         if form["escape"] and piece.kind == "shell":
             continue
+        # Outside a command, a bare `$CLAUDE_PROJECT_DIR` is talk of the variable.
+        if form[0].startswith("$CLAUDE_") and piece.kind != "shell":
+            continue
         if (
             form["index"]
             or form["name"] in names

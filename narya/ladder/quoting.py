@@ -8,15 +8,16 @@ from typing import NamedTuple
 from narya._util.text import one_line
 from narya.errors import NaryaError, Problem
 
+# In the patterns here, "…" is the place of a value.
 _PLAIN = re.compile(r"[\w./:@%+,-]*")
 # These read a word again as code, so no quoting keeps it text.
 _READS_AGAIN = re.compile(
     r"""(?<![\w.-]) (?: (?:eval|let|trap|ssh)\s | (?:ba|z|da|k)?sh (?:\s++-\w++){0,4} \s++-[a-z]{0,8}c )
-    | \(\( | \$\[ | \[\[ [^\n]{0,200}? \s-(?:eq|ne|[lg][te]|v)\s""",
+    | \(\( | \$\[ | \w\[["'\s]?… | \[\[ [^\n]{0,200}? \s-(?:eq|ne|[lg][te]|v)\s""",
     re.VERBOSE,
 )
 _TOKEN = re.compile(
-    r"""\\.|\$\$|\$\{[^{}'"`$\\]*+\}|\$[({']|<<<|<<|(?<![^\s;&|(])\#|\bcase\s|['"`()\n]""",
+    r"""\\.|\$\$|\$\{[^{}'"`$\\…]*+\}|\$[({']|<<<|<<|(?<![^\s;&|(])\#|\bcase\s|['"`()\n]""",
     re.DOTALL,
 )
 _HERE_DOCUMENT = re.compile(r"""<<(-?)[ \t]*+(['"]?)(\w++)\2(?=\s)""")
@@ -28,6 +29,7 @@ _ESCAPES = {
     "<<'": {},
 }
 _UNKNOWN = "?"
+_VARIABLE_AT_END = re.compile(r"(?<!\\)\$([A-Za-z_]\w*+)\Z")
 
 
 class Value(NamedTuple):
@@ -42,9 +44,13 @@ def quoted(parts: Sequence[str | Value]) -> list[str]:
     if all(isinstance(part, str) for part in parts):
         return [template]
     places, delimiters = ([], []) if _READS_AGAIN.search(template) else _places(template)
-    result, at = [], 0
+    result: list[str] = []
+    at = 0
     for part in parts:
         place = places[at] if at < len(places) else _UNKNOWN
+        if not isinstance(part, str) and result and place not in ("'", "<<'"):
+            # In `$HOME$1`, the value must not become part of the variable's name.
+            result[-1] = _VARIABLE_AT_END.sub(r"${\1}", result[-1])
         result.append(part if isinstance(part, str) else _quoted(part, place, template))
         at += len(part) if isinstance(part, str) else 1
     if _lines_among(delimiters, "".join(result)) != _lines_among(delimiters, template):

@@ -32,7 +32,7 @@ def marked(body, arguments="", **others):
         ("$1|$2|$3", "don't say \"it's", "don't|say|\"it's"),
         ("$1|$2|$3", r'--m="a b" c\ d ""', "--m=a b|c d|"),
         ("$1 $2", "$2 $ARGUMENTS", "$2 $ARGUMENTS"),
-        ("${CLAUDE_SESSION_ID} ${HOME}", "", "s1 ${HOME}"),
+        ("${CLAUDE_SESSION_ID} $CLAUDE_SESSION_ID ${HOME}", "", "s1 $CLAUDE_SESSION_ID ${HOME}"),
         ("Go.", "a b", "Go.\n\nARGUMENTS: a b"),
         ("Go to $1.\n", "a b", "Go to a.\n\nARGUMENTS: a b"),
         ("Go.", " ", "Go."),
@@ -127,6 +127,7 @@ AWKWARD = 'a\'b "c" $(echo d) `echo e` $HOME; f\n* \\ # )\\'
         'printf %s "$(true)${X}"',
         ": \"it's\" \\' '\"' ${HOME}; printf %s ${X}",
         "# it's ${X}\nprintf %s ${X}",
+        'printf %s "$unset${X}"',
         "cat <<END\n${X}\nEND",
         "cat <<'END'\n${X}\nEND",
         ": <<END\nit's\nEND\nprintf %s ${X}",
@@ -147,7 +148,15 @@ def test_all_the_arguments_are_words_outside_quotes_and_one_text_inside():
 
 @pytest.mark.parametrize(
     "command",
-    ["eval echo $1", 'bash -c "echo $1"', "echo $(($1))", "echo `echo $1`", "echo ${a:-$1}", "echo $'$1'"],
+    [
+        "eval echo $1",
+        'bash -c "echo $1"',
+        "echo $(($1))",
+        "echo `echo $1`",
+        "echo ${a:-$1}",
+        "echo $'$1'",
+        "a[$1]=b",
+    ],
 )
 def test_where_no_quoting_is_safe_only_a_plain_word_is_taken(command):
     body = f"```!\n{command}\n```"
