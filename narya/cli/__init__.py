@@ -21,6 +21,7 @@ _TOPICS = {
         "providers": "providers",
         "models": "models",
         "usage": "usage",
+        **dict.fromkeys(["ladder", "agents", "trust"], "ladder"),
     },
     "Tool servers": {
         "status": "status",

@@ -19,7 +19,7 @@ from narya.ladder.front_matter import UnreadableError, split_front_matter
 from narya.workspace.files import utf16_encoding
 
 _DESCRIPTION_LENGTH = 1536
-_PARAGRAPH = re.compile(r"[^\s#].*(?:\n[ \t]*+[^\s#].*){0,20}")
+_PARAGRAPH_END = re.compile(r"\n[ \t]*+[\n#]")
 
 
 @frozen(kw_only=True)
@@ -77,11 +77,9 @@ def _decode(data: bytes) -> str:
 
 
 def _start(text: str) -> str:
-    """The first paragraph or heading."""
-    paragraph = _PARAGRAPH.search(text)
-    if paragraph and text.lstrip().startswith("#"):
-        return paragraph[0].partition("\n")[0]
-    return paragraph[0] if paragraph else ""
+    """The heading or the paragraph that it starts with."""
+    start = text.lstrip()[: _DESCRIPTION_LENGTH * 4]
+    return start.lstrip("#").partition("\n")[0] if start.startswith("#") else _PARAGRAPH_END.split(start)[0]
 
 
 def _docstring(source: str) -> str:

@@ -14,7 +14,8 @@ from narya.ladder.entries import Entry
 from narya.ladder.sources import KINDS
 from narya.model.choices import EntryKind, EntryOrigin
 
-_TYPED: tuple[EntryKind, ...] = ("skill", "command")
+TYPED_KINDS: tuple[EntryKind, ...] = ("skill", "command")
+_RELEVANCE = ("active", "broken", "withheld", "shadowed")
 
 
 class Ladder:
@@ -38,17 +39,19 @@ class Ladder:
         """The skill or command that `/name` means."""
         return self._typed.get(name)
 
+    def find(self, name: str, *kinds: EntryKind) -> Entry | None:
+        """The active entry of this name, or else the nearest broken one, or else a withheld one."""
+        named = (each for each in self.entries if each.name == name and each.kind in kinds)
+        return min(named, key=lambda each: _RELEVANCE.index(each.state), default=None)
+
     def refusal(self, name: str, *kinds: EntryKind) -> NaryaError:
         """Why `active` or `typed` has nothing by this name: NRY-1038 if a file has it, and else NRY-1037."""
-        for entry in self.entries:
-            if entry.name == name and entry.kind in kinds and entry.state != "shadowed":
-                if entry.state == "withheld":
-                    cause = f"its repository is not trusted. To trust it, run: narya trust {quote(self.root)}"
-                else:
-                    cause = f"{entry.problem or 'it is only for the model'} ({entry.path})."
-                return NaryaError(
-                    Problem.ENTRY_UNUSABLE, f'The {entry.kind} "{name}" cannot be used: {cause}'
-                )
+        if entry := self.find(name, *kinds):
+            if entry.state == "withheld":
+                cause = f"its repository is not trusted. To trust it, run: narya trust {quote(self.root)}"
+            else:
+                cause = f"{entry.problem or 'it is only for the model'} ({entry.path})."
+            return NaryaError(Problem.ENTRY_UNUSABLE, f'The {entry.kind} "{name}" cannot be used: {cause}')
         hint = suggestion(name, (known for kind in kinds for known in self.active(kind)))
         return NaryaError(
             Problem.UNKNOWN_ENTRY, f'There is no {" or ".join(kinds)} "{one_line(name, 100)}"{hint}.'
@@ -74,8 +77,8 @@ def _by_typed_name(active: Iterable[Entry]) -> dict[str, Entry]:
     origins = get_args(EntryOrigin)
     typed: dict[str, Entry] = {}
     for entry in sorted(
-        (each for each in active if each.kind in _TYPED and is_user_invocable(each)),
-        key=lambda each: (origins.index(each.origin), _TYPED.index(each.kind)),
+        (each for each in active if each.kind in TYPED_KINDS and is_user_invocable(each)),
+        key=lambda each: (origins.index(each.origin), TYPED_KINDS.index(each.kind)),
     ):
         typed.setdefault(entry.name, entry)
     short = [(name.partition(":")[2], each) for name, each in typed.items() if each.origin == "package"]

@@ -7,6 +7,7 @@ from openapi_spec_validator import validate
 from narya._util import limits
 from narya.api.openapi import describe_api
 from narya.testing import Call, Reply, sample_model, sample_server
+from narya.workspace import blocking
 from narya.workspace.checkpoints import Checkpoints
 from narya.workspace.checkpoints import limits as checkpoint_limits
 from tests.api.raw import ask
@@ -178,6 +179,30 @@ async def check_changes(host, check, model, project):
     await check("POST /v1/sessions/{id}/fork", 409, id=chat.id)
 
 
+async def check_ladder(host, check, project):
+    expand, agent, trust = "POST /v1/ladder/expand", "GET /v1/agents/{name}", "POST /v1/trust"
+    write(project / ".claude/commands/review.md", "---\nargument-hint: [file]\n---\nReview $1.")
+
+    async def check_each(status, directory):
+        for operation in ("GET /v1/ladder", "GET /v1/trust", "GET /v1/agents", agent):
+            await check(operation, status, query=f"?directory={directory}", name="code")
+        await check(trust, status, {"directory": str(directory), "trusted": True})
+        await check(expand, status, {"directory": str(directory), "name": "review"})
+
+    await check_each(200, project)
+    await check("GET /v1/trust", 200)
+    await check(agent, 404, query=f"?directory={project}", name="nobody")
+    await check(expand, 404, {"directory": str(project), "name": "nothing"})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(blocking, "SECONDS", 0)
+        await check_each(409, project / ".claude")
+    await check(trust, 200, {"directory": str(project), "trusted": False})
+    with refusing_writes(host.home.store):
+        await check(trust, 500, {"directory": str(project), "trusted": True})
+    with refusing_reads(host.home.store):
+        await check_each(500, project)
+
+
 async def check_providers(check):
     await check("GET /v1/providers", 200)
     await check("POST /v1/providers/query", 200, {"environment": {"A": "b"}})
@@ -253,6 +278,7 @@ async def test_every_documented_response_really_occurs_and_fits_its_schema(
         await check_sign_in(host, check)
         await check_permissions(host, check)
         await check_providers(check)
+        await check_ladder(host, check, scratch / "cloned")
         script, model.script[:] = list(model.script), []
         await check_changes(host, check, model, write(scratch / "project/notes.txt").parent)
         model.script += script

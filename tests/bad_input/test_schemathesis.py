@@ -106,6 +106,12 @@ def test_no_request_gets_a_500_or_an_answer_outside_the_schema(client, operation
         conversation = client.create_session(project, worktree=operation is ApplyChanges).id
         real["id"] = [conversation, client.run(conversation, "Write made.txt").id]
         real["directory"] = [project]
+    if operation.path.startswith(("/v1/ladder", "/v1/trust", "/v1/agents")):
+        for kind in ("commands", "agents"):
+            write(scratch / f"project/.claude/{kind}/review.md", "Review $1 and !`echo $ARGUMENTS`.")
+            write(scratch / f"project/.claude/{kind}/broken.md", b"\xff")
+        client.set_trust(str(scratch / "project"), True)
+        real |= {"directory": [str(scratch / "project")], "name": ["review", "broken"]}
     if operation is RevokeGrant:
         client.submit_message(conversation, "Write ../outside.txt")
         [ask] = wait_until(lambda: [each for each in client.all_permissions() if each.grants])

@@ -34,9 +34,13 @@ def ladder(run):
             check(client.run(session, "Hello.").text == expected, "the skills were not listed as expected")
             return (arrivals[-1] - began) * 1000
 
-        row = run.report.limit(f"Submit to first request with {ENTRIES:,} entries, against none plus 2, ms", 1)
+        row = run.report.limit(
+            f"Submit to first request with {ENTRIES:,} entries, against none plus 2, ms", 1
+        )
         for _ in range(run.rounds):
-            pairs = run.repeat(lambda: (until_first_request(bare, "Bare."), until_first_request(full, "Listed.")), 10)
+            pairs = run.repeat(
+                lambda: (until_first_request(bare, "Bare."), until_first_request(full, "Listed.")), 10
+            )
             without, with_entries = map(median, zip(*pairs, strict=True))
             row.add(narya=with_entries, baseline=without + MOST_ADDED_MS)
 
@@ -46,4 +50,6 @@ def _fill(folder):
         name = f"number-{number}"
         path = folder / (f"skills/{name}/SKILL.md", f"commands/{name}.md", f"agents/{name}.md")[number % 3]
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"---\nname: {name}\ndescription: {'What it is for. ' * 10}\n---\n{'How to do it. ' * 200}")
+        path.write_text(
+            f"---\nname: {name}\ndescription: {'What it is for. ' * 10}\n---\n{'How to do it. ' * 200}"
+        )
