@@ -21,10 +21,12 @@ async def submit_message(services: Services, request: SubmitMessage) -> TurnAcce
 
 @handles
 async def list_messages(services: Services, request: ListMessages) -> Page[Message]:
-    sessions, after = await services.sessions(), read_cursor(request.cursor, Place) or 0
+    sessions, after = await services.sessions(), read_cursor(request.cursor, Place)
     lane = (await load_lane(sessions.journal, await sessions.get(request.id), request.lane_id)).id
     rows, has_more = await sessions.journal.read(
-        partial(page_of_messages, lane=lane, after=after, limit=request.limit)
+        partial(
+            page_of_messages, lane=lane, after=after, limit=request.limit, newest_first=request.newest_first
+        )
     )
     # They are stored as the API gives them, and so need no decoding.
     items = [cast(Message, Raw(body)) for _, body in rows]

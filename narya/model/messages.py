@@ -81,6 +81,9 @@ class ToolResultPart:
     name: str = described("Its tool.")
     text: str = described("The result, as the model gets it.")
     images: list[ImagePart] | None = optional("The images in the result.")
+    diff: str | None = optional(
+        "What `edit` or `write` changed, unless that is large. The model does not get it."
+    )
     is_error: bool = described("Whether the call failed, was refused or was interrupted.", default=False)
 
 

@@ -11,6 +11,14 @@ from narya.model.messages import Usage
 
 
 @frozen(kw_only=True)
+class ContextSize:
+    """How full a lane's context is."""
+
+    tokens: int = described("The size of the latest request, with its reply.")
+    window: int | None = optional("The most that the model takes, where that is known.")
+
+
+@frozen(kw_only=True)
 class Session:
     """A durable conversation."""
 
@@ -32,6 +40,7 @@ class Session:
     lane_id: str = described("Its main lane.")
     forked_from: str | None = optional("The session whose transcript it began with.")
     usage: Usage = described("What its own turns have taken.", factory=Usage)
+    context: ContextSize | None = optional("That of its main lane. Absent before the first turn.")
     created_at: datetime = described("When it was made.")
     updated_at: datetime = described("When it last changed, or a turn began or ended.")
 

@@ -34,6 +34,7 @@ class ListMessages(Paged[Message]):
 
     id: str = described("The session.")
     lane_id: Name | None = optional(_LANE)
+    newest_first: bool = described("Start from the end, and page backwards.", default=False)
 
 
 @route("POST /v1/sessions/{id}/interrupt", Problem.UNKNOWN_SESSION, Problem.BAD_STORE, status=202)

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from narya._util import limits
 from narya.events.deltas import OpenMessage
-from narya.model import EventType, Message, ModelInfo, Part, Usage
+from narya.model import ContextSize, EventType, Message, ModelInfo, Part, Usage
 from narya.providers.prompt import Prompt
 from narya.providers.reply import Reply
 from narya.sessions.journal import Journal, labels_of
@@ -53,6 +53,7 @@ class Conversation:
         if self.prompt.context is not self.transcript.context:
             self.prompt = LanePrompt(self.prompt.setup, self.transcript.context, self.prompt.cache_key)
         await self.prompt.catch_up()
+        self.turn.context_size = ContextSize(tokens=self.prompt.tokens, window=self.window)
 
     async def next_reply(self) -> Reply:
         """It is in the store when this returns, and so before any of its calls runs."""
@@ -67,6 +68,8 @@ class Conversation:
         if text_in(reply.parts) or reply.stop != "tool-calls":
             self.turn.update(text=text_in(reply.parts) or None)
         if reply.parts:
+            tokens = reply.usage.input_tokens + reply.usage.output_tokens
+            self.turn.context_size = ContextSize(tokens=tokens, window=self.window)
             self.add("model", reply.parts, id=message_id, model=self._model.id, usage=reply.usage)
             await self._journal.events.flush()
         return reply

@@ -43,7 +43,10 @@ class LiveSession:
             return self.stored
         is_waiting = any(turn.status is TurnStatus.WAITING for turn in turns)
         usage = sum((turn.usage for turn in turns), self.stored.usage)
-        return evolve(self.stored, status="waiting" if is_waiting else "running", usage=usage)
+        context = (self.main.turns[0].context_size if self.main.turns else None) or self.stored.context
+        return evolve(
+            self.stored, status="waiting" if is_waiting else "running", usage=usage, context=context
+        )
 
     def check_open(self) -> None:
         if self.stored.archived:
@@ -131,7 +134,8 @@ class LiveSession:
     async def finish(self, lane: LiveLane, turn: ActiveTurn, error: NaryaError | None) -> None:
         lane.conclude(turn, error)
         self._journal.finish(turn.shown)
-        self._touch(usage=self.stored.usage + turn.shown.usage)
+        context = (turn.context_size if lane is self.main else None) or self.stored.context
+        self._touch(usage=self.stored.usage + turn.shown.usage, context=context)
         # While the store refuses the turn's end, it is answered for from memory.
         self._context.turns[turn.shown.id] = turn
         with suppress(NaryaError):

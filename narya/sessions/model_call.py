@@ -33,7 +33,7 @@ class ModelCall(ToolCall):
         details: Details,
         read_only: bool = False,
     ) -> None:
-        self.id, self._turn, self._verdict, self._details = call_id, turn, verdict, details
+        self.id, self._turn, self._verdict, self.details = call_id, turn, verdict, details
         # What a person said as they approved it.
         self.comment: str | None = None
         super().__init__(path, caller, source, tool, arguments, read_only)
@@ -69,7 +69,7 @@ class ModelCall(ToolCall):
         elif self._turn.is_unattended:
             answer = Answer(False, f"{action['because']}, and nobody attends this turn")
         else:
-            details = evolve(self._details, grants=missing, directory=session.directory)
+            details = evolve(self.details, grants=missing, directory=session.directory)
             with self._turn.waiting_for_a_person():
                 answer = await permissions.ask(action, arguments, prompt, ASK_SECONDS, details)
             self.comment = answer.comment and f"The user approved this call, and said: {answer.comment}"

@@ -176,7 +176,7 @@ class Sessions:
         if last is None:
             raise invalid_request({"messageId": "the session has no such message"})
         fork = evolve(parent, id=str(uuid4()), lane_id=str(uuid4()), forked_from=parent.id, usage=Usage())
-        fork = evolve(fork, status="idle", archived=False, created_at=now, updated_at=now)
+        fork = evolve(fork, status="idle", context=None, archived=False, created_at=now, updated_at=now)
         if parent.worktree:
             async with (await self.open(parent.id)).while_idle():
                 worktree = await self._context.worktrees.copy(parent.id, fork.id, self._variables(parent.id))

@@ -9,7 +9,7 @@ from typing import Any
 import trio
 from attrs import evolve
 
-from narya._util.text import shorten, suggestion
+from narya._util.text import shorten, suggestion, well_formed
 from narya.errors import NaryaError, Problem
 from narya.model import ToolCallPart, ToolResultPart
 from narya.permissions.asks import Details
@@ -31,6 +31,7 @@ from narya.workspace.results import ToolError
 from narya.workspace.tools import BuiltinTools
 
 _MOST_AT_ONCE = 16
+_LONGEST_KEPT_DIFF = 64 * 1024
 _FINDING_TOOLS = (FIND_TOOLS, CALL_TOOL, CALL_READ_ONLY_TOOL)
 _NOT_THE_AGENTS = Verdict("deny", "the agent's list of tools does not have it")
 _MALFORMED = (
@@ -125,6 +126,8 @@ class Toolbox:
                 return self._results.of_text(call, text, is_error=False)
             admitted = await self._admit(call, Raw(arguments))
             result = await self._results.of_tool(call, await admitted.run())
+            if (diff := admitted.details.diff) and len(diff) <= _LONGEST_KEPT_DIFF and not result.is_error:
+                result = evolve(result, diff=self.mask_keys(well_formed(diff)))
             return evolve(result, text=f"{result.text}\n[{admitted.comment}]") if admitted.comment else result
         except ToolError as error:
             return self._results.of_text(call, str(error), is_error=True)

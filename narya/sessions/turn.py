@@ -9,7 +9,7 @@ from attrs import Factory, define, evolve, field
 
 from narya._util import limits
 from narya.ladder.tool_rights import ToolRights
-from narya.model import Limits, Message, Session, Turn, TurnStatus, Usage
+from narya.model import ContextSize, Limits, Message, Session, Turn, TurnStatus, Usage
 from narya.model.choices import PolicyName
 from narya.sessions.limits import Allowance
 from narya.workspace.undo_guard import UndoGuard
@@ -46,6 +46,7 @@ class ActiveTurn:
     parent: "ActiveTurn | None" = None
     shared: Shared = Factory(lambda self: Shared(Allowance(self.limits)), takes_self=True)
     tools: ToolRights = field(factory=ToolRights)
+    context_size: ContextSize | None = None
     # The ids of its calls that have not begun to run.
     unstarted_calls: set[str] = field(factory=set)
     # Cancelling this interrupts it.

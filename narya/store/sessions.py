@@ -98,14 +98,14 @@ def load_message(db: sqlite3.Connection, lane: str, message: str) -> bytes | Non
 
 
 def page_of_messages(
-    db: sqlite3.Connection, lane: str, after: int, limit: int
+    db: sqlite3.Connection, lane: str, after: int | None, limit: int, *, newest_first: bool
 ) -> tuple[list[tuple[int, bytes]], bool]:
-    """Oldest first, each with its place, and whether more follow."""
+    """Each with its place, and whether more follow."""
     rows: list[tuple[int, bytes]] = []
     size = 0
-    cursor = db.execute(
-        "SELECT place, body FROM messages WHERE lane = ? AND place > ? ORDER BY place", (lane, after)
-    )
+    order, first = ("< ? ORDER BY place DESC", 2**62) if newest_first else ("> ? ORDER BY place", 0)
+    query = f"SELECT place, body FROM messages WHERE lane = ? AND place {order}"
+    cursor = db.execute(query, (lane, first if after is None else after))
     try:
         for place, body in cursor:
             if len(rows) == limit or size > PAGE_BYTES:

@@ -21,6 +21,9 @@ from narya.workspace.saving import save_file
 from narya.workspace.seen import CHANGED, SeenFiles
 from narya.workspace.undo_guard import UndoGuard
 
+# Unless a person is asked about it, a larger change is not worth the time of a diff.
+_LARGEST_COMPARED = 2 * 1024 * 1024
+
 
 @frozen
 class WritingTools:
@@ -40,7 +43,8 @@ class WritingTools:
                 request.tool, self.policy.permits, partial(_answer, "The file has that content already.")
             )
         verdict = await self.guard.with_question(self.policy.name, verdict, location.real)
-        diff = await in_thread(self._diff, change) if verdict.decision == "ask" else None
+        is_wanted = verdict.decision == "ask" or len(change.new) + len(change.old or b"") <= _LARGEST_COMPARED
+        diff = await in_thread(self._diff, change) if is_wanted else None
         return Judged(request.tool, verdict, partial(self._run, request, change), diff=diff)
 
     def _plan(self, request: Request, location: Location) -> Change:

@@ -172,3 +172,14 @@ async def test_stopping_the_host_interrupts_its_turns_and_loses_no_message(proje
 async def test_an_unknown_session_is_not_found(chat, method):
     with refused("NRY-0002", "narya sessions"):
         await getattr(chat.client, method)("none")
+
+
+async def test_a_client_can_show_the_latest_messages_a_diff_and_how_full_the_context_is(project):
+    async with open_chat(project, facts={"context_window": 50_000}) as chat:
+        await chat.results_of(calling("write", path="new", content="one\n"))
+        backwards = [each async for each in chat.client.all_messages(chat.id, newest_first=True, limit=3)]
+        assert backwards[::-1] == await chat.messages()
+        assert backwards[1].parts[0].diff.endswith("+one\n")
+        assert "+one" not in chat.sent_text
+        usage, context = backwards[0].usage, (await chat.session()).context
+        assert (context.tokens, context.window) == (usage.input_tokens + usage.output_tokens, 50_000)
