@@ -11,6 +11,7 @@ from attrs import evolve
 
 from narya._util.text import shorten, suggestion, well_formed
 from narya.errors import NaryaError, Problem
+from narya.ladder.tool_rights import ToolRights
 from narya.model import ToolCallPart, ToolResultPart
 from narya.permissions.asks import Details
 from narya.permissions.policy import Policy
@@ -25,14 +26,12 @@ from narya.tools.catalogue import FIXED_SIZE
 from narya.tools.fixed import CALL_READ_ONLY_TOOL, CALL_TOOL, FIND_TOOLS
 from narya.toolservers.selection import INSTRUCTIONS_LENGTH, Selection
 from narya.wire.codec import MalformedError, Raw, check_nesting, decode, encode
-from narya.wire.names import listed_name
 from narya.workspace.blocking import in_thread
 from narya.workspace.results import ToolError
 from narya.workspace.tools import BuiltinTools
 
 _MOST_AT_ONCE = 16
 _LONGEST_KEPT_DIFF = 64 * 1024
-_FINDING_TOOLS = (FIND_TOOLS, CALL_TOOL, CALL_READ_ONLY_TOOL)
 _NOT_THE_AGENTS = Verdict("deny", "the agent's list of tools does not have it")
 _MALFORMED = (
     "The call was not run, because its arguments were cut off or are not a JSON object. Make it again."
@@ -70,7 +69,10 @@ class Toolbox:
             of_servers = [decode(item.definition) for item in items]
         elif self._servers.servers():
             of_servers = decode(catalogue.tools)
-        offered = (each for each in of_servers if each["name"] in _FINDING_TOOLS or allows(each["name"]))
+        barred = set[str]()
+        if self._turn.tools != ToolRights():
+            barred = {item.listed_as for item in items if not allows(f"{item.server}__{item.tool.name}")}
+        offered = (each for each in of_servers if each["name"] not in barred)
         return [*(tool.definition for tool in self.builtins.tools.values()), *offered]
 
     @property
@@ -145,7 +147,7 @@ class Toolbox:
                 call.name, arguments, call.id, partial(self._open_output, call.id)
             )
             details = Details(command=judged.command, diff=judged.diff)
-            is_offered = judged.command is None or self._turn.tools.allows_command(judged.command)
+            is_offered = judged.command is None or await self._allows_command(judged.command)
             return new_call(
                 judged, call.name, arguments, judged.verdict if is_offered else _NOT_THE_AGENTS, details
             )
@@ -159,11 +161,15 @@ class Toolbox:
         server = self._servers.resolve(name)
         is_read_only = tool in server.last_tools and server.last_tools[tool].is_read_only
         verdict = await in_thread(self._policy.for_mcp_call, server.name, tool, is_read_only, arguments)
-        if not self._turn.tools.allows(listed_name(server.name, tool)):
+        if not self._turn.tools.allows(f"{server.name}__{tool}"):
             verdict = _NOT_THE_AGENTS
         # A verdict that rests on the tool's being read-only has that checked again at sending.
         read_only = is_read_only or call.name == CALL_READ_ONLY_TOOL
         return new_call(server, tool, arguments, verdict, Details(), read_only)
+
+    async def _allows_command(self, command: str) -> bool:
+        rights = self._turn.tools
+        return rights == ToolRights() or await in_thread(rights.allows_command, command)
 
     @asynccontextmanager
     async def _open_output(self, call_id: str) -> AsyncIterator[Callable[[str], None]]:

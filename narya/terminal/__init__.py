@@ -1,0 +1,1 @@
+"""`narya chat`: the terminal client. It works through the public API."""
