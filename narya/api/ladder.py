@@ -16,6 +16,7 @@ from narya.ladder.entries import Entry
 from narya.ladder.expansion import as_text, expand
 from narya.ladder.ladder import TYPED_KINDS, Ladder
 from narya.ladder.loading import Ladders
+from narya.ladder.values import field_of, text_of
 from narya.model import Expansion, LadderEntry, Page, Trust
 from narya.operations import ExpandEntry, ListLadder, ListTrust, Paged, SetTrust
 
@@ -82,7 +83,7 @@ def _describe(ladder: Ladder, entry: Entry) -> LadderEntry:
         path=entry.path,
         state=entry.state,
         problem=entry.problem,
-        argument_hint=one_line(str(entry.fields.get("argument-hint") or ""), _HINT_LENGTH) or None,
+        argument_hint=one_line(text_of(field_of(entry.fields, "argumenthint")), _HINT_LENGTH) or None,
         user_invocable=ladder.typed(entry.name) is entry,
     )
 

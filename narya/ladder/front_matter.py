@@ -8,6 +8,8 @@ from typing import Any
 
 import yaml
 
+from narya._util.text import printable
+
 _MOST_CHARACTERS = 64 * 1024
 _MOST_VALUES = 2000
 _MOST_DEPTH = 20
@@ -37,11 +39,11 @@ def split_front_matter(text: str) -> tuple[dict[str, Any], str]:
             raise UnreadableError("its front matter has no closing ---")
         if closing.start() > _MOST_CHARACTERS:
             raise UnreadableError(f"its front matter is over the limit of {_MOST_CHARACTERS >> 10} KiB")
-        head = text[opening.end() : closing.start()]
+        head = printable(text[opening.end() : closing.start()], keep="\n\t")
         fields = _fields(textwrap.dedent(_INDENT.sub(lambda indent: indent[0].expandtabs(2), head)))
         text = text[closing.end() :]
     blank = _BLANK_LINES.match(text)
-    return fields, text[blank.end() if blank else 0 :]
+    return fields, text[blank.end() if blank else 0 :].rstrip()
 
 
 def _fields(head: str) -> dict[str, Any]:

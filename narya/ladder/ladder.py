@@ -12,6 +12,7 @@ from narya._util.text import one_line, suggestion
 from narya.errors import NaryaError, Problem
 from narya.ladder.entries import Entry
 from narya.ladder.sources import KINDS
+from narya.ladder.values import field_of, flag_of
 from narya.model.choices import EntryKind, EntryOrigin
 
 TYPED_KINDS: tuple[EntryKind, ...] = ("skill", "command")
@@ -58,8 +59,8 @@ class Ladder:
         )
 
 
-def is_user_invocable(entry: Entry) -> bool:
-    return str(entry.fields.get("user-invocable")).lower() != "false"
+def _is_user_invocable(entry: Entry) -> bool:
+    return flag_of(field_of(entry.fields, "userinvocable", default=True)) is not False
 
 
 def _with_shadows(nearest_first: Iterable[Entry]) -> Iterable[Entry]:
@@ -77,7 +78,7 @@ def _by_typed_name(active: Iterable[Entry]) -> dict[str, Entry]:
     origins = get_args(EntryOrigin)
     typed: dict[str, Entry] = {}
     for entry in sorted(
-        (each for each in active if each.kind in TYPED_KINDS and is_user_invocable(each)),
+        (each for each in active if each.kind in TYPED_KINDS and _is_user_invocable(each)),
         key=lambda each: (origins.index(each.origin), TYPED_KINDS.index(each.kind)),
     ):
         typed.setdefault(entry.name, entry)

@@ -16,7 +16,10 @@ VARIANTS = {
     "UTF-16, big-endian": f"\ufeff{CLEAN}".encode("utf-16-be"),
     "leading blank lines": f"\n \n{CLEAN}",
     "tabs": CLEAN.replace("  -", "\t-").replace(": ", ":\t"),
-    "trailing spaces": CLEAN.replace("\n", "  \n", 8),
+    "trailing spaces": CLEAN.replace("\n", "  \n"),
+    "no final newline": CLEAN.rstrip(),
+    "trailing blank lines": f"{CLEAN}\n  \n",
+    "colour codes": CLEAN.replace("tools:", "\x1b[31mtools:\x1b[0m"),
     "no space after a colon": CLEAN.replace(": ", ":"),
 }
 
@@ -29,7 +32,7 @@ def fields_of(head):
 async def test_a_file_that_was_saved_another_way_gives_the_same_entry(ladders, project, user, path):
     file = write(user / ".claude" / path, CLEAN)
     [clean] = own(await ladders.load(str(project)))
-    assert (clean.fields["tools"], clean.body) == (["Read", "Grep"], "Review $1.\n")
+    assert (clean.fields["tools"], clean.body) == (["Read", "Grep"], "Review $1.")
     for name, content in VARIANTS.items():
         write(file, content)
         assert own(await ladders.load(str(project))) == [clean], name
