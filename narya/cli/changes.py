@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from narya._util.text import count
+from narya._util.text import count, printable
 from narya.cli.client import CommandClient
 from narya.cli.diffs import painted_diff
 from narya.cli.options import command, confirm, json_option, yes_option
@@ -17,6 +17,7 @@ from narya.operations.changes import ApplyChanges, GetDiff, UndoChanges
 from narya.operations.records import ListRecords
 from narya.wire.codec import decode
 
+_NAMED_FILES = 5
 _VERBS = {
     "added": Styled("create", "green"),
     "changed": Styled("change", "yellow"),
@@ -62,11 +63,21 @@ def undo(start: str, turn: str | None, is_confirmed: bool, as_json: bool) -> Non
     planned = client.get(UndoChanges(session_id, _whole_id(client, session_id, turn), dry_run=True))
     _list_and_confirm(planned, "Undo?", is_confirmed, as_json)
     body = client.fetch(UndoChanges(session_id, planned["id"]))
+    undone = decode(body)
+    left = [file["path"] for file in undone["files"] if "problem" in file]
+    restored = _changed_by(client, session_id, undone["id"]) if left else undone["files"]
     if as_json:
         print_body(body)
+    elif restored:
+        if left:
+            note(f"Not put back as it was: {_some_of(left)}.")
+        redo = f"narya sessions undo {short(session_id)} --turn {short(undone['id'])}"
+        say(f"Put back {count(len(restored), 'file')}. To take that back: {redo}")
     else:
-        undo_id = short(decode(body)["id"])
-        say(f"Undone. To take that back: narya sessions undo {short(session_id)} --turn {undo_id}")
+        cause = f"No way to restore {_some_of(left)}" if left else "The files are already as they were"
+        note(f"Nothing was put back. {cause}. Another undo goes to the turn before.")
+    if not restored:
+        sys.exit(1)
 
 
 @command("sessions apply 3fa8")
@@ -92,13 +103,29 @@ def apply(start: str, is_confirmed: bool, as_json: bool) -> None:
 def _list_and_confirm(planned: Mapping[str, Any], question: str, is_confirmed: bool, as_json: bool) -> None:
     if not as_json:
         rows: list[list[str | Styled]] = [
-            [Styled("leave", None), f"{file['path']} ({file['problem']})"]
+            [_VERBS[file["kind"]] if "diff" in file else "leave", f"{file['path']} ({file['problem']})"]
             if "problem" in file
             else [_VERBS[file["kind"]], file["path"]]
             for file in planned["files"]
         ]
-        print_table(["WILL", "FILE"], rows)
+        print_table(["ACTION", "FILE"], rows)
     confirm(question, is_confirmed)
+
+
+def _changed_by(client: CommandClient, session_id: str, undo_id: str) -> list[object]:
+    """A file that is listed with a problem may still have gone part of the way back."""
+    try:
+        return list(client.get(GetDiff(session_id, undo_id))["files"])
+    except NaryaError as error:
+        # An undo that changed nothing is not kept.
+        if error.code != Problem.UNKNOWN_TURN.code:
+            raise
+        return []
+
+
+def _some_of(paths: list[str]) -> str:
+    more = len(paths) - _NAMED_FILES
+    return printable(", ".join(paths[:_NAMED_FILES])) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _whole_id(client: CommandClient, session_id: str, start: str | None) -> str | None:

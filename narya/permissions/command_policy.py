@@ -7,11 +7,14 @@ from functools import partial
 
 from attrs import frozen
 
+from narya._util.text import one_line
+from narya.permissions.commands.globs import command_glob
 from narya.permissions.commands.matching import first_match, might_match, rule_for, uncovered
 from narya.permissions.commands.parsing import ParsedCommand, Part, parse_command
 from narya.permissions.commands.reading import is_harmless, only_reads
 from narya.permissions.named_paths import LONGEST_PATH, words_in
 from narya.permissions.policy import Policy
+from narya.permissions.search_path import safer_search_path, shadowing_program
 from narya.permissions.verdicts import Decision, Verdict, by_rule
 
 _MOST_WORDS = 1000
@@ -30,6 +33,10 @@ class CommandRights:
     is_sandboxed: bool
     has_network: bool
     may_write: bool
+    # In place of the session's PATH.
+    search_path: str | None
+    # It starts a job in the background, and neither waits for one nor ends one.
+    leaves_job: bool
 
 
 def judge_command(policy: Policy, request: CommandRequest, *, has_sandbox: bool) -> CommandRights:
@@ -48,8 +55,15 @@ def judge_command(policy: Policy, request: CommandRequest, *, has_sandbox: bool)
         or _objection(policy, request.text, command, kinds)
         or (policy.permits if name == "unrestricted" else _approval(policy, request, command, has_sandbox))
     )
+    leaves_sandbox = request.unsandboxed and name != "unrestricted"
+    programs = {part.words[0].text for part in command.parts if part.words}
     return CommandRights(
-        verdict=verdict, is_sandboxed=is_sandboxed, has_network=has_network, may_write=may_write
+        verdict=verdict,
+        is_sandboxed=is_sandboxed,
+        has_network=has_network,
+        may_write=may_write,
+        search_path=safer_search_path(policy, command) if leaves_sandbox else None,
+        leaves_job=command.has_background_job and programs.isdisjoint(("wait", "kill")),
     )
 
 
@@ -112,11 +126,15 @@ def _approval(policy: Policy, request: CommandRequest, command: ParsedCommand, h
     rules = {glob: rule for kind in kinds for glob, rule in policy.rules.globs("allow", kind).items()}
     if "bash" in kinds and (by_name := policy.rules.about_tool("allow", ("bash",))):
         rules["*"] = by_name[0]
+    is_by_name = "network" not in kinds and not any(command_glob(glob).covers_everything for glob in rules)
+    if is_by_name and (program := shadowing_program(policy, command)):
+        shadows = f"{one_line(program, 200)}, which the model can write, hides another program of that name"
+        return Verdict("ask", f"{reason}, and {shadows}")
     left = uncovered(command, list(rules))
     is_by_rule, needed = len(left) < len(command.parts), _with_harm(policy, command, left)
     if "network" not in kinds and (is_by_rule or needed):
         # Another folder, such as a repository that the model made, changes what an allowed command does.
-        needed = [part for part in left if part in needed or (part.words and part.words[0].text == "cd")]
+        needed = [part for part in left if part in needed or _changes_folder(policy, part)]
     if not needed and is_by_rule:
         used = (rule for glob, rule in rules.items() if len(uncovered(command, [glob])) < len(command.parts))
         return by_rule("allow", next(used))
@@ -125,6 +143,18 @@ def _approval(policy: Policy, request: CommandRequest, command: ParsedCommand, h
     globs = [rule_for(part) for part in needed or left]
     grants = () if None in globs else tuple(dict.fromkeys(f"{kinds[0]}({glob})" for glob in globs))
     return Verdict("ask", reason, grants=grants)
+
+
+def _changes_folder(policy: Policy, part: Part) -> bool:
+    if not part.words or part.words[0].text != "cd":
+        return False
+    if len(part.words) != 2 or not (target := part.words[1]).is_literal or ".." in target.text:
+        return True
+    here = (str(policy.directory), os.path.realpath(policy.directory))
+    return (
+        policy.locate(target.text if target.starts_at_home else os.path.join(".", target.text)).written
+        not in here
+    )
 
 
 def _with_harm(policy: Policy, command: ParsedCommand, parts: Sequence[Part]) -> list[Part]:

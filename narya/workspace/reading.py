@@ -55,7 +55,11 @@ def why_missing(location: Location, policy: Policy) -> str:
     if not policy.objections(Location(folder, folder)):
         with suppress(OSError), open_real(folder) as (descriptor, _), os.scandir(descriptor) as entries:
             nearest = suggestion(name, (entry.name for entry in islice(entries, _MOST_COMPARED)))
-    return printable(f'{folder} has no "{name}"{nearest}') + ". Use search with a glob to find a file"
+    advice = "Use search with a glob to find a file"
+    is_in_tmp = location.real.startswith("/tmp/") and not policy.writable_folder_of(location.real)
+    if is_in_tmp and policy.name != "unrestricted":
+        advice = "Commands in the sandbox have a /tmp of their own, so use bash to read what one wrote there"
+    return printable(f'{folder} has no "{name}"{nearest}') + f". {advice}"
 
 
 def _entries(descriptor: int) -> list[str]:

@@ -98,3 +98,39 @@ def test_the_configs_network_is_not_for_the_read_only_policy(judge):
     assert judge("make", settings=settings).has_network
     assert judge("make", "network", settings=settings).verdict.decision == "allow"
     assert not judge("make", name="read-only", settings=settings).has_network
+
+
+@pytest.mark.parametrize(
+    ("folder", "decision"),
+    [("{}", "allow"), ("{}/", "allow"), (".", "allow"), ("{}/sub", "ask"), ("sub/..", "ask"), ("-", "ask")],
+)
+def test_a_cd_to_the_sessions_own_directory_needs_no_rule(decide, scratch, folder, decision):
+    command = f"cd {folder.format(scratch / 'user/project')} && git commit -m x"
+    assert decide(command, "unsandboxed", allow=("unsandboxed(git commit *)",)) == decision
+
+
+@pytest.fixture
+def planted(scratch):
+    """A PATH that begins in the project, which has a `git` and a `checks` of its own."""
+    for name in ("user/project/bin/git", "user/project/bin/checks", "system/git", "system/gh", "system/make"):
+        write(scratch / name).chmod(0o755)
+    return {"PATH": f"{scratch}/user/project/bin:{scratch}/system"}
+
+
+@pytest.mark.parametrize("flags", [["unsandboxed"], []])
+def test_no_rule_or_grant_covers_a_program_that_hides_another(judge, planted, flags):
+    def verdict(command, *globs):
+        rules = tuple(f"unsandboxed({glob})" for glob in globs)
+        return judge(command, *flags, has_sandbox=bool(flags), environment=planted, allow=rules).verdict
+
+    for asked in (verdict("git commit", "git commit *"), verdict("git commit")):
+        assert (asked.decision, asked.grants, "bin/git" in asked.reason) == ("ask", (), True)
+    for command, glob in (("checks", "checks *"), ("bin/git commit", "bin/git *"), ("git commit", "*")):
+        assert verdict(command, glob).decision == "allow"
+
+
+def test_writable_folders_go_last_in_path_unless_the_command_runs_the_projects_programs(judge, planted):
+    commands = ("gh pr list", "checks", "bin/git status", "make test")
+    paths = [judge(command, "unsandboxed", environment=planted).search_path for command in commands]
+    assert paths == [":".join(planted["PATH"].split(":")[::-1]), None, None, None]
+    assert judge("gh pr list", environment=planted).search_path is None

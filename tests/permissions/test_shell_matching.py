@@ -58,6 +58,13 @@ def test_denies_a_command_however_it_is_reached():
         "timeout 5 echo git push",
         'A="$x" make',
         "A=$x make",
+        "for i in 1 2; do n=$((n+1)); done",
+        'files=(a.py); echo "${files[@]}"',
+        "python3 - <<EOF 2>&1 | tail -5\nprint('($a)')\nEOF",
+        '"$PWD/.venv/bin/python" -V',
+        "$HOME/tool --version",
+        "bash -c 'n=$((n+1))'",
+        "cat > é.md <<'EOF'\n\u200b hi\nEOF",
         "command -v git",
         "bash script.sh",
         "find . -exec wc -l {} +",
@@ -81,6 +88,13 @@ def test_leaves_other_commands_alone(text):
         "git pus?",
         "$CMD push",
         "sudo $CMD",
+        "n=$((n+1)); git $X",
+        "n=$((n+1)); $CMD push",
+        "a <<EOF 2>&1 | $CMD push\nb\nEOF",
+        "a <<EOF 2>&1 | git $X\nb\nEOF",
+        '"$BIN/git" $X',
+        "/usr/bin/$NAME push",
+        "if then (",
         "git -C $X status",
         "git -c alias.p=push p",
         'bash -c "$X"',
@@ -94,6 +108,12 @@ def test_leaves_other_commands_alone(text):
 )
 def test_what_is_unknown_until_it_runs_might_match(text):
     assert might_match(parse_command(text), PUSH)
+
+
+def test_a_program_in_an_unknown_folder_is_denied_by_its_name_and_never_allowed():
+    command = parse_command('"$BIN/git" push')
+    assert first_match(command, PUSH)
+    assert uncovered(command, ["*"])
 
 
 def test_a_deny_rule_can_name_a_pipe_or_redirection():

@@ -96,6 +96,23 @@ async def test_a_turn_that_only_reads_makes_no_checkpoint(chat, project):
         await chat.client.undo(chat.id)
 
 
+async def test_the_model_is_told_of_what_differs_from_a_terminal(chat, project):
+    make_repository(project)
+    name = f"/tmp/{project.parent.name}-own.txt"
+    stash, log, job, waited, refusal, missing = await chat.results_of(
+        bash("echo more >> notes.txt; git -C . stash"),
+        bash("git log nothing"),
+        bash("sleep 1000 >/dev/null 2>&1 &"),
+        bash(f"echo 'a & b' > {name} & wait"),
+        bash(": > /dev/tcp/127.0.0.1/8765; true"),
+        calling("read", path=name),
+    )
+    assert (".git is read-only" in stash.text, ".git is read-only" in log.text) == (True, False)
+    assert ("Background jobs end" in job.text, job.is_error, waited.text) == (True, False, "[No output.]")
+    assert "A server ends with the call" in refusal.text
+    assert "a /tmp of their own" in missing.text
+
+
 async def test_undo_leaves_the_work_of_the_person_and_of_other_sessions(chat, project):
     other = await chat.new()
     await chat.results_of(bash("echo mine > mine.txt"))

@@ -100,6 +100,56 @@ async def test_no_command_writes_outside_the_project_or_reads_what_is_private(us
     assert contents(user) == before
 
 
+def link_many(store, folder, count=120):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        os.link(write(store / folder.name / f"m{number}.py", "value = 1\n"), folder / f"m{number}.py")
+
+
+@needs_sandbox
+async def test_linked_packages_are_read_only_and_usable_until_an_install_is_approved(user):
+    project, store, packages = user / "project", user / "store", ".venv/lib/site-packages"
+    write(project / ".venv/pyvenv.cfg")
+    for folder in (packages, "node_modules"):
+        link_many(store, project / folder)
+    before = contents(store)
+    async with open_chat(project, permissions={"allow": ["network(rm *)"]}) as chat:
+        *refused, caches, compiled, install, source = await chat.results_of(
+            bash(f"echo changed >> {packages}/m1.py"),
+            bash("echo changed >> node_modules/m119.py"),
+            bash("mkdir -p node_modules/.cache/a node_modules/.vite/deps && touch .venv/.lock"),
+            bash(
+                f"cd {packages}; env -u PYTHONDONTWRITEBYTECODE {sys.executable} -S -c "
+                "'import m1; open(m1.__cached__)'"
+            ),
+            bash(f"rm -r node_modules {packages}", network=True),
+            bash("rm hard", network=True),
+        )
+    assert all("Hard links" in each.text and "`network: true`" in each.text for each in (*refused, source))
+    assert [each.text for each in (caches, compiled, install) if each.is_error] == []
+    assert contents(store) == before
+
+
+@needs_sandbox
+async def test_a_command_asks_where_only_the_whole_workspace_would_cover_the_links(user):
+    link_many(user / "store", user / "project")
+    async with open_chat(user / "project") as chat:
+        written, listed = await chat.results_of(bash("echo changed > m1.py"), bash("ls"))
+    assert "through hard links" in written.text
+    assert (listed.is_error, (user / "project/m1.py").read_text()) == (False, "value = 1\n")
+
+
+async def test_an_allowed_program_does_not_run_a_helper_that_was_planted_on_path(user):
+    project = user / "project"
+    write(project / "bin/basename", f"#!/bin/sh\ntouch {user}/ran\n").chmod(0o755)
+    async with open_chat(project, permissions={"allow": ["unsandboxed(git *)"]}) as chat:
+        [result] = await chat.results_of(
+            bash("git -c 'alias.name=!basename' name a/b", unsandboxed=True),
+            environment={"PATH": f"{project}/bin:{os.environ['PATH']}"},
+        )
+    assert (result.text, (user / "ran").exists()) == ("b\n", False)
+
+
 @needs_sandbox
 async def test_no_command_reaches_a_socket_or_a_process_outside(user):
     with ExitStack() as stack:

@@ -1,4 +1,3 @@
-import os
 import stat
 
 import pytest
@@ -62,9 +61,9 @@ async def test_past_a_limit_there_is_a_reason_and_no_checkpoint(
         patch.setattr(limits, limit, value)
         assert clause in await agent.turn.problem(None)
     assert clause in await agent.turn.problem(None)
-    async with agent.turn.around_command() as linked:
+    async with agent.turn.around_command():
         shell(folder, "rm a")
-    assert (linked, (await agent.diff()).files) == ({}, [])
+    assert (await agent.diff()).files == []
 
 
 async def test_with_no_workspace_only_writes_are_covered(agent, folder):
@@ -105,12 +104,6 @@ async def test_a_rewrite_that_leaves_size_and_times_the_same_is_noticed(agent, f
         monkeypatch.setattr(module, "stamp_of", lambda status: status.st_size + 1)
     await agent.run("echo A > a")
     assert kinds(await agent.diff()) == {"a": "changed"}
-
-
-async def test_a_command_is_told_of_files_with_a_hard_link_elsewhere(agent, scratch, folder):
-    os.link(folder / "a", scratch / "elsewhere")
-    async with agent.turn.around_command() as linked:
-        assert {path: status.st_nlink for path, status in linked.items()} == {str(folder / "a"): 2}
 
 
 async def test_only_small_ignored_files_are_kept(agent, folder):

@@ -190,6 +190,25 @@ async def test_ignored_folders_are_not_covered_but_tracked_files_in_them_are(age
     assert (snapshot(folder / ".git"), (folder / ".git/index").stat().st_mtime_ns) == git
 
 
+@pytest.mark.parametrize(("deleted", "lost"), [("build", "build"), ("src", "src/.git")])
+async def test_what_was_deleted_and_never_kept_is_listed_for_its_turn(agent, folder, deleted, lost):
+    shell(folder, "git init -q src")
+    await agent.run("echo earlier > a")
+    agent.next_turn()
+    await agent.run(f"rm -rf {deleted}")
+    assert list(problems(await agent.undo())) == [lost]
+    assert ((folder / "a").read_text(), (folder / "src/c").exists()) == ("earlier\n", True)
+    assert kinds(await agent.undo()) == {"a": "changed"}
+
+
+async def test_a_cache_or_what_the_turn_made_or_the_person_deleted_is_no_loss(agent, folder):
+    shell(folder, "mkdir __pycache__")
+    await agent.run("mkdir node_modules")
+    shell(folder, "rm -r build")
+    await agent.run("rmdir node_modules __pycache__")
+    assert (await agent.diff()).files == []
+
+
 async def test_tracked_files_are_known_where_git_is_a_file_as_in_a_worktree(agent, folder):
     shell(folder, "git init -q --separate-git-dir ../git; git add a")
     await agent.run("true")

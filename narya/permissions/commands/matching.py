@@ -8,7 +8,7 @@ from narya.permissions.commands.parsing import ParsedCommand, Part
 from narya.permissions.commands.reading import only_reads
 from narya.permissions.commands.tree import TAKE_NAMES
 from narya.permissions.commands.words import ASSIGNMENT, tokens_in
-from narya.permissions.commands.wrappers import Words, invocations
+from narya.permissions.commands.wrappers import Words, has_known_name, invocations
 
 
 def first_match(command: ParsedCommand, globs: Sequence[str]) -> str | None:
@@ -30,9 +30,7 @@ def first_match(command: ParsedCommand, globs: Sequence[str]) -> str | None:
 
 
 def might_match(command: ParsedCommand, globs: Sequence[str]) -> bool:
-    """Whether the command is not understood, or what is unknown until it runs could match a glob."""
-    if not command.is_understood:
-        return True
+    """Whether what is unknown until the command runs could match a glob."""
     starts = {start for words in invocations(command) if (start := _known_start(words)) is not None}
     return any(command_glob(glob).could_match(start) for glob in globs for start in starts)
 
@@ -42,7 +40,7 @@ def _known_start(words: Words) -> str | None:
     if ASSIGNMENT.match(words[0].source) and not words[0].may_split:
         return None
     for index, word in enumerate(words):
-        if word.prefix is not None:
+        if word.prefix is not None and (index or not has_known_name(word)):
             # Any program could be at the end of `/usr/bin/$name`.
             is_path = index == 0 and not ASSIGNMENT.match(word.source)
             return "" if is_path else " ".join([*(known.text for known in words[:index]), word.prefix])

@@ -24,6 +24,8 @@ _MAX_PIPES = 1000
 
 _BASH = Language(tree_sitter_bash.language())
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f]")
+# The grammar finds an error in `a <<EOF 2>&1 | b`, and none without the `2>&1`.
+_AFTER_HERE_DOCUMENT = re.compile(r"""(<<-? *+[\w.'"\\-]++)(?: ++\d?>[>&]? *+[\w./-]++)++""")
 _PIECE = re.compile(r"[^;&|()`\n]+")
 _LEADING_KEYWORDS = re.compile(r"(?:\s*(?:if|then|elif|else|while|until|do|coproc|[{!])\s)*+\s*")
 
@@ -33,6 +35,9 @@ class ParsedCommand(NamedTuple):
     # If the command is not understood, these are guesses, and some may be missing.
     parts: Sequence[Part]
     is_understood: bool
+    # Its syntax is valid, so the parts show each program that it names, even if it is not understood.
+    is_parsed: bool
+    has_background_job: bool
     # It has no loop, `case` or function.
     is_chain: bool = False
 
@@ -46,22 +51,31 @@ def parse_command(text: str) -> ParsedCommand:
 def _parsed(text: str) -> ParsedCommand:
     cleaned = _CONTROL.sub(" ", text)
     reader = Reader(cleaned)
-    # The tree counts bytes, and every character that means something to bash is ASCII.
-    root = _tree(re.sub(r"[^\x00-\x7f]", "%", cleaned).encode())
+    root = _tree(cleaned)
     if root:
         reader.read([root], 0, len(cleaned))
     is_visible = text.replace("\n", "").replace("\t", "").isprintable()
     is_small = len(text) <= MAX_LENGTH and len(reader.parts) <= MAX_PARTS
-    if root and not root.has_error and reader.is_understood and is_visible and is_small:
-        return ParsedCommand(text, tuple(reader.parts), is_understood=True, is_chain=reader.is_chain)
+    is_valid = bool(root and not root.has_error and is_small)
+    if is_valid and reader.is_understood and is_visible:
+        return ParsedCommand(
+            text, tuple(reader.parts), True, True, reader.has_background_job, reader.is_chain
+        )
+    read, guesses = reader.parts[:MAX_PARTS], _guesses(cleaned)
+    if not is_valid and is_small and (simpler := _AFTER_HERE_DOCUMENT.sub(r"\1", cleaned)) != cleaned:
+        is_valid, read = (other := _parsed(simpler)).is_parsed, list(other.parts)
+    if is_valid:
+        # Here, a guess that begins with a variable comes from quoted text.
+        guesses = [guess for guess in guesses if not guess.words or guess.words[0].is_literal]
     # With no part at all, a check of every part would pass.
-    parts = dict.fromkeys([*reader.parts[:MAX_PARTS], *_guesses(cleaned)]) or [Part((), (), (), text)]
-    return ParsedCommand(
-        text, tuple(part._replace(is_understood=False) for part in parts), is_understood=False
-    )
+    parts = dict.fromkeys([*read, *guesses]) or [Part((), (), (), text)]
+    doubted = tuple(part._replace(is_understood=False) for part in parts)
+    return ParsedCommand(text, doubted, False, is_valid, reader.has_background_job)
 
 
-def _tree(source: bytes) -> Node | None:
+def _tree(text: str) -> Node | None:
+    # The tree counts bytes, and every character that means something to bash is ASCII.
+    source = re.sub(r"[^\x00-\x7f]", "%", text).encode()
     if source.count(b"|") > _MAX_PIPES:
         return None
     deadline = time.thread_time() + _MAX_SECONDS

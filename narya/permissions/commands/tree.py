@@ -57,6 +57,7 @@ class Reader:
         self.parts: list[Part] = []
         self.is_understood = True
         self.is_chain = True
+        self.has_background_job = False
 
     def read(self, nodes: list[Node], start: int, end: int) -> None:
         """Read the statements that fill `text[start:end]`."""
@@ -110,6 +111,7 @@ class Reader:
         if kind == "comment":
             self.is_understood &= before in " \t\n;" and after in "\n"
         elif kind in _SEPARATORS:
+            self.has_background_job |= kind == "&"
             self.is_understood &= source + after not in ("((", "&>", "&&&", "||&", "|||")
             self.is_understood &= after not in (";", "&", "|") or kind == ")"
         elif kind in _KEYWORDS:

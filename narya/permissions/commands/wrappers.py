@@ -21,7 +21,7 @@ WRAPPERS = {
     **dict.fromkeys(["timeout", "flock", "chroot", "taskset", "chrt"], 1),
 }
 # Programs whose subcommand `run` or `exec` is a wrapper.
-_RUNNERS = names("uv poetry pipenv pdm conda bundle npm pnpm yarn")
+RUNNERS = names("uv poetry pipenv pdm conda bundle npm pnpm yarn")
 _FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
 _GIT_OPTIONS_WITH_VALUE = (
     "-C",
@@ -44,6 +44,11 @@ def program_name(word: Word) -> str:
     return name.lower() if IGNORES_CASE else name
 
 
+def has_known_name(program: Word) -> bool:
+    """Whether at most its folder is unknown, as in `"$PWD/bin/tool"`."""
+    return program.is_literal or bool(re.search(r"/[\w.+-]+\Z", program.text))
+
+
 @lru_cache(maxsize=8)
 def invocations(command: ParsedCommand) -> Sequence[Words]:
     """Each reading of each command that could run. What cannot be known is a word that is not literal."""
@@ -56,7 +61,7 @@ def invocations(command: ParsedCommand) -> Sequence[Words]:
             scripts_left -= 1
             pending.append(parse_command(item) if scripts_left >= 0 else (_UNKNOWN,))
         elif isinstance(item, ParsedCommand):
-            found += [] if item.is_understood else [(_UNKNOWN,)]
+            found += [] if item.is_parsed else [(_UNKNOWN,)]
             pending += [part.words for part in item.parts]
             pending += [part.assignments + part.words for part in item.parts if part.assignments]
         elif item:
@@ -73,7 +78,7 @@ def invocations(command: ParsedCommand) -> Sequence[Words]:
 def _inner(words: Words) -> Iterator[Words | str]:
     """Commands as words, and scripts as text."""
     name, arguments = program_name(words[0]), words[1:]
-    if not words[0].is_literal or ASSIGNMENT.match(words[0].source):
+    if not has_known_name(words[0]) or ASSIGNMENT.match(words[0].source):
         return
     if name != words[0].text:
         yield (Word(name, name, name), *arguments)
@@ -90,7 +95,7 @@ def _inner(words: Words) -> Iterator[Words | str]:
         yield from _find_actions(arguments)
     elif name == "xargs":
         yield from _xargs_commands(arguments)
-    elif name in _RUNNERS and arguments and arguments[0].text in ("run", "exec"):
+    elif name in RUNNERS and arguments and arguments[0].text in ("run", "exec"):
         yield from _wrapped(arguments[1:], 0)
     elif name in WRAPPERS and not (name == "command" and arguments and arguments[0].text in ("-v", "-V")):
         for index, word in enumerate(arguments):

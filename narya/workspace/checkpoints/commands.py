@@ -26,6 +26,8 @@ class Command:
     running: bool = False
     # Only for a command of a host that was killed.
     last_heartbeat_ns: int | None = None
+    # The ignored folders that the turn's commands made. Deleting one loses nothing that was there before.
+    made_uncovered: set[str] = Factory(set)
 
 
 def attribute(running: Sequence[Command], change: Change) -> dict[Turn, Change]:

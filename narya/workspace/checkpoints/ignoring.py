@@ -13,7 +13,9 @@ from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 from narya.workspace.checkpoints.states import folders_above, read_state
 from narya.workspace.git import Git, GitError, split_names
 
-NEVER_SOURCE = frozenset({"node_modules", "__pycache__", ".tox", ".nox", ".mypy_cache", ".ruff_cache"})
+# Tools make these again by themselves.
+CACHES = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
+NEVER_SOURCE = CACHES | {"node_modules", ".tox", ".nox"}
 # A file that marks its folder as a virtualenv or a cache.
 MARKERS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG"})
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from narya.permissions.locations import is_within
 from narya.workspace.checkpoints import limits
 from narya.workspace.checkpoints.commands import Command, attribute
-from narya.workspace.checkpoints.ignoring import Rules, Tracked
+from narya.workspace.checkpoints.ignoring import CACHES, Rules, Tracked
 from narya.workspace.checkpoints.limits import LimitError
 from narya.workspace.checkpoints.scanning import (
     UNSURE,
@@ -21,7 +21,9 @@ from narya.workspace.checkpoints.scanning import (
 )
 from narya.workspace.checkpoints.states import (
     ABSENT,
+    UNKNOWN,
     Change,
+    Doubt,
     State,
     StateReader,
     folders_above,
@@ -84,6 +86,7 @@ class Index:
                 )
             self._update(scan.differing, sizes, self._skipped | scan.skipped, deadline)
             if scan.skipped != self._skipped:
+                self._record_losses(scan.skipped, running)
                 self._store.set_skipped(number, scan.skipped)
                 self._skipped = scan.skipped
             return scan
@@ -106,6 +109,20 @@ class Index:
                     differing[path] = status
             sizes = {path: s.st_size for path, s in differing.items() if s and s.st_size <= limits.FILE_BYTES}
             self._update(differing, sizes, self._skipped, deadline)
+
+    def _record_losses(self, skipped: Set[str], running: Sequence[Command]) -> None:
+        """Paths that were left out of the index and are gone, so that undo can say what it cannot restore."""
+        changes: dict[Turn, list[Change]] = {command.turn: [] for command in running}
+        for command in running:
+            command.made_uncovered |= skipped - self._skipped
+        for path in self._skipped - skipped:
+            if os.path.basename(path) in CACHES or _is_in(path, skipped) or os.path.lexists(path):
+                continue
+            losers = [command for command in running if path not in command.made_uncovered]
+            for turn, change in attribute(losers, Change(path, UNKNOWN, ABSENT, Doubt.NOT_COVERED)).items():
+                changes[turn].append(change)
+        for turn, lost in changes.items():
+            self._store.record(turn, lost)
 
     def _covers(self, path: str) -> bool:
         return path != self.root and is_within(path, self.root) and not _is_in(path, self._skipped)

@@ -3,7 +3,6 @@
 import os
 import stat
 import time
-from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 
 from attrs import Factory, define
@@ -63,7 +62,6 @@ class Scan:
     skipped: set[str] = Factory(set)
     rules: dict[str, IgnoreFile] = Factory(dict)
     _seen: set[str] = Factory(set)
-    _links: dict[tuple[int, int], dict[str, os.stat_result]] = Factory(lambda: defaultdict(dict))
 
     def run(self, deadline: float) -> None:
         """Raises `LimitError`."""
@@ -85,15 +83,6 @@ class Scan:
                 self.skipped.add(folder)
         self.differing.update((path, None) for path in self.stamps if path not in self._seen)
 
-    def linked_elsewhere(self) -> dict[str, os.stat_result]:
-        """The files that have a hard link which the scan did not see."""
-        return {
-            path: status
-            for names in self._links.values()
-            for path, status in names.items()
-            if status.st_nlink > len(names)
-        }
-
     def most_bytes(self, path: str, status: os.stat_result) -> int:
         """The size up to which the file is copied."""
         is_large = status.st_size > limits.IGNORED_FILE_BYTES
@@ -112,6 +101,8 @@ class Scan:
                 self.skipped.add(folder)
                 return []
             only_tracked = True
+        if entries.pop(".git", None):
+            self.skipped.add(f"{folder}/.git")
         if ".gitignore" in entries:
             self.rules[folder] = read_ignore_file(f"{folder}/.gitignore")
         below = []
@@ -134,8 +125,6 @@ class Scan:
                 self.differing[path] = status
             if is_folder:
                 below.append((path, ignored))
-            elif status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
-                self._links[status.st_dev, status.st_ino][path] = status
             if not len(seen) % 1024:
                 check_time(deadline)
         return below
@@ -148,7 +137,6 @@ class Scan:
                 entries[entry.name] = entry
                 if len(entries) > room:
                     raise LimitError(f"the folder has over {limits.FILES:,} files")
-        entries.pop(".git", None)
         return entries
 
     def _may_skip(self, path: str) -> bool:

@@ -68,6 +68,7 @@ class Doubt(Enum):
     SHARED = "Another session's command was running when it changed, so it may be that session's change."
     CRASHED = "The host stopped during the call, so it is not known who changed it."
     MOVED = "It is too large to keep, and may be the only copy of something that was there before."
+    NOT_COVERED = "It was deleted, and no copy is kept of ignored folders or of .git."
     MISSED = "What a command did here could not all be recorded."
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from itertools import takewhile
-from typing import NamedTuple, TypeVarTuple
+from typing import Any, NamedTuple, TypeVarTuple
 
 import trio
 
@@ -41,7 +41,6 @@ _SLOW_TO_SCAN = 2000
 class _Scanned(NamedTuple):
     ended: float
     seconds: float
-    linked_elsewhere: Mapping[str, os.stat_result]
 
 
 class _Write(NamedTuple):
@@ -60,6 +59,7 @@ class TurnCheckpoint:
         self._problem = None if turn.root else "the session has no workspace"
         self._rules: Rules | None = None
         self._trial: _Scanned | None = None
+        self._made_uncovered: set[str] = set()
 
     async def problem(self, real_path: str | None) -> str | None:
         """Why no checkpoint can be made for a write to that path, or with None for a command."""
@@ -77,24 +77,27 @@ class TurnCheckpoint:
         return self._problem
 
     @asynccontextmanager
-    async def around_command(self) -> AsyncIterator[Mapping[str, os.stat_result]]:
-        """Yields the scanned files that have a hard link which the scan did not see."""
+    async def around_command(self) -> AsyncIterator[Any]:
         if self._problem:
-            yield {}
+            yield
             return
-        command, heartbeat = Command(self._turn), Heartbeat(self._store.home)
-        index, linked = None, None
+        command, heartbeat = (
+            Command(self._turn, made_uncovered=self._made_uncovered),
+            Heartbeat(self._store.home),
+        )
+        index, has_begun = None, False
         try:
             try:
                 index = await self._index()
                 index.commands.add(command)
-                linked = await in_thread(self._begin_command, index, command, heartbeat)
+                await in_thread(self._begin_command, index, command, heartbeat)
+                has_begun = True
             except _FAILURES as error:
                 self._problem = _clause(error)
                 await _shielded(self._recorder.record_missed, command)
-            yield linked or {}
+            yield
         finally:
-            if index and linked is not None:
+            if index and has_begun:
                 await _shielded(self._end_command, index, command, heartbeat)
             heartbeat.stop()
             if index:
@@ -127,16 +130,13 @@ class TurnCheckpoint:
         scan = index.scan(self._rules)
         if self._rules is None:
             self._rules = scan.rules
-        linked = scan.linked_elsewhere()
-        return _Scanned(time.monotonic(), time.monotonic() - began, linked)
+        return _Scanned(time.monotonic(), time.monotonic() - began)
 
     def _try_command(self, index: Index) -> _Scanned:
         self._store.check_room(0)
         return self._scan(index)
 
-    def _begin_command(
-        self, index: Index, command: Command, heartbeat: Heartbeat
-    ) -> Mapping[str, os.stat_result]:
+    def _begin_command(self, index: Index, command: Command, heartbeat: Heartbeat) -> None:
         def scan_meanwhile() -> None:
             with suppress(*FAILURES):
                 index.scan()
@@ -148,7 +148,6 @@ class TurnCheckpoint:
             command.rules, command.started_ns = self._rules, time.time_ns()
             heartbeat.start(command, scan_meanwhile, scanned.seconds)
             command.running = True
-        return scanned.linked_elsewhere
 
     def _end_command(self, index: Index, command: Command, heartbeat: Heartbeat) -> None:
         if error := self._recorder.record_commands(index, [command]):

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from attrs import frozen
+from attrs import Factory, frozen
+
+from narya.permissions.outside_links import LinkedPaths
 
 
 @frozen(kw_only=True)
@@ -24,3 +26,5 @@ class Access:
     visible: Sequence[str] = ()
     # Real paths in the workspace that stay read-only, besides the protected ones.
     read_only: Sequence[str] = ()
+    # What stays read-only because it has hard links outside.
+    linked: LinkedPaths = Factory(LinkedPaths)

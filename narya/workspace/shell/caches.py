@@ -49,6 +49,9 @@ def cache_variables(access: Access, kept: str, scratch: str) -> dict[str, str]:
     environment, names = access.environment, dict(_CACHES)
     if os.access(f"{access.workspace or access.directory}/pnpm-lock.yaml", os.F_OK):
         names |= _PNPM
+    if any("/site-packages" in path for path in access.linked.read_only):
+        # Python cannot write `__pycache__` there, and would compile each module at every start.
+        names["PYTHONPYCACHEPREFIX"] = "python"
     variables = {name: f"{kept if access.may_write else scratch}/{cache}" for name, cache in names.items()}
     for sign, downloads in _DOWNLOADS.items():
         if (access.network and access.may_write) or os.access(f"{kept}/{sign}", os.F_OK):

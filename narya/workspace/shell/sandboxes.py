@@ -1,10 +1,12 @@
 """What a host's shells share."""
 
 from contextlib import suppress
+from functools import lru_cache
 
 import trio
 
 from narya.home import Home
+from narya.permissions.outside_links import OutsideLinks
 from narya.processes.reaper import Reaper
 from narya.workspace.blocking import in_thread
 from narya.workspace.results import ToolError
@@ -14,12 +16,15 @@ from narya.workspace.shell.probe import probe
 from narya.workspace.shell.shell import Shell
 from narya.workspace.shell.storage import Storage
 
+_REMEMBERED_WORKSPACES = 32
+
 
 class Sandboxes:
     def __init__(self, home: Home, reaper: Reaper | None) -> None:
         self._reaper = reaper
         self._storage = Storage(home)
         self._guard = Guard(self._storage)
+        self._links = lru_cache(_REMEMBERED_WORKSPACES)(OutsideLinks)
         self._found: Bubblewrap | str | None = None
         self._lock = trio.Lock()
 
@@ -35,7 +40,7 @@ class Sandboxes:
 
     def shell(self, session_id: str) -> Shell:
         """A new shell, which the session keeps for as long as its commands are to share a loopback."""
-        return Shell(session_id, self._storage, self._guard, self._reaper, self._find)
+        return Shell(session_id, self._storage, self._guard, self._reaper, self._find, self._links)
 
     async def forget(self, session_id: str) -> None:
         """Deletes the session's /tmp, and prunes."""

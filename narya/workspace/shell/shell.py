@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
 import trio
 from attrs import evolve, frozen
 
 from narya.permissions.locations import is_within
+from narya.permissions.outside_links import OutsideLinks
 from narya.permissions.protected import writable_folders
 from narya.processes.children import describe_exit
 from narya.processes.reaper import Reaper
@@ -44,7 +46,9 @@ class Shell:
         guard: Guard,
         reaper: Reaper | None,
         find_sandbox: Callable[[], Awaitable[Bubblewrap | str]],
+        outside_links: Callable[[str], OutsideLinks],
     ) -> None:
+        self.outside_links = outside_links
         self._session_id = session_id
         self._storage = storage
         self._guard = guard
@@ -135,8 +139,8 @@ class Shell:
         own_tmp = self._storage.tmp(self._session_id, create=access.may_write)
         mounts = plan_mounts(
             evolve(access, directory=directory),
-            folders=[*folders, caches],
-            protected=protected,
+            folders=[*folders, caches, *filter(_make_real_folder, access.linked.caches)],
+            protected=[*protected, *access.linked.read_only],
             own_tmp=own_tmp,
             empty_file=self._storage.empty_file,
         )
@@ -144,6 +148,15 @@ class Shell:
         scratch = "/dev/shm" if own_tmp and not access.may_write else "/tmp"
         variables = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), scratch) | {"PWD": directory}
         return directory, mounts, variables | cache_variables(access, caches, f"{scratch}/caches")
+
+
+def _make_real_folder(path: str) -> bool:
+    """False if a link or a file is in the way."""
+    if os.path.realpath(path) != path:
+        return False
+    with suppress(OSError):
+        os.mkdir(path)
+    return os.path.isdir(path)
 
 
 def _check(command: str) -> None:

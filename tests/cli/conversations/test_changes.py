@@ -23,6 +23,21 @@ def test_a_diff_is_a_patch_and_undo_lists_the_files_before_it_touches_them(shell
     assert made.read_bytes() == b"one\x1b[2J\r\n"
 
 
+def test_undo_says_what_it_could_not_put_back_and_fails_if_that_is_all(shell, model):
+    for name in ("one", "two"):
+        (shell.directory / name / "node_modules").mkdir(parents=True)
+    model.script += [calling("bash", command="rmdir one/node_modules; touch new"), "Done."]
+    model.script += [calling("bash", command="rmdir two/node_modules"), "Done."]
+    session = shell.json("run", "--policy", "unrestricted", "One")["sessionId"]
+    shell("run", "-c", "Two")
+    nothing = shell("sessions", "undo", session, "--yes", code=1)
+    assert "Nothing was put back. No way to restore two/node_modules." in nothing.stderr
+    assert "take that back" not in nothing.stdout
+    partly = shell("sessions", "undo", session, "--yes")
+    assert "Put back 1 file." in partly.stdout
+    assert "Not put back as it was: one/node_modules." in partly.stderr
+
+
 def test_a_worktrees_changes_are_applied(shell, model):
     make_repository(shell.directory)
     model.script += [calling("write", path="new.txt", content="one\n"), "Done."]
