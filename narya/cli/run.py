@@ -15,6 +15,7 @@ from narya.cli.options import command
 from narya.cli.output import note, print_body, say
 from narya.cli.run_input import read_image, read_prompt
 from narya.cli.session_ids import find_session, short
+from narya.cli.withheld import note_withheld
 from narya.errors import NaryaError, Problem
 from narya.home import working_directory
 from narya.model.choices import Effort, PolicyName
@@ -125,6 +126,7 @@ def _created(client: CommandClient, settings: Mapping[str, Any]) -> Iterator[str
     """A new session's id. If its first message is refused it is archived, so that -c does not pick it."""
     session_id = client.get(CreateSession(_here(), environment=dict(os.environ), **settings))["id"]
     try:
+        note_withheld(client, _here())
         yield session_id
     except NaryaError:
         with suppress(NaryaError):

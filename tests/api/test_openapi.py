@@ -121,6 +121,8 @@ async def check_sessions(host, check, settings):
         f"GET {one}": (200, b""),
         f"PATCH {one}": (200, {"title": "New", "effort": None}),
         f"GET {one}/messages": (200, b""),
+        f"POST {one}/lanes": (201, {"kind": "side"}),
+        f"GET {one}/lanes": (200, b""),
         f"POST {one}/fork": (201, b""),
         f"POST {one}/interrupt": (202, b""),
         f"POST {one}/unarchive": (200, b""),
@@ -132,6 +134,10 @@ async def check_sessions(host, check, settings):
         await check(operation, status, body, **session)
         await check(operation, 404, body, id="nothing")
     await check(turn, 404, id="nothing")
+    await check(f"POST {one}/lanes", 409, **session)
+    await check(create, 404, {"directory": "/", "agent": "nobody"})
+    write(host.home.path / "agents/binary.md", b"\0")
+    await check(f"PATCH {one}", 409, {"agent": "binary"}, **session)
     lists = dict.fromkeys(("GET /v1/sessions", "GET /v1/usage"), (200, b""))
     for operation in lists:
         await check(operation, 200)

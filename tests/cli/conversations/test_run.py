@@ -11,7 +11,9 @@ import pytest
 import narya
 from narya.testing import Call, Reply
 from tests.cli.conversations.support import Shell
+from tests.sessions.support import tasks
 from tests.support import NARYA, PATIENCE, wait_until, write_config
+from tests.workspace.support import write
 
 READ = Call("read", {"path": "notes.txt"})
 ASKED = Call("read", {"path": "notes.asked"})
@@ -158,3 +160,20 @@ def test_run_starts_a_host_and_ends_if_that_dies(home, shell, model, hold):
         out, err = process.communicate(timeout=PATIENCE)
     assert (process.returncode, out) == (3, "")
     assert "narya run --session" in err
+
+
+def test_a_new_session_says_once_that_entries_are_withheld_and_a_subagents_words_are_not_the_answer(
+    shell, model
+):
+    write(shell.directory / ".claude/commands/own.md")
+    model.script += [
+        tasks("Look", agent="explore"),
+        Reply("Inner words.", calls=[READ]),
+        "Found.",
+        "Outer.",
+        "More.",
+    ]
+    with shell.at_terminal("run", "Hi") as terminal:
+        shown = terminal.ends()
+    assert (shown.count("narya trust"), "explore> read" in shown, "Inner" in shown) == (1, True, False)
+    assert "trust" not in shell("run", "-c", "More").stderr
