@@ -48,3 +48,15 @@ class CatalogueCost:
     total: int = described("What it takes: the fixed part and every entry.")
     fixed: int = described("Narya's own tools.")
     servers: list[ServerCost] = described("The entries, in name order.")
+
+
+@frozen(kw_only=True, repr=False)
+class ToolServerEntry:
+    """An MCP server, as in config.toml. No value is searched for variables."""
+
+    command: str | None = optional("The program of a stdio server.")
+    args: list[str] | None = optional("Its arguments.")
+    env: dict[str, str] | None = optional("Its variables.")
+    url: str | None = optional("The address of a remote server.")
+    transport: Literal["http", "sse"] | None = optional("By default, both are tried.")
+    headers: dict[str, str] | None = optional("What to send with each request to it.")

@@ -4,6 +4,7 @@ from narya._util.limits import USER_MESSAGE_BYTES
 from narya.errors import Problem
 from narya.model.common import Accepted, described, optional
 from narya.model.messages import ImagePart, Limits, Message, Turn, TurnAccepted
+from narya.model.tools import ToolServerEntry
 from narya.operations.calls import Wait
 from narya.operations.common import Operation, Paged, route
 from narya.operations.sessions import CLIENTS_VARIABLES, STARTS_A_TURN, Name
@@ -26,6 +27,9 @@ class SubmitMessage(Operation[TurnAccepted]):
     limits: Limits | None = optional("The most that the turn may take.")
     key: Name | None = optional("Sending the same key again gives the same turn, and stores nothing.")
     environment: dict[str, str] | None = optional(CLIENTS_VARIABLES)
+    tool_servers: dict[str, ToolServerEntry] | None = optional(
+        "Servers for this session alone, by name, in place of any that it had. They are not stored."
+    )
 
 
 @route("GET /v1/sessions/{id}/messages", Problem.UNKNOWN_SESSION, Problem.BAD_STORE)

@@ -18,6 +18,7 @@ from narya.sessions.incoming import title_from
 from narya.sessions.lane import LiveLane
 from narya.sessions.limits import check_cost_limit
 from narya.sessions.live import LiveSession
+from narya.sessions.own_servers import read_own_servers
 from narya.sessions.transcript import new_message
 from narya.sessions.turn import ActiveTurn
 from narya.store import sessions as tables
@@ -37,6 +38,7 @@ async def accept(
 ) -> str:
     """The id of the turn that takes the message. With no parts, that turn is a compaction."""
     key = request.key and well_formed(request.key)
+    own_servers = None if request.tool_servers is None else read_own_servers(request.tool_servers)
     async with session.changing:
         if key and (
             earlier := await context.journal.read(partial(tables.turn_of_key, session=request.id, key=key))
@@ -70,6 +72,7 @@ async def accept(
             environment,
             request.unattended,
             takes_steering=bool(parts),
+            own_servers=own_servers,
         )
         # Once it is stored the turn must run, even if its client has left.
         with trio.CancelScope(shield=True):

@@ -21,6 +21,7 @@ from narya.sessions.journal import output_of
 from narya.sessions.lane import LiveLane
 from narya.sessions.limits import check_cost_limit, limit_reached
 from narya.sessions.loop import run_turn
+from narya.sessions.own_servers import OwnServers
 from narya.sessions.prompt import LanePrompt, Setup
 from narya.sessions.results import Results
 from narya.sessions.skills import SKILL, Skills
@@ -59,6 +60,7 @@ class Runner:
             changing,
         )
         self._shell, self._caller = context.sandboxes.shell(session_id), Caller("narya", is_agent=True)
+        self._own_servers = OwnServers(context.tool_servers)
         self._wait_for_servers_until: float | None = None
 
     async def run(self, lane: LiveLane, turn: ActiveTurn) -> None:
@@ -81,6 +83,7 @@ class Runner:
 
     def close(self) -> None:
         self._context.tool_servers.release(self._caller)
+        self._own_servers.close()
         self._shell.close()
 
     async def _set_up(self, lane: LiveLane, turn: ActiveTurn) -> tuple[Conversation, Toolbox]:
@@ -167,9 +170,14 @@ class Runner:
             self._caller.context = caller
             for pool in context.tool_servers.pools.values():
                 pool.follow_roots(self._caller)
-        names = list(filter(turn.tools.may_use_server, context.tool_servers.pools))
-        only = names if len(names) < len(context.tool_servers.pools) else None
-        servers = Selection(context.tool_servers, context.registry, self._caller, only)
+        if self._own_servers.follow(turn):
+            self._wait_for_servers_until = None
+        known = context.tool_servers.pools.keys() | self._own_servers.pools.keys()
+        names = list(filter(turn.tools.may_use_server, known))
+        only = names if len(names) < len(known) else None
+        servers = Selection(
+            context.tool_servers, context.registry, self._caller, only, own=self._own_servers.pools
+        )
         self._wait_for_servers_until = self._wait_for_servers_until or trio.current_time() + WAIT_FOR_SERVERS
         await servers.wait_while_connecting(self._wait_for_servers_until)
         return servers

@@ -8,6 +8,7 @@ import trio
 from attrs import Factory, define, evolve, field
 
 from narya._util import limits
+from narya.config.types import ServerConfig
 from narya.ladder.tool_rights import ToolRights
 from narya.model import ContextSize, Limits, Message, Session, Turn, TurnStatus, Usage
 from narya.model.choices import PolicyName
@@ -46,6 +47,8 @@ class ActiveTurn:
     parent: "ActiveTurn | None" = None
     shared: Shared = Factory(lambda self: Shared(Allowance(self.limits)), takes_self=True)
     tools: ToolRights = field(factory=ToolRights)
+    # The session's own servers from this turn on. None leaves them as they are.
+    own_servers: Mapping[str, ServerConfig] | None = field(default=None, repr=False)
     context_size: ContextSize | None = None
     # The ids of its calls that have not begun to run.
     unstarted_calls: set[str] = field(factory=set)

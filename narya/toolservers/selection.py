@@ -1,10 +1,10 @@
 """The servers that one agent may use, and their tools. The agent is an MCP client, or a session's model."""
 
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Mapping
 from datetime import datetime
 
 import trio
-from attrs import define
+from attrs import define, field
 
 from narya._util.text import shorten
 from narya.errors import unknown_server
@@ -31,6 +31,8 @@ class Selection:
     _registry: Registry
     caller: Caller
     _only: Collection[str] | None
+    # The servers that a session alone has. A declared server of the same name hides one.
+    _own: Mapping[str, Pool] | None = field(default=None, kw_only=True)
 
     def servers(self) -> list[ToolServer]:
         """The instance of each server whose lists this agent is shown."""
@@ -43,6 +45,8 @@ class Selection:
     def resolve(self, server: str) -> ToolServer:
         if self._only is not None and server not in self._only:
             raise unknown_server(server, self._usable())
+        if self._own and (found := self.find(server)):
+            return found
         return self._tool_servers.resolve(self.caller, server)
 
     def catalogue(self, budget: int | None = None) -> Catalogue:
@@ -97,5 +101,8 @@ class Selection:
 
     def _usable(self) -> dict[str, Pool]:
         pools = self._tool_servers.pools
+        if self._own:
+            declares = self._tool_servers.declares
+            pools = pools | {name: pool for name, pool in self._own.items() if not declares(name)}
         names = pools if self._only is None else sorted(name for name in self._only if name in pools)
         return {name: pools[name] for name in names if self.caller.may_use(pools[name].config)}

@@ -1,12 +1,13 @@
 """Every declared server's pool of instances."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from shlex import quote
 
 import trio
+from attrs import evolve
 
 from narya._util.tasks import contained
-from narya.config.types import Config
+from narya.config.types import Config, ServerConfig
 from narya.errors import NaryaError, Problem, unknown_server
 from narya.model import Status
 from narya.tools.caller import Caller
@@ -46,6 +47,14 @@ class ToolServers:
             else:
                 pool.close()
         self._announce()
+
+    def declares(self, name: str) -> bool:
+        return name in self.pools or name in self._switched_off
+
+    def start_unlisted(self, config: ServerConfig, environment: Mapping[str, str]) -> Pool:
+        """A pool that is not among `pools`, and is in no record of health. The caller must close it."""
+        host = evolve(self._host, environment={**self._host.environment, **environment})
+        return Pool(config, host, lambda _before, _after: self._announce())
 
     def find(self, name: str) -> Pool:
         if pool := self.pools.get(name):

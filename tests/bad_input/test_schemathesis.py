@@ -130,6 +130,10 @@ def test_no_request_gets_a_500_or_an_answer_outside_the_schema(client, operation
         for part in (case.path_parameters, case.query, case.body):
             for key in sorted(part.keys() & real.keys()) if isinstance(part, dict) else ():
                 part[key] = data.draw(st.sampled_from([*real[key], part[key]]))
+        if isinstance(case.body, dict) and isinstance(entries := case.body.get("toolServers"), dict):
+            # A generated command must never be started, nor a generated address reached.
+            for entry in (each for each in entries.values() if isinstance(each, dict)):
+                entry |= {key: None for key in ("command", "url") if key in entry}
         response = case.call(base_url=BASE, session=session, timeout=PATIENCE)
         statuses.add(response.status_code)
         is_stream = operation is StreamEvents and response.status_code == 200
