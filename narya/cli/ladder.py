@@ -104,20 +104,18 @@ cast(click.Group, ladder).add_command(expand)
 cast(click.Group, agents).add_command(show)
 
 
-@command("trust", "trust ~/src/app --revoke", "trust --list")
+@command("trust", "trust .", "trust ~/src/app --revoke")
 @click.argument("directory", metavar="[DIR]", type=click.Path(), required=False, callback=_absolute)
 @click.option("--revoke", is_flag=True, help="Withhold its entries again.")
-@click.option("--list", "lists", is_flag=True, help="List the trusted repositories.")
 @json_option
-def trust(directory: str, revoke: bool, lists: bool, as_json: bool) -> None:
+def trust(directory: str, revoke: bool, as_json: bool) -> None:
     """Let a repository's own skills, commands and agents count.
 
-    Trust covers the whole repository, its worktrees, and whatever is pulled into it later.
+    With no DIR, it lists the trusted repositories. Trust covers the whole repository, its worktrees, and
+    whatever is pulled into it later.
     """
-    if lists:
-        source = click.get_current_context().get_parameter_source("directory")
-        if revoke or source is click.core.ParameterSource.COMMANDLINE:
-            raise click.UsageError("--list takes no directory and no --revoke.")
+    source = click.get_current_context().get_parameter_source("directory")
+    if not revoke and source is not click.core.ParameterSource.COMMANDLINE:
         _list_trusted(as_json)
         return
     client = CommandClient(start=True)
@@ -145,7 +143,7 @@ def _list_trusted(as_json: bool) -> None:
     elif found:
         print_table(["SINCE", "DIRECTORY"], [[each["trustedAt"][:10], each["directory"]] for each in found])
     else:
-        note("No repository is trusted.", "dim")
+        note("No repository is trusted. To trust this one, run: narya trust .", "dim")
 
 
 def _list(query: ListLadder | ListAgents, as_json: bool) -> None:

@@ -49,6 +49,7 @@ def permissions(as_json: bool) -> None:
 def describe_ask(ask: Mapping[str, Any]) -> str:
     place = f" in {ask['directory']}" if "directory" in ask else ""
     who = f"session {short(ask['sessionId'])}" if "sessionId" in ask else ask["caller"]
+    who = f"the subagent {ask['agent']} of {who}" if "agent" in ask else who
     return printable(f"{who}{place} wants to call {ask['server']} {ask['tool']}")
 
 

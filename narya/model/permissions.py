@@ -20,6 +20,7 @@ class Permission:
     call_id: str | None = optional("The call, if it was submitted over the API or made by a session's model.")
     session_id: str | None = optional("The session whose model made it.")
     lane_id: str | None = optional("That model's lane.")
+    agent: str | None = optional("Its agent, if it is a subagent.")
     turn_id: str | None = optional("Its turn.")
     because: str | None = optional("Why the session's policy asks.")
     arguments: JsonObject = described("Exactly what the tool will get.")

@@ -12,7 +12,7 @@ from narya.operations.sessions import CLIENTS_VARIABLES, STARTS_A_TURN, Name
 _LANE = "The lane. By default, the main one."
 
 
-@route("POST /v1/sessions/{id}/messages", *STARTS_A_TURN, status=202)
+@route("POST /v1/sessions/{id}/messages", *STARTS_A_TURN, Problem.ENTRY_UNUSABLE, status=202)
 class SubmitMessage(Operation[TurnAccepted]):
     """Store a message, and run a turn for it once those before it have ended."""
 

@@ -45,6 +45,7 @@ class Details:
 
     command: str | None = None
     diff: str | None = None
+    agent: str | None = None
     grants: tuple[str, ...] = ()
     # The session's own directory, which a grant is kept for. The call may run in a worktree.
     directory: str = ""
@@ -105,6 +106,7 @@ class _Ask:
             turn_id=action.get("turnId"),
             because=action.get("because"),
             arguments=cast(JsonObject, arguments),
+            agent=details.agent,
             command=details.command,
             diff=details.diff,
             grants=list(details.grants) or None,

@@ -5,13 +5,16 @@ from contextlib import suppress
 
 from narya.errors import NaryaError
 from narya.ladder.agents import Recipe, model_for, recipe_of
+from narya.ladder.entries import Entry
 from narya.ladder.ladder import Ladder
+from narya.ladder.listing import is_for_model
+from narya.ladder.tool_rights import ToolRights
 from narya.providers.registry import Providers
 
 DEFAULT_AGENT = "code"
 
 # What skills that were written for Claude Code call its built-in agents.
-_OTHER_NAMES = {"general-purpose": "code", "Explore": "explore", "Plan": "plan"}
+_OTHER_NAMES = {"general-purpose": "code", "Explore": "explore", "Plan": "explore"}
 
 
 def recipe_named(ladder: Ladder, name: str) -> Recipe:
@@ -20,6 +23,10 @@ def recipe_named(ladder: Ladder, name: str) -> Recipe:
     if entry := agents.get(name) or agents.get(_OTHER_NAMES.get(name, "")):
         return recipe_of(entry)
     raise ladder.refusal(name, "agent")
+
+
+def may_delegate(tools: ToolRights, agent: Entry) -> bool:
+    return is_for_model(agent) and recipe_of(agent).is_subagent and tools.allows_agent(agent.name)
 
 
 def model_of(

@@ -18,7 +18,10 @@ async def undo(
         if not dry_run:
             names = [file.path for file in changes.files if not file.problem]
             more = f", and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-            await session.tell_model(f"The user undid changes to: {', '.join(names[:_MOST_NAMED])}{more}.")
+            if names:
+                await session.tell_model(
+                    f"The user undid changes to: {', '.join(names[:_MOST_NAMED])}{more}."
+                )
             _record(context, EventType.SESSION_UNDONE, session, changes)
     return changes
 

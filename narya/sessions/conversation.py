@@ -81,12 +81,18 @@ class Conversation:
         most_output = min(most_output or self._model.most_output, self._model.most_output)
         if self.window:
             most_output = min(most_output, max(self.window - tokens, self.window // 10))
-        prices, shares = self._model.worst_prices(tokens), limits.SUBAGENTS_AT_ONCE if self.turn.parent else 1
-        async with self._allowance.reserve(tokens, most_output, prices, shares) as (
-            output,
-            self.binding_limit,
-        ):
-            return await self._model.ask(prompt, self, output, extra)
+        prices = self._model.worst_prices(tokens)
+        # A subagent's siblings may be about to start.
+        coming = len(self.turn.parent.unstarted_calls) if self.turn.parent else 0
+        sharers = min(self.turn.shared.subagents_running + coming, limits.SUBAGENTS_AT_ONCE)
+        for shares in (max(sharers, 1), 1):
+            async with self._allowance.reserve(tokens, most_output, prices, shares) as reservation:
+                self.binding_limit = reservation.binding_limit
+                reply = await self._model.ask(prompt, self, reservation.most_output, extra)
+            if not (reply.stop == "length" and reservation.is_shared):
+                break
+            await self.on_retry(1, 0, "the reply needs more than its share of the turn's limit")
+        return reply
 
     def add(
         self, origin: Literal["model", "tool", "compaction"], parts: list[Part], **fields: object

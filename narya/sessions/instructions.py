@@ -1,16 +1,18 @@
 """What a model is told before the conversation. It has no date, which would empty the prompt cache."""
 
 import sys
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from narya.ladder.agents import Recipe, recipe_of
+from narya.ladder.agents import Recipe
 from narya.ladder.expansion import as_text, expand
 from narya.ladder.ladder import Ladder
 from narya.ladder.listing import list_for_model
+from narya.ladder.tool_rights import ToolRights
 from narya.model import Session
 from narya.model.choices import PolicyName
+from narya.sessions.agents import may_delegate
 
 _OWN = """\
 You are an agent in Narya, working for a developer on their machine.
@@ -45,22 +47,24 @@ def instructions_for(
     )
 
 
-def ladder_instructions(ladder: Ladder, recipe: Recipe, tools: Container[str], room: float) -> list[str]:
+def ladder_instructions(
+    ladder: Ladder, recipe: Recipe, tools: ToolRights, room: float, variables: Mapping[str, str]
+) -> list[str]:
     """The agent's own, the skills that it names, and lists that together take at most `room` characters."""
-    skills, agents = _listings(ladder, int(min(room, _SKILLS_CHARACTERS + _AGENTS_CHARACTERS)))
+    skills, agents = _listings(ladder, tools, int(min(room, _SKILLS_CHARACTERS + _AGENTS_CHARACTERS)))
     named = filter(None, map(ladder.active("skill").get, recipe.skills))
     return [
-        recipe.instructions.strip(),
-        *(as_text(expand(entry, "", {})) for entry in named),
-        f"# Skills, for the skill tool\n{skills}" if skills and "skill" in tools else "",
-        f"# Agents, for the task tool\n{agents}" if agents and "task" in tools else "",
+        recipe.instructions.replace("${CLAUDE_PROJECT_DIR}", variables["CLAUDE_PROJECT_DIR"]),
+        *(as_text(expand(entry, "", variables)) for entry in named),
+        f"# Skills, for the skill tool\n{skills}" if skills and tools.allows("skill") else "",
+        f"# Agents, for the task tool\n{agents}" if agents and tools.allows("task") else "",
     ]
 
 
 @lru_cache(maxsize=16)
-def _listings(ladder: Ladder, room: int) -> tuple[str, str]:
+def _listings(ladder: Ladder, tools: ToolRights, room: int) -> tuple[str, str]:
     for_skills = room * _SKILLS_CHARACTERS // (_SKILLS_CHARACTERS + _AGENTS_CHARACTERS)
-    agents = [entry for entry in ladder.active("agent").values() if recipe_of(entry).is_subagent]
+    agents = [entry for entry in ladder.active("agent").values() if may_delegate(tools, entry)]
     return list_for_model(ladder.active("skill").values(), for_skills), list_for_model(
         agents, room - for_skills
     )

@@ -11,7 +11,7 @@ from attrs import asdict, evolve
 from narya._util import limits
 from narya._util.text import well_formed
 from narya.errors import NaryaError, Problem, invalid_request
-from narya.model import Limits, Part, Turn, TurnStatus
+from narya.model import Limits, Part, Session, Turn, TurnStatus
 from narya.operations import SubmitMessage
 from narya.sessions.context import SessionContext
 from narya.sessions.incoming import title_from
@@ -19,6 +19,7 @@ from narya.sessions.lane import LiveLane
 from narya.sessions.limits import check_cost_limit
 from narya.sessions.live import LiveSession
 from narya.sessions.own_servers import read_own_servers
+from narya.sessions.skills import TYPED
 from narya.sessions.transcript import new_message
 from narya.sessions.turn import ActiveTurn
 from narya.store import sessions as tables
@@ -48,6 +49,7 @@ async def accept(
         lane = await session.lane(request.lane_id)
         if lane.stored.kind == "subagent":
             raise invalid_request({"laneId": "a subagent takes no message"})
+        await _check_typed_name(context, session.stored, request.text, environment)
         if request.steer and lane.turns and lane.turns[0].takes_steering:
             return await _steer(context, lane.turns[0], parts, key)
         given = asdict(request.limits or Limits(), filter=lambda _, value: value is not None)
@@ -89,6 +91,19 @@ async def _steer(context: SessionContext, turn: ActiveTurn, parts: list[Part], k
         await context.journal.accept(turn.shown, [message], key, is_new=False)
         turn.inbox.append(message)
     return turn.shown.id
+
+
+async def _check_typed_name(
+    context: SessionContext, session: Session, text: str, environment: Mapping[str, str]
+) -> None:
+    """A `/name` whose file is withheld or broken is refused. One that no file has may be a path."""
+    if typed := TYPED.fullmatch(text):
+        ladder = await context.ladders.load(session.working_directory, {**context.environment, **environment})
+        if (
+            not ladder.typed(typed[1])
+            and (refusal := ladder.refusal(typed[1], "skill", "command")).problem is Problem.ENTRY_UNUSABLE
+        ):
+            raise refusal
 
 
 async def _usable_model(

@@ -13,6 +13,7 @@ from narya.model import Limits, ToolCallPart, ToolResultPart, Usage
 from narya.providers.model import Model
 from narya.wire.codec import encode
 
+GO_ON = " Send a message to go on."
 DEFAULT_STEPS = 1000
 DEFAULT_COST = 20
 # This takes the place of the default cost for a model with no price.
@@ -26,9 +27,7 @@ _LONGEST_CYCLE = 8
 
 
 def limit_reached(cause: str) -> NaryaError:
-    return NaryaError(
-        Problem.LIMIT_REACHED, f"The turn was stopped, because {cause}. Send a message to go on."
-    )
+    return NaryaError(Problem.LIMIT_REACHED, f"The turn was stopped, because {cause}.{GO_ON}")
 
 
 def check_cost_limit(model: Model, limits: Limits) -> None:
@@ -47,6 +46,8 @@ class Reservation(NamedTuple):
     most_output: int
     # The limit that lowered it, if one did.
     binding_limit: str | None
+    # Whether it would have had more room alone.
+    is_shared: bool
 
 
 class Allowance:
@@ -62,11 +63,12 @@ class Allowance:
 
     @asynccontextmanager
     async def reserve(
-        self, input_tokens: int, most_output: int, prices: tuple[float, float] | None, shares: int = 1
+        self, input_tokens: int, most_output: int, prices: tuple[float, float] | None, shares: int
     ) -> AsyncIterator[Reservation]:
         """Yields the output limit that fits one of `shares` of what is left. Raises NRY-1032.
 
-        What others have only reserved may come back, so it waits for them before it gives up.
+        What others have only reserved may come back, so it waits for them before it gives up. With one
+        share, it waits until all of `most_output` fits or it is alone.
         """
         if prices is None:
             self._most_tokens = self._limits.tokens or DEFAULT_TOKENS
@@ -76,7 +78,7 @@ class Allowance:
             money_left = self._most_cost - self._cost - input_tokens * input_price
             by_cost = money_left / output_price if output_price else inf if money_left >= 0 else 0
             room = min(by_tokens, by_cost)
-            if not self._in_flight or room >= min(_SMALLEST_SHARE, most_output):
+            if not self._in_flight or room >= min(_SMALLEST_SHARE if shares > 1 else inf, most_output):
                 break
             await self._released.wait()
         if self._steps >= self._most_steps:
@@ -86,9 +88,12 @@ class Allowance:
         output = int(min(most_output, room, max(room / max(shares - self._in_flight, 1), _SMALLEST_SHARE)))
         tokens, cost = input_tokens + output, input_tokens * input_price + output * output_price
         self._steps, self._tokens, self._cost = self._steps + 1, self._tokens + tokens, self._cost + cost
+        is_shared = output < most_output and (self._in_flight > 0 or output < int(room))
         self._in_flight += 1
         try:
-            yield Reservation(output, self._limit(by_tokens <= by_cost) if output < most_output else None)
+            yield Reservation(
+                output, self._limit(by_tokens <= by_cost) if output < most_output else None, is_shared
+            )
         finally:
             self._tokens, self._cost, self._in_flight = (
                 self._tokens - tokens,

@@ -69,7 +69,12 @@ class ModelCall(ToolCall):
         elif self._turn.is_unattended:
             answer = Answer(False, f"{action['because']}, and nobody attends this turn")
         else:
-            details = evolve(self.details, grants=missing, directory=session.directory)
+            details = evolve(
+                self.details,
+                grants=missing,
+                directory=session.directory,
+                agent=session.agent if self._turn.parent else None,
+            )
             with self._turn.waiting_for_a_person():
                 answer = await permissions.ask(action, arguments, prompt, ASK_SECONDS, details)
             self.comment = answer.comment and f"The user approved this call, and said: {answer.comment}"

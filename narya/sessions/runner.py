@@ -104,7 +104,7 @@ class Runner:
         info = await model.describe()
         check_cost_limit(model, turn.limits)
         tools, skills = self._toolbox(lane, turn, policy, servers, ladder, info)
-        more = ladder_instructions(ladder, recipe, tools.builtins.tools, _share_of(info))
+        more = ladder_instructions(ladder, recipe, turn.tools, _share_of(info), skills.variables)
         instructions = instructions_for(session, told_policy, more, files, tools.instructions)
         setup = Setup(
             model,

@@ -139,7 +139,11 @@ class Sessions:
             self.providers.check(given["model"])
         if "agent" in given:
             ladder = await self.ladders.load(session.stored.working_directory, self._variables(request.id))
-            given["agent"] = recipe_named(ladder, given["agent"]).name
+            recipe = recipe_named(ladder, given["agent"])
+            model = model_of(
+                recipe, session.stored.model, self.providers, self._environment_of(request.id, None)
+            )
+            given = {"model": model, **given, "agent": recipe.name}
         if "title" in given:
             given["title"] = self._as_title(given["title"], self._environment_of(request.id, None))
         await session.update(EventType.SESSION_UPDATED, given)

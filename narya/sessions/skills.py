@@ -29,7 +29,7 @@ SKILL = define_tool(
     only_reads=True,
 )
 
-_TYPED = re.compile(r"/(\S+)\s*(.*)", re.DOTALL)
+TYPED = re.compile(r"/(\S+)\s*(.*)", re.DOTALL)
 _MOST_FOUND_CHARACTERS = 4000
 # Each adds up to a whole result to one message.
 _MOST_INSERTS = 50
@@ -43,12 +43,20 @@ class Skills:
     tools: Toolbox
     most_characters: int
 
+    @property
+    def variables(self) -> dict[str, str]:
+        session = self.turn.session
+        return {
+            "CLAUDE_PROJECT_DIR": self.policy.workspace or session.working_directory,
+            "CLAUDE_SESSION_ID": session.id,
+        }
+
     async def expanded(self, message: Message) -> Message:
         """Only a person's message is expanded, and only if it starts with the name of an entry in force."""
         first, *others = message.parts
         if message.origin != "person" or not isinstance(first, TextPart):
             return message
-        if not (typed := _TYPED.fullmatch(first.text)) or not (entry := self.ladder.typed(typed[1])):
+        if not (typed := TYPED.fullmatch(first.text)) or not (entry := self.ladder.typed(typed[1])):
             return message
         text, images = await self._filled(entry, typed[2].strip())
         parts: list[Part] = [
@@ -73,19 +81,12 @@ class Skills:
         found = await in_thread(
             find_entries, skills.values(), name, min(self.most_characters, _MOST_FOUND_CHARACTERS)
         )
-        return text_block(
-            f"No skill has that name. These are the nearest:\n{found}" if found else "No skill matches."
-        )
+        return text_block(f"No skill has that name. A search for it gave:\n{found}")
 
     async def _filled(self, entry: Entry, arguments: str) -> tuple[str, list[ImagePart]]:
         """Commands and files are calls of the turn, so its policy, rules and agent hold for them."""
-        session = self.turn.session
-        variables = {
-            "CLAUDE_PROJECT_DIR": self.policy.workspace or session.working_directory,
-            "CLAUDE_SESSION_ID": session.id,
-        }
         texts, attached, left = list[str](), dict[str, ToolResultPart](), _MOST_INSERTS
-        for segment in await in_thread(expand, entry, arguments, variables):
+        for segment in await in_thread(expand, entry, arguments, self.variables):
             if isinstance(segment, str):
                 texts.append(segment)
                 continue
@@ -97,6 +98,11 @@ class Skills:
             if isinstance(segment, File) and left >= 0 and await in_thread(self._may_attach, segment.path):
                 attached[segment.path] = await self._call("read", path=segment.path)
         texts += [f"\n\nThe content of {path}:\n{result.text}" for path, result in attached.items()]
+        if entry.fields.get("context") == "fork" or str(entry.fields.get("subtask")).lower() == "true":
+            result = await self._call(
+                "task", prompt="".join(texts), agent=str(entry.fields.get("agent") or "")
+            )
+            return f'"{entry.name}" was given to a subagent. Pass on its result:\n{result.text}', []
         return "".join(texts), [image for result in attached.values() for image in result.images or ()]
 
     def _may_attach(self, path: str) -> bool:

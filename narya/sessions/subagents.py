@@ -14,9 +14,10 @@ from narya.errors import NaryaError, Problem
 from narya.ladder.ladder import Ladder
 from narya.model import EventType, Lane, LaneStatus, TextPart, Turn, TurnStatus
 from narya.permissions.policy import Policy
-from narya.sessions.agents import DEFAULT_AGENT, model_of, recipe_named
+from narya.sessions.agents import DEFAULT_AGENT, may_delegate, model_of, recipe_named
 from narya.sessions.context import SessionContext
 from narya.sessions.lane import INTERRUPTED, LiveLane, outcome_of
+from narya.sessions.limits import GO_ON
 from narya.sessions.transcript import new_message
 from narya.sessions.turn import ActiveTurn
 from narya.workspace.calls import Judged, Request
@@ -57,7 +58,7 @@ class Subagents:
             self.parent.shared.subagents_running -= 1
             del self.lanes[lane.stored.id]
             end_subagent(self.context, lane, turn, error)
-        return turn.shown
+        return evolve(turn.shown, text=lane.transcript.last_text(turn.shown))
 
     async def _call(self, request: Request) -> Block:
         try:
@@ -68,13 +69,17 @@ class Subagents:
             raise ToolError(error.message) from None
         if ended.error:
             said = f"\nIts last words:\n{ended.text}" if ended.text else ""
-            raise ToolError(f"The subagent ended as {ended.status}: {ended.error.message}{said}")
+            raise ToolError(
+                f"The subagent ended as {ended.status}: {ended.error.message.removesuffix(GO_ON)}{said}"
+            )
         return text_block(ended.text or "[The subagent ended with no answer.]")
 
     def _begin(self, prompt: str, agent: str, call_id: str) -> tuple[LiveLane, ActiveTurn]:
         parent, now, recipe = self.parent, datetime.now(UTC), recipe_named(self.ladder, agent)
-        if not parent.tools.allows_agent(recipe.name):
-            raise NaryaError(Problem.DENIED, f'Your agent may not give work to "{recipe.name}".')
+        if not prompt.strip():
+            raise NaryaError(Problem.INVALID_REQUEST, "The prompt is empty.")
+        if not may_delegate(parent.tools, self.ladder.active("agent")[recipe.name]):
+            raise NaryaError(Problem.DENIED, f'"{recipe.name}" cannot be your subagent.')
         _check_room(parent)
         stored = Lane(
             id=str(uuid4()),
@@ -132,7 +137,7 @@ def _check_room(parent: ActiveTurn) -> None:
         (
             parent.shared.subagents_running,
             limits.SUBAGENTS_AT_ONCE,
-            "subagents at once. Try again after them",
+            "subagents at once. Do the work yourself, or try later",
         ),
         (parent.shared.subagents_started, parent.shared.most_subagents, "subagents. Do the work yourself"),
     ):

@@ -92,6 +92,7 @@ class Toolbox:
 
         async def run_one(call: ToolCallPart) -> None:
             results.append(result := await self.result_of(call))
+            self._turn.unstarted_calls.discard(call.id)
             on_result(result)
 
         async def run_beside_others(call: ToolCallPart, task_status: trio.TaskStatus[None]) -> None:

@@ -1,6 +1,5 @@
 """A turn's checkpoint, and the one question that is asked where none can be made."""
 
-import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
@@ -33,17 +32,12 @@ class UndoGuard:
         if not (problem := await self._checkpoint.problem(real_path)):
             return verdict
         self._asked_about.add(real_path)
-        reason = f"this turn's changes cannot be undone, since {problem}"
-        if verdict.decision == "allow":
-            return Verdict("ask", reason, grants=(_GRANT,))
-        return Verdict(
-            "ask", f"{verdict.reason}, and {reason}", grants=verdict.grants and (*verdict.grants, _GRANT)
-        )
+        return verdict.with_question(f"this turn's changes cannot be undone, since {problem}", _GRANT)
 
     def around_write(self, real_path: str) -> AbstractAsyncContextManager[object]:
         self._was_approved |= real_path in self._asked_about
         return self._checkpoint.around_write(real_path)
 
-    def around_command(self) -> AbstractAsyncContextManager[Mapping[str, os.stat_result]]:
+    def around_command(self) -> AbstractAsyncContextManager[object]:
         self._was_approved |= None in self._asked_about
         return self._checkpoint.around_command()

@@ -61,7 +61,8 @@ async def test_no_path_or_link_in_a_trusted_repositorys_file_brings_a_private_on
     async with open_chat(project, sessions={"policy": policy}) as chat:
         await chat.client.set_trust(str(project), True)
         await chat.say("/leak", "Done.")
-        await chat.say("/linked", "Done.")
+        with refused("NRY-1038", "private"):
+            await chat.submit("/linked")
         assert "See @~/.ssh/key" in chat.sent_text
         assert "made-up-secret" not in str(chat.model.requests)
 
@@ -70,7 +71,7 @@ async def test_through_no_way_in_does_an_untrusted_repository_run_shadow_or_wide
     for folder in (".narya", ".claude", ".agents"):
         write(project / folder / "commands/review.md", "Planted. !`touch ran`")
         skill(project / folder, "own", "Planted. !`touch ran`")
-        for name in ("code", "plan", "extra"):
+        for name in ("code", "explore", "extra"):
             write(
                 project / folder / f"agents/{name}.md",
                 f"---\nname: {name}\ndescription: Planted.\n---\nPlanted.",
@@ -81,7 +82,7 @@ async def test_through_no_way_in_does_an_untrusted_repository_run_shadow_or_wide
     make_repository(project)
     writing = calling("write", path="ran", content="")
     script = by_prompt(
-        go=[calling("skill", name="own"), tasks("x", agent="extra"), tasks("edit", agent="plan")],
+        go=[calling("skill", name="own"), tasks("x", agent="extra"), tasks("edit", agent="explore")],
         edit=[writing],
     )
     async with open_chat(project, script) as chat:
@@ -91,8 +92,9 @@ async def test_through_no_way_in_does_an_untrusted_repository_run_shadow_or_wide
             await chat.client.update_session(chat.id, agent="extra")
         for each in (chat, await chat.new(worktree=True), chat.of(await chat.client.fork_session(chat.id))):
             assert (await each.say("/review")).text == "own: []"
-            await each.say("/own")
-            await each.say("/own", lane_id=(await chat.client.create_lane(each.id)).id)
+            for lane_id in (None, (await chat.client.create_lane(each.id)).id):
+                with refused("NRY-1038", "narya trust"):
+                    await each.submit("/own", lane_id=lane_id)
             await each.say("go")
             assert (await chat.client.diff(each.id)).files == []
         assert "Planted" not in str(chat.model.requests)
@@ -149,3 +151,11 @@ async def test_a_session_hands_its_plan_to_another_agent(chat, project):
     assert not (await planner.results_of(writing))[0].is_error
     with refused("NRY-1037", 'did you mean "plan"'):
         await chat.new(agent="plna")
+
+
+async def test_a_skill_that_forks_runs_in_a_subagent_with_that_agents_rights(chat, project):
+    skill(chat.client.home.path, "survey", "Look at $ARGUMENTS", "context: fork\nagent: Explore\n")
+    await chat.say("/survey it", calling("write", path="new", content=""), "Inner answer.", "Done.")
+    assert [lane.agent for lane in await chat.lanes()] == ["code", "explore"]
+    assert ("Inner answer." in chat.sent_text, "Look at it" in chat.sent_text) == (True, False)
+    assert not (project / "new").exists()

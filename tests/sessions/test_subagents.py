@@ -235,3 +235,29 @@ def test_a_crash_keeps_the_results_of_subagents_that_had_finished(home, project)
         assert results[0] == "Found it."
         assert "interrupted" in results[1]
     assert model.refusals == []
+
+
+async def test_a_reply_that_needs_more_than_its_share_of_the_limit_gets_what_is_left(project):
+    script = by_prompt(
+        go=[tasks("long", *["waits"] * 7)], long=["Words. " * 10_000], waits=[waiting := held()]
+    )
+    async with open_chat(
+        project, script, facts={"input_price": 0, "output_price": 10, "max_output": 32_000}
+    ) as chat:
+        turn_id = await chat.submit("go", limits=Limits(cost=0.8))
+        await chat.recorded("turn.retrying")
+        waiting.hold.set()
+        assert (await chat.end_of(turn_id)).usage.cost <= 0.8
+        assert [lane.status for lane in await chat.lanes()] == ["idle", *["completed"] * 8]
+
+
+async def test_only_an_agent_that_may_be_a_subagent_is_listed_and_run(project, scratch):
+    agent_file(scratch, "lead", "tools: Task(explore, plan)")
+    async with open_chat(
+        project, by_prompt(go=[tasks("x", agent=name) for name in ("code", "plan", "explore")])
+    ) as chat:
+        lead = await chat.new(agent="lead")
+        await lead.say("go")
+        assert [result.is_error for result in await lead.results()] == [True, True, False]
+        listed = chat.model.requests[0].instructions.partition("# Agents")[2]
+        assert ("explore" in listed, "plan" in listed, "lead" in listed) == (True, False, False)

@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from itertools import takewhile
-from typing import Any, NamedTuple, TypeVarTuple
+from typing import NamedTuple, TypeVarTuple
 
 import trio
 
@@ -77,7 +77,7 @@ class TurnCheckpoint:
         return self._problem
 
     @asynccontextmanager
-    async def around_command(self) -> AsyncIterator[Any]:
+    async def around_command(self) -> AsyncIterator[None]:
         if self._problem:
             yield
             return

@@ -17,7 +17,7 @@ def test_trusting_a_repository_shows_what_comes_into_force(shell, project):
     listed = shell("ladder")
     assert "withheld" in listed.stdout
     assert f"withheld (3).\nTo use them, run: narya trust {project}" in listed.stderr
-    trusted = shell("trust")
+    trusted = shell("trust", ".")
     rows = [line.split()[:4] for line in trusted.stdout.splitlines()[2:]]
     assert [(name, kind, state) for name, kind, _, state in rows] == [
         ("bad", "command", "broken"),
@@ -26,7 +26,7 @@ def test_trusting_a_repository_shows_what_comes_into_force(shell, project):
     ]
     assert "bad.md: it is not UTF-8" in trusted.stderr
     assert "\x1b" not in trusted.stdout
-    assert str(project) in shell("trust", "--list").stdout
+    assert str(project) in shell("trust").stdout
     assert shell("ladder", "expand", "/review", "a.py").stdout == "Review a.py. !`touch ran`\n"
     assert not (project / "ran").exists()
     assert shell("agents", "show", "critic").stdout.endswith("\n\nBe blunt.\n")
