@@ -60,7 +60,7 @@ async def test_it_neither_replaces_a_declared_server_nor_points_back_at_narya(pr
     async with open_chat(project, servers=declared) as chat:
         assert "OWN" not in (await about(chat, "git", tool_servers=servers))["env"]
         results = await chat.results_of(*(calling(f"{name}__echo", text="Hi") for name in servers))
-    for result, words in zip(results, ("rules deny", "switched off", 'server "back"'), strict=True):
+    for result, words in zip(results, ("rules deny", "switched off", "No server is declared"), strict=True):
         assert words in result.text
 
 
