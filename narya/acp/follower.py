@@ -120,7 +120,9 @@ class Follower:
         await self._show_state()
 
     async def _list_commands(self) -> None:
-        ladder = [each async for each in self._host.all_ladder_entries(directory=self._session.working_directory)]
+        ladder = [
+            each async for each in self._host.all_ladder_entries(directory=self._session.working_directory)
+        ]
         await self._send_if_changed(choices.commands(ladder))
 
     async def _show_state(self) -> None:

@@ -20,7 +20,9 @@ async def until(condition):
 
 
 def selected(option_id):
-    return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(option_id=option_id, outcome="selected"))
+    return schema.RequestPermissionResponse(
+        outcome=schema.AllowedOutcome(option_id=option_id, outcome="selected")
+    )
 
 
 def text_in(content):
@@ -55,7 +57,9 @@ class Thread:
         calls = {each.tool_call_id: each for each in self.of("tool_call")}
         assert len(calls) == len(self.of("tool_call"))
         for update in self.of("tool_call_update"):
-            changes = {key: value for key in ("status", "content") if (value := getattr(update, key)) is not None}
+            changes = {
+                key: value for key in ("status", "content") if (value := getattr(update, key)) is not None
+            }
             calls[update.tool_call_id] = calls[update.tool_call_id].model_copy(update=changes)
         return list(calls.values())
 
@@ -91,7 +95,9 @@ class Editor:
 
     async def load(self, directory, session_id):
         thread = self.threads[session_id] = Thread(self.agent, session_id)
-        thread.opened = await self.agent.load_session(cwd=str(directory), session_id=session_id, mcp_servers=[])
+        thread.opened = await self.agent.load_session(
+            cwd=str(directory), session_id=session_id, mcp_servers=[]
+        )
         return thread
 
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import signal
+import subprocess
 from functools import wraps
 
 import acp
@@ -41,7 +42,11 @@ async def test_a_reply_and_its_reasoning_stream_once_with_the_usage_and_the_titl
     assert (thread.text(), thread.text("agent_thought_chunk")) == (reply.text, "Let me think.")
     assert thread.of("user_message_chunk") == []
     usage, session = thread.of("usage_update")[-1], shared.client.session(thread.id)
-    assert (usage.used, usage.size, usage.cost.amount) == (session.context.tokens, 200_000, session.usage.cost)
+    assert (usage.used, usage.size, usage.cost.amount) == (
+        session.context.tokens,
+        200_000,
+        session.usage.cost,
+    )
     assert thread.of("session_info_update")[-1].title == "Hello there"
 
 
@@ -70,7 +75,7 @@ async def test_a_prompt_carries_images_resources_and_links(shared, thread):
 
 @on_asyncio
 async def test_calls_have_kinds_locations_and_diffs_and_undo_puts_them_back(shared, thread, project):
-    edit = calling("edit", path="notes.txt", edits=[{"old": "milk", "new": "tea"}])
+    edit = calling("edit", path="notes.txt", old_string="milk", new_string="tea")
     shared.model.script += [calling("read", path="notes.txt"), edit, calling("read", path="no.txt"), "Done."]
     await thread.say("Work")
     read, edited, missing = thread.calls()
@@ -188,7 +193,9 @@ async def test_a_turn_says_why_it_stopped(shared, thread, script, reason):
 async def test_planning_keeps_the_policy_and_a_wider_mode_is_announced(shared, thread):
     async def choose(mode):
         await thread.agent.set_config_option(config_id="mode", session_id=thread.id, value=mode)
-        await until(lambda: [each.current_mode_id for each in thread.of("current_mode_update")][-1:] == [mode])
+        await until(
+            lambda: [each.current_mode_id for each in thread.of("current_mode_update")][-1:] == [mode]
+        )
         session = shared.client.session(thread.id)
         return session.agent, session.policy
 
@@ -219,7 +226,11 @@ async def test_a_model_can_be_chosen_and_a_missing_key_or_a_failure_is_explained
 @on_asyncio
 async def test_commands_come_from_the_ladder_once_trusted_which_is_said_once(shared, thread, project):
     def names():
-        return {each.name for update in thread.of("available_commands_update")[-1:] for each in update.available_commands}
+        return {
+            each.name
+            for update in thread.of("available_commands_update")[-1:]
+            for each in update.available_commands
+        }
 
     write(project / ".claude/commands/greet.md", "Greet $ARGUMENTS warmly.")
     shared.model.script += ["One. " * 2000, "Two.", "Three.", "Hello, Ann.", "A summary."]
@@ -235,7 +246,9 @@ async def test_commands_come_from_the_ladder_once_trusted_which_is_said_once(sha
     assert await thread.say("/compact") == "end_turn"
     assert "Compacted" in thread.text()
     assert "A summary." not in thread.text()
-    assert (await shared.editor.load(project, thread.id)).text("user_message_chunk") == "OneTwoThree/greet Ann"
+    assert (await shared.editor.load(project, thread.id)).text(
+        "user_message_chunk"
+    ) == "OneTwoThree/greet Ann"
 
 
 @on_asyncio
@@ -249,7 +262,9 @@ async def test_the_editors_servers_are_the_models(shared, project):
         thread = await shared.editor.new(project, servers)
         shared.model.script[:] = [calling("local__about"), calling("remote__about"), "Done."]
         await thread.say("Call them")
-    local, other = (json.loads(each.text) for each in shared.model.requests[-1].messages if each.role == "tool")
+    local, other = (
+        json.loads(each.text) for each in shared.model.requests[-1].messages if each.role == "tool"
+    )
     assert (local["env"]["GIVEN"], other["pid"]) == ("${as is}", remote.pid)
 
 
@@ -276,7 +291,11 @@ async def test_a_turn_outlives_its_editor_and_is_listed_and_loaded_with_its_ask(
     with pytest.raises(acp.RequestError, match="open that folder"):
         await shared.editor.load(project.parent, listed.session_id)
     thread = await shared.editor.load(project, listed.session_id)
-    assert (listed.title, thread.text("user_message_chunk"), thread.text()) == ("Read.", "Read.Write.", "Milk.")
+    assert (listed.title, thread.text("user_message_chunk"), thread.text()) == (
+        "Read.",
+        "Read.Write.",
+        "Milk.",
+    )
     assert [each.status for each in thread.calls()] == ["completed", "pending"]
     (await thread.ask()).answer.set_result(selected("once"))
     await until(lambda: thread.text() == "Milk.Written.")
@@ -320,7 +339,6 @@ async def test_with_no_model_a_prompt_says_how_to_choose_one(shared, project):
 
 
 def test_with_no_editor_it_says_what_to_use(home):
-    with open(os.devnull) as nothing:
-        result = run_narya(home, "acp", stdin=nothing)
+    result = run_narya(home, "acp", stdin=subprocess.DEVNULL)
     assert (result.returncode, result.stdout) == (1, "")
     assert "narya chat" in result.stderr

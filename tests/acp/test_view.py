@@ -11,7 +11,10 @@ from narya.workspace.diffs import unified_diff
 def test_text_is_sent_once_whichever_deltas_arrive(offsets):
     view, text, labels = View("main", "/"), "abcdef", {"laneId": "main", "messageId": "m"}
     message = {**labels, "id": "m", "origin": "model", "parts": [{"type": "text", "text": text}]}
-    deltas = [("message.delta", {**labels, "kind": "text", "offset": at, "text": text[at : at + 2]}) for at in offsets]
+    deltas = [
+        ("message.delta", {**labels, "kind": "text", "offset": at, "text": text[at : at + 2]})
+        for at in offsets
+    ]
     events = [*deltas, ("message.created", message)] * 2
     assert "".join(each.content.text for event in events for each in view.of_event(*event)) == text
 
