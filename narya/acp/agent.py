@@ -115,7 +115,9 @@ class EditorAgent:
         session = self._find(session_id)
         del self._sessions[session_id]
         try:
-            await session.cancel()
+            # Another client's turn goes on.
+            if session.follower.turns or session.follower.submitting.locked():
+                await session.cancel()
         finally:
             session.follower.stop()
 

@@ -35,6 +35,7 @@ class Follower:
         # The turn of each ask that the editor was sent, and the task that waits for its answer.
         self._asks: dict[str, tuple[str | None, asyncio.Task[None]]] = {}
         self._state: dict[type, Update] = {}
+        self._showing_state = asyncio.Lock()
 
     async def start(self, *, replays: bool) -> None:
         # Following from before the history is read leaves no gap, and the view drops what comes twice.
@@ -126,8 +127,10 @@ class Follower:
         await self._send_if_changed(choices.commands(ladder))
 
     async def _show_state(self) -> None:
-        for update in choices.state(await self._host.session(self._session.id), self.models):
-            await self._send_if_changed(update)
+        # An older state must not overtake a newer one.
+        async with self._showing_state:
+            for update in choices.state(await self._host.session(self._session.id), self.models):
+                await self._send_if_changed(update)
 
     async def _send_if_changed(self, update: Update) -> None:
         if self._state.get(type(update)) != update:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-import acp
 from acp import schema
 
 from narya._util.text import one_line, printable
@@ -51,7 +50,9 @@ def started(call_id: str, call: Mapping[str, Any], directory: str, agent: str | 
 def ended(call: schema.ToolCallStart, result: Mapping[str, Any]) -> schema.ToolCallProgress:
     content = as_edits(call, result.get("diff")) or [as_output(result["text"])]
     content += [
-        acp.tool_content(acp.image_block(each["data"], each["mediaType"]))
+        schema.ContentToolCallContent(
+            content=schema.ImageContentBlock(data=each["data"], mime_type=each["mediaType"])
+        )
         for each in result.get("images", ())
     ]
     status: schema.ToolCallStatus = "failed" if result.get("isError") else "completed"
@@ -61,7 +62,7 @@ def ended(call: schema.ToolCallStart, result: Mapping[str, Any]) -> schema.ToolC
 def as_output(text: str) -> schema.ContentToolCallContent:
     """Editors read text as Markdown, in which a file or a command's output could hide or load something."""
     shown = fenced(printable(text.replace("\r\n", "\n"), keep="\n\t"))
-    return schema.ContentToolCallContent(content=acp.text_block(shown))
+    return schema.ContentToolCallContent(content=schema.TextContentBlock(text=shown))
 
 
 def as_edits(call: schema.ToolCallStart, diff: str | None) -> list[Any]:

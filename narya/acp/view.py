@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 from uuid import uuid4
 
-import acp
 from acp import schema
 
 from narya.acp import tool_calls
@@ -30,7 +29,7 @@ _LIVE_OUTPUT_LENGTH = 8000
 def note(text: str) -> schema.AgentMessageChunk:
     """Narya's own words, which the model does not get."""
     return schema.AgentMessageChunk(
-        content=acp.text_block(f"\n\n**Narya:** {text}\n\n"), message_id=str(uuid4())
+        content=schema.TextContentBlock(text=f"\n\n**Narya:** {text}\n\n"), message_id=str(uuid4())
     )
 
 
@@ -112,9 +111,11 @@ class View:
                 self.prompted.remove(message["turnId"])
             case "person":
                 if text := message.get("typed") or text_of(message):
-                    yield schema.UserMessageChunk(content=acp.text_block(text), message_id=message_id)
+                    yield schema.UserMessageChunk(
+                        content=schema.TextContentBlock(text=text), message_id=message_id
+                    )
                 for part in (part for part in parts if part["type"] == "image"):
-                    image = acp.image_block(part["data"], part["mediaType"])
+                    image = schema.ImageContentBlock(data=part["data"], mime_type=part["mediaType"])
                     yield schema.UserMessageChunk(content=image, message_id=message_id)
             case "compaction":
                 yield note("Compacted the conversation: a summary stands for its older messages.")
@@ -127,7 +128,7 @@ class View:
         if offset <= sent < offset + len(text):
             self._sent.setdefault(message_id, {})[kind] = offset + len(text)
             chunk = schema.AgentMessageChunk if kind == "text" else schema.AgentThoughtChunk
-            yield chunk(content=acp.text_block(text[sent - offset :]), message_id=message_id)
+            yield chunk(content=schema.TextContentBlock(text=text[sent - offset :]), message_id=message_id)
 
     def _output(self, call_id: str, offset: int, text: str) -> Update:
         end, earlier = self._outputs.get(call_id, (0, ""))

@@ -21,7 +21,7 @@ def shared():
     with (
         tempfile.TemporaryDirectory(prefix="nt-", dir="/tmp") as folder,
         pytest.MonkeyPatch.context() as patch,
-        sample_model(context_window=200_000) as model,
+        sample_model() as model,
         asyncio.Runner() as runner,
     ):
         home = Path(folder).resolve() / "home"
@@ -31,7 +31,7 @@ def shared():
         patch.setenv("HOME", str(write(home.parent / "user/.profile").parent))
         # The preset for Ollama needs no key, so a list of models would otherwise reach its real port.
         sections = {
-            "providers.ollama": model.provider() | {"models": {"sample": PRICED}},
+            "providers.ollama": model.provider() | {"models": {"sample": PRICED | {"context_window": 200_000}}},
             "providers.anthropic": {"url": model.provider("anthropic")["url"]},
             "sessions": {"model": "ollama/sample"},
         }

@@ -64,7 +64,7 @@ class Thread:
         return list(calls.values())
 
     async def say(self, *blocks):
-        blocks = [acp.text_block(each) if isinstance(each, str) else each for each in blocks]
+        blocks = [schema.TextContentBlock(text=each) if isinstance(each, str) else each for each in blocks]
         return (await self.agent.prompt(session_id=self.id, prompt=blocks)).stop_reason
 
     def start(self, *blocks):
@@ -104,7 +104,7 @@ class Editor:
 @asynccontextmanager
 async def open_editor(home, **variables):
     editor = Editor()
-    command = [sys.executable, "-m", "narya", "--home", str(home), "acp"]
+    command = [sys.executable, "-c", "from narya.acp.command import acp; acp()", "--home", str(home)]
     environment = {"HOME": str(home.parent / "user"), "PATH": os.environ["PATH"], **variables}
     async with acp.spawn_agent_process(
         editor, *command, env=environment, transport_kwargs={"stderr": None}

@@ -62,15 +62,19 @@ async def test_a_retry_says_that_the_text_before_it_is_void(shared, thread):
 @on_asyncio
 async def test_a_prompt_carries_images_resources_and_links(shared, thread):
     shared.model.script.append("Seen.")
-    embedded = acp.resource_block(acp.embedded_text_resource("file:///a/unsaved.py", "x = '```'"))
-    link = acp.resource_link_block("b c.py", "file:///a/b%20c.py")
-    await thread.say("Compare ", embedded, " with", link, acp.image_block(PNG, "image/png"))
+    embedded = schema.EmbeddedResourceContentBlock(
+        resource=schema.TextResourceContents(uri="file:///a/unsaved.py", text="x = '```'")
+    )
+    link = schema.ResourceContentBlock(name="b c.py", uri="file:///a/b%20c.py")
+    await thread.say(
+        "Compare ", embedded, " with", link, schema.ImageContentBlock(data=PNG, mime_type="image/png")
+    )
     sent = shared.model.requests[-1].messages[-1]
     assert sent.text.endswith("Compare /a/unsaved.py with /a/b c.py\n\n/a/unsaved.py:\n````\nx = '```'\n````")
     assert len(sent.images) == 1
     assert not shared.editor.greeting.agent_capabilities.prompt_capabilities.audio
     with pytest.raises(acp.RequestError, match="only text and images"):
-        await thread.say(acp.audio_block("AAAA", "audio/wav"))
+        await thread.say(schema.AudioContentBlock(data="AAAA", mime_type="audio/wav"))
 
 
 @on_asyncio
