@@ -31,7 +31,8 @@ def shared():
         patch.setenv("HOME", str(write(home.parent / "user/.profile").parent))
         # The preset for Ollama needs no key, so a list of models would otherwise reach its real port.
         sections = {
-            "providers.ollama": model.provider() | {"models": {"sample": PRICED | {"context_window": 200_000}}},
+            "providers.ollama": model.provider()
+            | {"models": {"sample": PRICED | {"context_window": 200_000}}},
             "providers.anthropic": {"url": model.provider("anthropic")["url"]},
             "sessions": {"model": "ollama/sample"},
         }

@@ -11,6 +11,8 @@ from attrs import define, field
 
 from tests.support import PATIENCE
 
+COMMAND = [sys.executable, "-c", "from narya.acp.command import acp; acp()"]
+
 
 async def until(condition):
     async with asyncio.timeout(PATIENCE):
@@ -104,7 +106,7 @@ class Editor:
 @asynccontextmanager
 async def open_editor(home, **variables):
     editor = Editor()
-    command = [sys.executable, "-c", "from narya.acp.command import acp; acp()", "--home", str(home)]
+    command = [*COMMAND, "--home", str(home)]
     environment = {"HOME": str(home.parent / "user"), "PATH": os.environ["PATH"], **variables}
     async with acp.spawn_agent_process(
         editor, *command, env=environment, transport_kwargs={"stderr": None}

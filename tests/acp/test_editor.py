@@ -12,9 +12,8 @@ import pytest
 from acp import schema
 
 from narya.testing import Reply, http_sample_server, sample_server
-from tests.acp.support import open_editor, selected, text_in, until
+from tests.acp.support import COMMAND, open_editor, selected, text_in, until
 from tests.sessions.support import PNG, bash, calling, held, tasks
-from tests.support import run_narya
 from tests.workspace.support import write
 
 
@@ -343,6 +342,8 @@ async def test_with_no_model_a_prompt_says_how_to_choose_one(shared, project):
 
 
 def test_with_no_editor_it_says_what_to_use(home):
-    result = run_narya(home, "acp", stdin=subprocess.DEVNULL)
+    result = subprocess.run(
+        [*COMMAND, "--home", home], stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
     assert (result.returncode, result.stdout) == (1, "")
     assert "narya chat" in result.stderr
