@@ -16,7 +16,9 @@ from narya.version import VERSION
 # Each topic's commands, with their modules. A module is loaded only when one of its commands is wanted.
 _TOPICS = {
     "Conversations": {
+        "chat": "narya.terminal.command",
         "run": "run",
+        "acp": "narya.acp.command",
         "sessions": "sessions",
         "providers": "providers",
         "models": "models",
@@ -55,7 +57,8 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         with loading_code():
-            members = vars(import_module(f"narya.cli.{_COMMANDS[cmd_name]}")).values()
+            module = _COMMANDS[cmd_name]
+            members = vars(import_module(module if "." in module else f"narya.cli.{module}")).values()
         return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

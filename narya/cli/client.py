@@ -18,12 +18,28 @@ _HANDSHAKE_WAIT = 10
 
 
 class QuietClient(Connection):
+    """It prints nothing. `get` and `pages` give plain JSON, which saves the time of loading cattrs."""
+
     def on_other_version(self, version: str) -> None:
         """No warning on each request: `CommandClient` notes another version once, from the handshake."""
 
+    def get(self, operation: Operation[Any]) -> Any:
+        return decode(self.fetch(operation))
+
+    def pages(self, operation: Any) -> Iterator[tuple[bytes, list[Any]]]:
+        """Each page's body, and its items."""
+        while operation:
+            body = self.fetch(operation)
+            page = decode(body)
+            yield body, page["items"]
+            operation = next_page(operation, page.get("nextCursor"))
+
+    def every(self, operation: Any) -> list[Any]:
+        return [item for _, items in self.pages(operation) for item in items]
+
 
 class CommandClient(QuietClient):
-    """A command's client. `get` and `pages` give plain JSON, which saves the time of loading cattrs."""
+    """A command's client."""
 
     def __init__(self, *, start: bool = False, reload: bool = False, quiet_about: str | None = None) -> None:
         super().__init__(current_home())
@@ -54,14 +70,3 @@ class CommandClient(QuietClient):
             if (name := sign_in["server"]) != quiet_about:
                 login = f"narya login {quote(name)}"
                 note(f"{name} waits for a sign-in. Run `{login}`, or open:\n  {sign_in['url']}")
-
-    def get(self, operation: Operation[Any]) -> Any:
-        return decode(self.fetch(operation))
-
-    def pages(self, operation: Any) -> Iterator[tuple[bytes, list[Any]]]:
-        """Each page's body, and its items."""
-        while operation:
-            body = self.fetch(operation)
-            page = decode(body)
-            yield body, page["items"]
-            operation = next_page(operation, page.get("nextCursor"))

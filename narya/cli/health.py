@@ -95,7 +95,7 @@ def print_detail(server: Health, errors: str | None) -> None:
         {
             "server": server["name"],
             "status": Styled(status, COLOURS[server["status"]]),
-            "reason": _reason(server),
+            "reason": reason_of(server),
             "sign-in page": server.get("signInUrl"),
             "directory": server.get("directory"),
             "next attempt": retry or None,
@@ -130,14 +130,14 @@ def _row(server: Health, pings: bool) -> list[Cell]:
     if server["status"] == "connected" and not server.get("lastError"):
         cost = [f"{server['tools']:,}", f"{server['catalogueBytes']:,}"]
         return [*start, *cost, *([_ping(server)] if pings else [])]
-    return [*start, _reason(server)]
+    return [*start, reason_of(server)]
 
 
 def _ping(server: Health) -> str:
     return f"{server['pingMs'] or '<1'} ms"
 
 
-def _reason(server: Health) -> str:
+def reason_of(server: Health) -> str:
     login = f"run: narya login {quote(server['name'])}"
     if server["status"] == "waiting-for-sign-in":
         return login

@@ -129,7 +129,7 @@ def trust(directory: str, revoke: bool, as_json: bool) -> None:
         say(f"{answer['directory']} is not trusted.")
     else:
         lists_of_entries = (kind(directory=directory, limit=_PAGE) for kind in (ListLadder, ListAgents))
-        found = [entry for each in lists_of_entries for entry in _every(client, each)]
+        found = [entry for each in lists_of_entries for entry in client.every(each)]
         own = [entry for entry in found if entry["origin"].startswith("repository")]
         say(f"Trusted {answer['directory']}. Its skills, commands and agents here: {len(own):,}.")
         if own:
@@ -137,7 +137,7 @@ def trust(directory: str, revoke: bool, as_json: bool) -> None:
 
 
 def _list_trusted(as_json: bool) -> None:
-    found = _every(CommandClient(start=True), ListTrust(limit=_PAGE))
+    found = CommandClient(start=True).every(ListTrust(limit=_PAGE))
     if as_json:
         print_body(encode(found))
     elif found:
@@ -148,7 +148,7 @@ def _list_trusted(as_json: bool) -> None:
 
 def _list(query: ListLadder | ListAgents, as_json: bool) -> None:
     client = CommandClient(start=True)
-    found = _every(client, query)
+    found = client.every(query)
     if as_json:
         print_body(encode(found))
     elif found:
@@ -156,10 +156,6 @@ def _list(query: ListLadder | ListAgents, as_json: bool) -> None:
     else:
         note("There is none. Put a skill in .agents/skills/NAME/SKILL.md, here or in your home.", "dim")
     note_withheld(client, query.directory)
-
-
-def _every(client: CommandClient, query: object) -> list[Any]:
-    return [item for _, items in client.pages(query) for item in items]
 
 
 def _print_entries(entries: Sequence[Mapping[str, Any]]) -> None:

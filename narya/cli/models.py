@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from narya.cli.client import CommandClient
+from narya.cli.client import CommandClient, QuietClient
 from narya.cli.listing import json_list_option
 from narya.cli.options import command
 from narya.cli.output import note, print_body, print_table, say, waiting
@@ -50,7 +50,7 @@ def models(provider: str | None, default: str | None, as_json: bool) -> None:
         print_body(encode(listed))
     elif listed:
         print_table(["MODEL", ">CONTEXT", ">OUTPUT", ">$ IN", ">$ OUT"], list(map(_row, listed)))
-        chosen = _default_in(client.home)
+        chosen = session_defaults(client.home).get("model")
         note(f"The default is {chosen}." if chosen else "Choose one: narya models --default MODEL", "dim")
     elif provider:
         note(f"{provider} lists no model.")
@@ -65,18 +65,25 @@ def _row(model: Mapping[str, Any]) -> list[str]:
     return [model["id"], *sizes, *prices]
 
 
-def _default_in(home: Home) -> object:
+def session_defaults(home: Home) -> Mapping[str, Any]:
+    """The config's `[sessions]` as it is written, or nothing if that cannot be read."""
     from narya.config.loading import parse_toml, read_text
 
     with suppress(NaryaError):
         if isinstance(table := parse_toml(read_text(home.config), home.config).get("sessions"), dict):
-            return table.get("model")
-    return None
+            return table
+    return {}
+
+
+def save_default_model(client: QuietClient, model: str) -> None:
+    from narya.config.editing import editing
+
+    with editing(client.home) as config:
+        config.set_default_model(model)
+    client.fetch(ReloadConfig())
 
 
 def _choose(model: str) -> None:
-    from narya.config.editing import editing
-
     name, _, rest = model.partition("/")
     if not (name and rest and model.isprintable() and model == model.strip() and len(model) <= _LONGEST_ID):
         raise click.BadParameter(
@@ -84,9 +91,7 @@ def _choose(model: str) -> None:
         )
     client = CommandClient(start=True, reload=True)
     provider = find_provider(client, name)
-    with editing(client.home) as config:
-        config.set_default_model(model)
-    client.fetch(ReloadConfig())
+    save_default_model(client, model)
     say(f"New sessions use {model}.")
     if provider["auth"] != "ready":
         note(provider.get("lastError") or f"{name} has no key yet. Run: narya providers key {name}")

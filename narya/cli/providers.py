@@ -8,7 +8,7 @@ from typing import Any, cast
 import click
 
 from narya._util.text import printable, suggestion
-from narya.cli.client import CommandClient
+from narya.cli.client import CommandClient, QuietClient
 from narya.cli.listing import ListingGroup, has_subcommand, json_list_option
 from narya.cli.options import command
 from narya.cli.output import Styled, note, print_body, print_table, say
@@ -22,13 +22,13 @@ _COLOURS = {"ready": "green", "missing": "dim", "rejected": "red"}
 _SOURCES = {"config": "config.toml", "client": "this shell", "host": "the host's environment"}
 
 
-def all_providers(client: CommandClient) -> dict[str, Any]:
+def all_providers(client: QuietClient) -> dict[str, Any]:
     """By name, as they are for this command's environment."""
     pages = client.pages(QueryProviders(environment=dict(os.environ)))
     return {provider["name"]: provider for _, items in pages for provider in items}
 
 
-def find_provider(client: CommandClient, name: str) -> Mapping[str, Any]:
+def find_provider(client: QuietClient, name: str) -> Mapping[str, Any]:
     if name not in (known := all_providers(client)):
         # The name is not repeated, since a key that was pasted in its place would be.
         message = f"No provider has that name{suggestion(name, known)}. There are: {', '.join(known)}."
@@ -47,7 +47,7 @@ def providers(as_json: bool) -> None:
         print_body(encode(listed))
         return
     rows = [
-        [each["name"], each["api"], Styled(each["auth"], _COLOURS[each["auth"]]), _about_key(each)]
+        [each["name"], each["api"], Styled(each["auth"], _COLOURS[each["auth"]]), about_key(each)]
         for each in listed
     ]
     print_table(["PROVIDER", "API", "AUTH", "KEY"], rows)
@@ -57,7 +57,7 @@ def providers(as_json: bool) -> None:
     note("To save a key: narya providers key NAME", "dim")
 
 
-def _about_key(provider: Mapping[str, Any]) -> str:
+def about_key(provider: Mapping[str, Any]) -> str:
     if source := provider.get("keySource"):
         return f"{provider.get('keyVariable', 'written')} in {_SOURCES.get(source, source)}"
     return f"{provider['keyVariable']} is not set" if "keyVariable" in provider else "none needed"
@@ -71,8 +71,6 @@ def key(name: str, extra: tuple[str, ...]) -> None:
 
     The key is asked for without echo, or read from standard input.
     """
-    from narya.config.saved_variables import save_variable
-
     if extra:
         raise click.UsageError("A key is never an argument, where others could read it. Give only NAME.")
     client = CommandClient(start=True, reload=True)
@@ -83,8 +81,7 @@ def key(name: str, extra: tuple[str, ...]) -> None:
             f'"{name}" takes no key from a variable. To give it one, put api_key = "${{A_NAME}}" '
             f"under [providers.{name}] in {client.home.config}, and run this again.",
         )
-    save_variable(client.home, variable, _unwrapped(_read_key(name), variable))
-    client.fetch(ReloadConfig())
+    save_key(client, variable, _read_key(name))
     say(f"Saved {variable} in {client.home.variables}")
     if problem := client.get(GetConfig()).get("error") or (provider := find_provider(client, name)).get(
         "lastError"
@@ -103,11 +100,18 @@ def _read_key(name: str) -> str:
         )
     else:
         text = sys.stdin.buffer.read(_LONGEST_KEY + 1).decode("utf-8-sig", errors="replace")
-    if not (given := str(text).strip()):
+    return str(text)
+
+
+def save_key(client: QuietClient, variable: str, text: str) -> None:
+    from narya.config.saved_variables import save_variable
+
+    if not (given := text.strip()):
         raise click.ClickException("No key was given, so nothing was saved.")
     if len(text) > _LONGEST_KEY or not (given.isascii() and given.isprintable()):
         raise click.ClickException("That is not a key, which is one line of ASCII. Nothing was saved.")
-    return given
+    save_variable(client.home, variable, _unwrapped(given, variable))
+    client.fetch(ReloadConfig())
 
 
 def _unwrapped(pasted: str, variable: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from narya._util.text import one_line
-from narya.cli.client import CommandClient
+from narya.cli.client import QuietClient
 from narya.errors import NaryaError, Problem
 
 _MOST_LISTED = 5
@@ -17,7 +17,7 @@ def short(an_id: str) -> str:
     return an_id[:8]
 
 
-def find_session(client: CommandClient, start: str) -> dict[str, Any]:
+def find_session(client: QuietClient, start: str) -> dict[str, Any]:
     """The one session, archived or not, whose id starts so."""
     # Imported late, since most commands that show a session's id never look one up.
     from narya.operations.sessions import ListSessions

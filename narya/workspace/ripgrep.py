@@ -40,7 +40,7 @@ class Ripgrep:
     ) -> Output:
         """Raises `ToolError` for a bad pattern or glob, and `OSError`. The process ends with this call."""
         process = await trio.lowlevel.open_process(
-            [await in_thread(_program), *_OPTIONS, *arguments],
+            [await in_thread(program), *_OPTIONS, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -82,7 +82,7 @@ def _explained(complaint: str) -> str:
 
 
 @cache
-def _program() -> str:
+def program() -> str:
     """The package's own record says where pip put it, which need not be on PATH."""
     from importlib import metadata
 

@@ -1,0 +1,86 @@
+from narya.daemon.lifecycle import stop_host
+from narya.home import Home
+from narya.terminal.commands import COMMANDS
+from narya.testing import Call, Reply, sample_model
+from tests.support import run_narya, write_config
+from tests.terminal.support import ENTER, ESCAPE, TAB, chat, control
+
+
+def test_commands_plan_change_undo_and_move_between_sessions(place, model, client, work):
+    (work / ".claude/commands").mkdir(parents=True)
+    (work / ".claude/commands/greet.md").write_text("---\ndescription: Say hello\n---\nGreet $ARGUMENTS.")
+    with chat(*place) as terminal:
+        terminal.shows("Trust this repository?")
+        terminal.answer("y")
+        terminal.shows("Trusted.")
+        terminal.send("/help", then="An @image")
+        assert all(f"  /{name} " in terminal.text for name in COMMANDS)
+        terminal.send("/servers", then="No tool server is declared")
+        terminal.send("/dif now", then='(did you mean "diff"?)')
+        terminal.shows("/dif now")
+        terminal.type(control("c"))
+
+        model.script += [
+            "Hello, Ada.",
+            "The steps.",
+            Reply(calls=[Call("write", {"path": "b", "content": "B\n"})]),
+        ]
+        model.script += ["Carried out.", "An aside.", "A summary."]
+        terminal.type("/gre")
+        terminal.shows("▸ /greet")
+        terminal.send(TAB + "Ada", then="Hello, Ada.")
+        assert model.requests[-1].messages[-1].text.endswith("Greet Ada.")
+        terminal.send("/plan Make b", then="/go hands the plan")
+        assert "write" not in model.requests[-1].tools
+        terminal.send("/go", then="Carried out.")
+        terminal.is_idle()
+        terminal.send("/diff", then="b  added, +1 -0")
+        terminal.send("/undo", then="Undo the changes to 1 file?")
+        terminal.answer("y")
+        terminal.shows("■ Narya:")
+        assert not (work / "b").exists()
+        terminal.send("/aside Why?", then="┃ An aside.")
+        terminal.send("/compact", then="The conversation was compacted")
+        assert "Why?" not in str(model.requests[-1].messages)
+
+        terminal.send("/model sample/other", then="The model is sample/other.")
+        terminal.send("/agent", then="Choose the agent")
+        terminal.type(ESCAPE)
+        terminal.hides("Choose the agent")
+        terminal.send("/back", then="Go back to before")
+        terminal.send("make", then="You are back before")
+        fork, original = client.sessions(directory=str(work)).items
+        assert (fork.forked_from, fork.model) == (original.id, "sample/other")
+        assert len(client.messages(fork.id).items) == 2
+        terminal.until(lambda: terminal.visible.split("\n")[-3].endswith(" Make b"))
+
+        terminal.send(control("c") + "/new", then="A new session")
+        terminal.send("/sessions", then="Choose a session")
+        terminal.send(original.id[:8], then="Carried out.")
+        terminal.send("/history", then="Hello, Ada.")
+
+
+def test_a_newcomer_is_led_from_no_key_to_an_answer(home, work):
+    with sample_model(["A first answer."], api_key="sk-test-12345") as model:
+        providers = {"local": model.provider() | {"api_key": "${LOCAL_KEY}"}}
+        write_config(home, {}, providers=providers, mistake={"a": 1})
+        try:
+            with chat(home, work) as terminal:
+                terminal.shows("Choose a provider")
+                terminal.send("LOCAL_KEY", then="Paste your key for local")
+                terminal.paste("sk-test-12345")
+                terminal.send("", then="local/sample")
+                terminal.type(ENTER)
+                terminal.shows("for new sessions too")
+                terminal.send("Hello", then="A first answer.")
+                assert terminal.text.count('"mistake"') == 1, terminal.text
+        finally:
+            stop_host(Home(home))
+    assert b"sk-test" not in terminal.raw + (home / "chat-history.jsonl").read_bytes()
+    assert 'model = "local/sample"' in (home / "config.toml").read_text()
+
+
+def test_it_refuses_a_pipe(home):
+    result = run_narya(home, "chat")
+    assert result.returncode == 2
+    assert "narya run" in result.stderr
