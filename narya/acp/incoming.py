@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from narya.cli.transcripts import _fenced as fenced
+from narya.cli.transcripts import fenced as fenced
 from narya.errors import invalid_request
 from narya.model import ImagePart
 from narya.model.tools import ToolServerEntry

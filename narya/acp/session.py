@@ -16,7 +16,7 @@ from narya._util.text import count, printable
 from narya.acp import choices
 from narya.acp.follower import Follower
 from narya.acp.view import note
-from narya.cli.transcripts import _fenced as fenced
+from narya.cli.transcripts import fenced as fenced
 from narya.client.asynchronous import AsyncClient
 from narya.client.base import as_exception
 from narya.errors import invalid_request

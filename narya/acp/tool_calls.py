@@ -9,8 +9,8 @@ from typing import Any
 from acp import schema
 
 from narya._util.text import one_line, printable
-from narya.cli.transcripts import _fenced as fenced
 from narya.cli.transcripts import call_in_words
+from narya.cli.transcripts import fenced as fenced
 
 _KINDS: dict[str, schema.ToolKind] = {
     "read": "read",

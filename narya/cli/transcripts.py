@@ -62,17 +62,15 @@ def _blocks_of(part: Mapping[str, Any]) -> Iterator[str]:
             yield f"*An image ({part['mediaType']}).*"
         case "tool-call":
             yield f"**Call of `{part['name']}`**"
-            yield _fenced(
-                part.get("malformed") or json.dumps(part["arguments"], indent=2, ensure_ascii=False)
-            )
+            yield fenced(part.get("malformed") or json.dumps(part["arguments"], indent=2, ensure_ascii=False))
         case "tool-result":
             yield f"**{'Error from' if part.get('isError') else 'Result of'} `{part['name']}`**"
-            yield _fenced(part["text"])
+            yield fenced(part["text"])
             for image in part.get("images", ()):
                 yield from _blocks_of(image)
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str) -> str:
     """The fence is longer than any run of backticks in the text, so that the text cannot close it."""
     fence = "`" * (max(map(len, re.findall("``+", text)), default=2) + 1)
     return "\n".join([fence, text.rstrip("\n"), fence])

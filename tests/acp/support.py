@@ -2,16 +2,15 @@
 
 import asyncio
 import os
-import sys
 from contextlib import asynccontextmanager
 
 import acp
 from acp import schema
 from attrs import define, field
 
-from tests.support import PATIENCE
+from tests.support import NARYA, PATIENCE
 
-COMMAND = [sys.executable, "-c", "from narya.acp.command import acp; acp()"]
+COMMAND = [*NARYA, "acp"]
 
 
 async def until(condition):

@@ -12,7 +12,10 @@ __all__ = ["agent", "folder"]
 
 
 def stored(home):
-    return {path.name: path.read_bytes() for path in (home / "checkpoints").iterdir()}
+    """Even a reader leaves marks in the shared memory of SQLite, which holds no data."""
+    return {
+        path.name: path.read_bytes() for path in (home / "checkpoints").iterdir() if "-shm" not in path.name
+    }
 
 
 async def test_a_turn_that_only_reads_leaves_nothing_on_disk(agent, home):
