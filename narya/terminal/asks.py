@@ -11,7 +11,7 @@ from narya.cli.diffs import visible_lines
 from narya.cli.permissions import describe_ask
 from narya.model.choices import Remember
 from narya.operations.permissions import DecidePermission
-from narya.terminal.calls import diff_rows
+from narya.terminal.calls import diff_heading, diff_rows
 from narya.terminal.frames import Option, Question
 from narya.terminal.lines import INDENT, chopped, plain, wrapped
 
@@ -31,15 +31,19 @@ def ask_rows(ask: Mapping[str, Any], width: int, *, is_own: bool) -> list[Text]:
         text = ask["command"]
     elif ask.get("diff"):
         # The diff's own heading names the file, with any link resolved.
-        text = ask["diff"].partition("\n@@")[0]
+        text = "\n".join(diff_heading(ask["diff"]))
     else:
         text = with_nothing_invisible(json.dumps(ask["arguments"], indent=2, ensure_ascii=False))
     rows += [row for line in visible_lines(text) for row in chopped(line, width, "", bar, onward)]
     rows += diff_rows(ask.get("diff") or "", width)
+    if "command" in ask and (
+        others := {key: each for key, each in ask["arguments"].items() if key != "command"}
+    ):
+        rows += wrapped(_visible(f"With {json.dumps(others)[1:-1]}.", ""), width)
     if "because" in ask:
-        rows += wrapped(_visible(f"It asks because {ask['because']}.", "dim"), width)
+        rows += wrapped(_visible(f"It asks because {ask['because']}.", ""), width)
     if "grants" in ask:
-        grants = _visible(f"Remembering it allows: {', '.join(ask['grants'])}", "dim")
+        grants = _visible(f"Remembering it allows: {', '.join(ask['grants'])}", "")
         rows += wrapped(grants, width, INDENT)
     return rows
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from rich.text import Text
@@ -101,6 +102,11 @@ def output_lines(text: str) -> list[str]:
 def diff_size(diff: str) -> str:
     marks = [line[:1] for line in diff.partition("\n@@")[2].split("\n")]
     return f"+{marks.count('+'):,} -{marks.count('-'):,}"
+
+
+def diff_heading(diff: str) -> list[str]:
+    """The lines that `diff_rows` leaves out."""
+    return list(takewhile(lambda line: not _HUNK.match(line), diff.removesuffix("\n").split("\n")))
 
 
 def diff_rows(diff: str, width: int) -> list[Text]:

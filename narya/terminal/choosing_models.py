@@ -59,8 +59,12 @@ def _provide_key(chat: Conversation, provider: Mapping[str, Any]) -> None:
 
 def _pick_model(chat: Conversation, provider: Mapping[str, Any]) -> str:
     name = provider["name"]
-    with chat.display.doing(f"Asking {name} for its models"):
-        models = chat.client.every(QueryModels(provider=name, environment=dict(os.environ), limit=_PAGE))
+    try:
+        with chat.display.doing(f"Asking {name} for its models"):
+            models = chat.client.every(QueryModels(provider=name, environment=dict(os.environ), limit=_PAGE))
+    except NaryaError as error:
+        advice = f"/model tries again, and /model {name}/NAME needs no list."
+        raise NaryaError(Problem.PROVIDER_FAILED, f"{error.message}\n{advice}") from None
     items = [Item(each["id"], each["id"], _about(each)) for each in models]
     items.append(Item(_OTHER, "Another…", "type its name"))
     if (model := chat.prompt("Choose a model", items, current=chat.session.get("model"))) != _OTHER:

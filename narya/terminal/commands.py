@@ -27,13 +27,17 @@ class Command(NamedTuple):
     run: Callable[[Conversation, str], None]
     arguments: str = ""
 
+    @property
+    def needs_text(self) -> bool:
+        return self.arguments[:1].isalpha()
+
 
 def _help(chat: Conversation, _: str) -> None:
     """List the commands and keys"""
     commands = {f"/{name} {each.arguments}": each.run.__doc__ or "" for name, each in COMMANDS.items()}
     for table in (commands, KEYS):
         chat.display.block(_columns(chat, ((plain(key, "cyan"), plain(text)) for key, text in table.items())))
-    chat.display.note("Your own skills and commands are offered when you type /. An @image is attached.")
+    chat.display.note("Type / for your own skills and commands too. An @image is attached.")
 
 
 def _servers(chat: Conversation, _: str) -> None:
@@ -141,13 +145,18 @@ def run_typed(chat: Conversation, text: str) -> None:
 
 
 def matching_commands(chat: Conversation, word: str) -> list[Item]:
-    known = {name: (each.arguments, each.run.__doc__ or "") for name, each in COMMANDS.items()}
+    known = {
+        name: Item(f"/{name}", f"/{name} {each.arguments}", each.run.__doc__ or "", not each.needs_text)
+        for name, each in COMMANDS.items()
+    }
     for name, entry in chat.entries.items():
-        known.setdefault(name, (entry.get("argumentHint", ""), entry["description"]))
+        known.setdefault(
+            name, Item(f"/{name}", f"/{name} {entry.get('argumentHint', '')}", entry["description"])
+        )
     start = word[1:].lower()
     names = [name for name in known if start in name.lower()]
     names.sort(key=lambda name: (name != start, not name.lower().startswith(start)))
-    return [Item(f"/{name}", f"/{name} {known[name][0]}", known[name][1]) for name in names]
+    return [known[name] for name in names]
 
 
 def _columns(chat: Conversation, pairs: Iterable[tuple[Text, Text]]) -> list[Text]:

@@ -46,14 +46,12 @@ class Asking:
             return []
         key_style, style = ("bold ansimagenta", "") if self.takes_keys else ("dim", "dim")
         options = [[(key_style, f"  {each.key}  "), (style, each.label)] for each in self.question.options]
-        if self.takes_keys:
-            hint = "Press a key."
-        else:
-            hint = "Press Tab to answer. Your draft is kept." if self.is_settled else ""
+        needs_tab = self.is_settled and not self.takes_keys
+        hint = "Press Tab to answer. Your draft is kept." if needs_tab else ""
         return [
             [("bold ansimagenta", "? "), ("bold", one_line(self.question.title, 300))],
             *options,
-            [("dim" if self.takes_keys else "ansimagenta", f"  {hint}")],
+            [("ansimagenta", "  Press a key." if self.is_turned_to else f"  {hint}")],
         ]
 
     def _settle(self) -> None:

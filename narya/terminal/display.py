@@ -12,11 +12,11 @@ from rich.text import Text
 
 from narya._util.text import count
 from narya.cli.amounts import dollars
-from narya.terminal.frames import Frame, Question, Row
+from narya.terminal.frames import PERSON_MARK, Frame, Question, Row
 from narya.terminal.lines import as_row, gist, joined
 from narya.terminal.page import Page
 from narya.terminal.screen import Screen
-from narya.terminal.transcript import PERSON_MARK, Transcript
+from narya.terminal.transcript import Transcript
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _FRAME_SECONDS, _SPIN_SECONDS = 0.03, 0.1
@@ -112,7 +112,7 @@ class Display:
         if self.activity:
             rows += [Text(), joined((f"{spinner} ", "cyan"), self.activity)]
         elif self.is_host_away:
-            rows += [Text(), joined(("! The host is away. Sending a message starts it.", "yellow"))]
+            rows += [Text(), joined(("! ", "bold yellow"), "The host is away. Sending a message starts it.")]
         elif self.is_busy:
             minutes, seconds = divmod(int(time.monotonic() - self.began), 60)
             taken = f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
@@ -138,7 +138,7 @@ class Display:
         parts.append((_POLICY_STYLES.get(policy, "dim"), policy))
         if (context := session.get("context")) and context.get("window"):
             share = context["tokens"] / context["window"]
-            parts.append(("ansiyellow" if share > _NEARLY_FULL else "dim", f"{share:.0%} context"))
+            parts.append(("ansired" if share > _NEARLY_FULL else "dim", f"{share:.0%} context"))
         elif context:
             parts.append(("dim", count(context["tokens"], "token")))
         if "cost" in session.get("usage", {}):

@@ -39,7 +39,7 @@ def undo(chat: Conversation, _: str) -> None:
 
 
 def apply(chat: Conversation, _: str) -> None:
-    """Bring the changes in this session's worktree to your own files"""
+    """Bring the worktree's changes to your own files"""
     if (planned := chat.call(ApplyChanges(chat.session_id, dry_run=True)))["files"]:
         _confirm(chat, planned, "Apply", ApplyChanges(chat.session_id))
     else:

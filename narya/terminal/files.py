@@ -15,6 +15,7 @@ from threading import Thread
 from narya.cli.run_input import read_image
 from narya.model.messages import ImagePart
 from narya.terminal.frames import Item
+from narya.workspace.results import ToolError
 
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -47,7 +48,7 @@ class Files:
 
     def _search(self, directory: str, word: str) -> None:
         names: list[str] = []
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, ToolError):
             if (typed := _typed(word)).startswith(("/", "~", "./", "../")):
                 names = _in_folder(directory, typed)
             else:

@@ -4,12 +4,12 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import dropwhile
 from threading import Lock
 from typing import Any
 
 from rich.text import Text
 
-from narya._util.text import one_line
 from narya.cli.client import QuietClient
 from narya.cli.output import duration, seconds_since
 from narya.cli.session_ids import short
@@ -63,7 +63,8 @@ class Follower:
                 display.page.block([joined(("── ", "dim"), title, (f" · {short(session_id)}", "dim"))])
             if "nextCursor" in page:
                 display.page.note("These are its latest messages. /history shows the earlier ones too.")
-            for message in reversed(page["items"]):
+            # A result whose call is on an earlier page would say little.
+            for message in dropwhile(lambda each: each["origin"] == "tool", reversed(page["items"])):
                 display.transcript.add(message)
             if session["status"] != "idle":
                 display.began = time.monotonic() - seconds_since(session["updatedAt"])
@@ -140,9 +141,6 @@ class Follower:
                 same = [each for each in display.sent if each.text == text]
                 for each in (same or [each for each in display.sent if each.turn_id == data["turnId"]])[:1]:
                     display.sent.remove(each)
-            case "permission.decided" if "id" in data:
-                verb = "Allowed" if data["decision"] == "allow" else "Denied"
-                display.page.note(f"{verb}: {one_line(data['reason'], 300)}")
             case "turn.finished":
                 self.ended_turns.append(data["turnId"])
                 display.sent = [each for each in display.sent if each.turn_id != data["turnId"]]

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
+PERSON_MARK = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} "
+
 # One row, as pieces of text that each have a prompt_toolkit style.
 Row: TypeAlias = list[tuple[str, str]]
 
@@ -13,6 +15,8 @@ class Item(NamedTuple):
     value: str
     label: str
     detail: str = ""
+    # Of a completion: whether Enter also sends it.
+    is_whole: bool = False
 
 
 class Option(NamedTuple):

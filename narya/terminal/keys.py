@@ -25,7 +25,7 @@ KEYS = {
     "Tab": "Complete a /command or an @file, or turn to an ask",
     "Up, Down, Ctrl-R": "Recall or search what you typed before",
     "Ctrl-G": "Write the message in $EDITOR",
-    "Ctrl-O": "Unfold the latest reasoning or output, then the one before",
+    "Ctrl-O": "Unfold the latest reasoning or output; again for earlier",
     "Ctrl-C": "Clear the draft, or else interrupt, or else leave",
     "Ctrl-D": "Leave. A running turn goes on",
 }
@@ -145,9 +145,13 @@ def _bind_menu(keys: KeyBindings, region: Region, actions: Actions) -> None:
 
     # A word that is already whole is sent as it is.
     @keys.add("enter", filter=is_open & Condition(lambda: draft.chosen.value != draft.word))
-    @keys.add("tab", filter=is_open)
     def accept(_: KeyPressEvent) -> None:
+        is_whole = draft.chosen.is_whole
         draft.accept_completion()
+        if is_whole:
+            actions.send(draft.take())
+
+    keys.add("tab", filter=is_open)(lambda _: draft.accept_completion())
 
     for key, step in (("up", -1), ("c-p", -1), ("down", 1), ("c-n", 1)):
         keys.add(key, filter=is_open)(partial(move, step))

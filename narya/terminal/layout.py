@@ -29,9 +29,8 @@ from narya._util.text import one_line, printable
 from narya.home import Home
 from narya.terminal.dialogs import Asking, Prompt, menu_rows
 from narya.terminal.draft import Draft
-from narya.terminal.frames import Frame, Row
+from narya.terminal.frames import PERSON_MARK, Frame, Row
 
-_MARK = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} "
 _SEPARATOR = " · "
 
 
@@ -92,7 +91,7 @@ class Region:
             height=lambda: Dimension(min=1, max=max(self._size().rows // 3, 1)),
             dont_extend_height=True,
             wrap_lines=True,
-            get_line_prefix=lambda line, wraps: [("bold ansicyan", "  " if line or wraps else _MARK)],
+            get_line_prefix=lambda line, wraps: [("bold ansicyan", "  " if line or wraps else PERSON_MARK)],
         )
 
     def _on_prompt_change(self, _: Buffer) -> None:
@@ -100,6 +99,8 @@ class Region:
             self.prompt.selected = 0
 
     def _placeholder(self) -> str:
+        if self.asking.question:
+            return "Press a key. Any other text starts a message" if self.asking.takes_keys else ""
         if self.frame.is_busy:
             return "Enter steers this turn, Ctrl-Q queues for after it"
         return "Ask for anything. / for commands, @ for files"

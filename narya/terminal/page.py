@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from rich.text import Text
 
-from narya.terminal.lines import as_ansi, paragraphs, plain
+from narya.terminal.lines import INDENT, as_ansi, paragraphs, plain
 
 _MARKS = {"red": "✗ ", "yellow": "! "}
 
@@ -30,7 +30,9 @@ class Page:
         self._group = group
 
     def note(self, text: str, style: str = "dim") -> None:
-        self.block(paragraphs(text, self.width, style, plain(_MARKS.get(style, "  "), style)))
+        mark = plain(_MARKS[style], f"bold {style}") if style in _MARKS else INDENT
+        # Yellow text is hard to read on a light background.
+        self.block(paragraphs(text, self.width, "" if style == "yellow" else style, mark))
 
     def control(self, sequence: str) -> None:
         """For the terminal itself, and so never text from elsewhere."""

@@ -75,6 +75,7 @@ class Screen:
         self._app.key_processor.before_key_press += self._before_key
         self.draft.buffer.on_text_changed += self._on_typing
         self._unprinted: list[str] = []
+        self._error: Exception | None = None
         self._is_aside = self._is_leaving = False
 
     def run(self, work: Callable[[], None]) -> None:
@@ -88,6 +89,8 @@ class Screen:
         # A terminal that was closed ends the client, and nothing else.
         with suppress(EOFError, OSError):
             self._app.run(pre_run=begin, set_exception_handler=False)
+        if self._error:
+            raise self._error
 
     # For any thread.
 
@@ -123,7 +126,8 @@ class Screen:
         self._app.invalidate()
 
     def leave(self, error: Exception | None = None) -> None:
-        self._soon(self._exit, error)
+        self._error = self._error or error
+        self._soon(self._app.exit)
 
     # For the keys.
 
@@ -136,7 +140,7 @@ class Screen:
     def quit(self) -> None:
         """What was typed is sent first, unless the person insists."""
         if self._is_leaving:
-            self._exit(None)
+            self._app.exit()
         self._is_leaving, self._region.hint = True, "Leaving. Press Ctrl-D not to wait."
         self.send("/quit")
 
@@ -179,12 +183,6 @@ class Screen:
                 self._app.renderer.render(self._app, self._app.layout)
             # Writing can take long, and keys that were pressed meanwhile have not been read.
             self._region.asking.wait_anew()
-
-    def _exit(self, error: Exception | None) -> None:
-        if error:
-            self._app.exit(exception=error)
-        else:
-            self._app.exit()
 
     def _before_key(self, _: object) -> None:
         self._region.asking.wait_anew()

@@ -11,15 +11,16 @@ from rich.text import Text
 from narya._util.text import count, one_line
 from narya.cli.transcripts import text_of
 from narya.terminal.calls import Call
+from narya.terminal.frames import PERSON_MARK
 from narya.terminal.lines import cut, gist, joined, paragraphs, plain
 from narya.terminal.markdown import MarkdownStream, rendered
 from narya.terminal.page import Page
 
 Json = Mapping[str, Any]
 
-PERSON_MARK = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} "
 _KEPT_FOLDS = 100
 _MESSAGE_LINES, _NOTICE_LINES, _REASONING_ROWS = 20, 6, 3
+_HOW_LONG = {None: "once", "session": "for this session", "directory": "from now on in this directory"}
 _LABELS = {"host": "Narya", "compaction": "The conversation was compacted"}
 
 
@@ -75,10 +76,10 @@ class Transcript:
                 self._page.note(f"Trying again in {data['seconds']:.1f} s: {data['reason']}.{void}", "yellow")
             case "turn.finished":
                 self._finish_turn(data, is_main)
-            case "sandbox.unavailable":
-                self._page.note(data["reason"], "yellow")
             case "session.applied":
                 self._page.note(f"Applied changes to {count(data['files'], 'file')}.")
+            case "permission.decided" if "id" in data and data["decision"] == "allow":
+                self._page.note(f"Allowed {_HOW_LONG[data.get('remember')]}.")
             case "stream.gap":
                 self._page.note("The host no longer has some events. /history shows all messages.", "yellow")
 

@@ -1,6 +1,6 @@
 """The peers and the reference servers, in the folder that NARYA_BENCHMARK_PEERS names.
 
-    node_modules/    mcp-hub and mcporter
+    node_modules/    mcp-hub, mcporter and pi
     fastmcp/         a venv with fastmcp
     proxy/           a venv with mcp-proxy
     reference/       a venv with the Python reference servers, and node_modules/ with the others
@@ -72,7 +72,7 @@ def install():
         subprocess.run([sys.executable, "-m", "venv", peers() / venv], check=True)
         subprocess.run([python_of(venv), "-m", "pip", "install", "--quiet", *packages], check=True)
     npm = ["npm", "install", "--no-audit", "--no-fund", "--no-package-lock", "--prefix"]
-    subprocess.run([*npm, peers(), "mcp-hub", "mcporter"], check=True)
+    subprocess.run([*npm, peers(), "mcp-hub", "mcporter", "@earendil-works/pi-coding-agent"], check=True)
     subprocess.run([*npm, peers() / "reference", *_NODE_SERVERS], check=True)
 
 

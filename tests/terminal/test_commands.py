@@ -15,7 +15,7 @@ def test_commands_plan_change_undo_and_move_between_sessions(place, model, clien
         terminal.shows("Trusted.")
         terminal.send("/help", then="An @image")
         assert all(f"  /{name} " in terminal.text for name in COMMANDS)
-        terminal.send("/servers", then="No tool server is declared")
+        terminal.send("/serve", then="No tool server is declared")
         terminal.send("/dif now", then='(did you mean "diff"?)')
         terminal.shows("/dif now")
         terminal.type(control("c"))
@@ -68,11 +68,13 @@ def test_a_newcomer_is_led_from_no_key_to_an_answer(home, work):
             with chat(home, work) as terminal:
                 terminal.shows("Choose a provider")
                 terminal.send("LOCAL_KEY", then="Paste your key for local")
+                terminal.send("sk-test-mistyped", then="/model tries again")
+                terminal.send("Hello", then="Choose a provider")
+                terminal.send("LOCAL_KEY", then="Paste your key for local")
                 terminal.paste("sk-test-12345")
                 terminal.send("", then="local/sample")
                 terminal.type(ENTER)
-                terminal.shows("for new sessions too")
-                terminal.send("Hello", then="A first answer.")
+                terminal.shows("A first answer.")
                 assert terminal.text.count('"mistake"') == 1, terminal.text
         finally:
             stop_host(Home(home))

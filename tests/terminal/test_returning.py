@@ -34,6 +34,7 @@ def test_the_work_outlives_a_terminal_and_the_client_outlives_a_host(place, mode
         second.hides("Run this command?")
 
         second.send("Third words", then="Delta")
+        third.shows("Delta")
         os.kill(pid := client.host().pid, signal.SIGKILL)
         wait_until(lambda: not is_running(pid))
         never.set()
