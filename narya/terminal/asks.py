@@ -15,7 +15,8 @@ from narya.terminal.calls import diff_heading, diff_rows
 from narya.terminal.frames import Option, Question
 from narya.terminal.lines import INDENT, chopped, plain, wrapped
 
-_REMEMBER: dict[str, Remember] = {"s": "session", "d": "directory"}
+# Only digits approve, since a message such as "stop" or "don't" must not.
+_REMEMBER: dict[str, Remember] = {"2": "session", "3": "directory"}
 _LONGEST_REASON = 2000
 # More rows than this may have scrolled out of sight.
 SURELY_SEEN = 10
@@ -55,9 +56,9 @@ def ask_question(ask: Mapping[str, Any], rows: int, decide: Callable[[DecidePerm
         else:
             decide(DecidePermission(ask["id"], "allow", remember=_REMEMBER.get(key)))
 
-    lasting = [Option("s", "Yes, for this session"), Option("d", "Yes, always in this directory")]
+    lasting = [Option("2", "Yes, for this session"), Option("3", "Yes, always in this directory")]
     options = [
-        Option("y", "Yes, once"),
+        Option("1", "Yes, once"),
         *(lasting if "grants" in ask else ()),
         Option("n", "No, and say why", "Why not, or what should it do instead? You may leave this empty."),
     ]

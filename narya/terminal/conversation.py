@@ -114,11 +114,11 @@ class Conversation:
         def answer(key: str, _: str) -> None:
             with self.display.changing():
                 self.display.offers.pop(name, None)
-            if key == "y":
+            if key == "1":
                 action()
 
         with self.display.changing():
-            self.display.offers[name] = Question(name, title, [Option("y", yes), Option("n", "No")], answer)
+            self.display.offers[name] = Question(name, title, [Option("1", yes), Option("n", "No")], answer)
 
     def _show_settings(self, directory: str) -> None:
         defaults = session_defaults(self.client.home)

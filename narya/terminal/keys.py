@@ -128,8 +128,8 @@ def _bind_question(keys: KeyBindings, region: Region, actions: Actions) -> None:
         else:
             answer("")
 
-    for letter in "abcdefghijklmnopqrstuvwxyz":
-        keys.add(letter, filter=Condition(lambda: asking.takes_keys))(press)
+    for key in "123456789n":
+        keys.add(key, filter=Condition(lambda: asking.takes_keys))(press)
 
 
 def _bind_menu(keys: KeyBindings, region: Region, actions: Actions) -> None:

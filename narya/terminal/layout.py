@@ -100,7 +100,7 @@ class Region:
 
     def _placeholder(self) -> str:
         if self.asking.question:
-            return "Press a key. Any other text starts a message" if self.asking.takes_keys else ""
+            return "Press a key." if self.asking.takes_keys else ""
         if self.frame.is_busy:
             return "Enter steers this turn, Ctrl-Q queues for after it"
         return "Ask for anything. / for commands, @ for files"

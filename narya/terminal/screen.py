@@ -149,7 +149,7 @@ class Screen:
 
         async def run() -> None:
             try:
-                if (text := await run_in_terminal(program, in_executor=True)) is not None:
+                if (text := await run_in_terminal(program)) is not None:
                     self.draft.replace(text.removesuffix("\n"))
             except click.ClickException as error:
                 self._region.hint = error.message

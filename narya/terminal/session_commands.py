@@ -70,7 +70,7 @@ def go(chat: Conversation, remarks: str) -> None:
 
 def queue(chat: Conversation, text: str) -> None:
     """Send a message once the running turn has ended"""
-    chat.send(text, steers=False)
+    chat.send(text or chat.prompt("The message to queue"), steers=False)
 
 
 def stop(chat: Conversation, _: str) -> None:

@@ -21,12 +21,12 @@ def test_an_ask_is_shown_whole_and_only_a_key_meant_for_it_answers(place, model,
     model.script += [asking(command, hold=held, text=f"Say {HOSTILE} [a](https://b.test/)"), "Understood."]
     with chat(*place, "--policy", "unrestricted") as terminal:
         terminal.send("Begin", then="Say")
-        terminal.type("yes")
-        terminal.shows("yes")
+        terminal.type("1 or ")
+        terminal.shows("1 or")
         held.set()
         terminal.shows("Press Tab to answer")
-        terminal.type("y")
-        terminal.shows("yesy")
+        terminal.type("1")
+        terminal.shows("1 or 1")
         [ask] = client.permissions().items
         assert all(f"│ : line {number};" in terminal.text for number in range(60))
         assert terminal.text.count("z") == 200
@@ -40,12 +40,12 @@ def test_an_ask_is_shown_whole_and_only_a_key_meant_for_it_answers(place, model,
         terminal.answer("n")
         terminal.send("Use staging", then="Understood.")
         assert "Use staging" in model.requests[-1].messages[-1].text
-        assert "yesy" in terminal.visible
+        assert "1 or 1" in terminal.visible
         terminal.type(control("c"))
 
         model.script += [asking("echo asked twice"), "Went ahead."]
         terminal.send("Again", then="Press a key.")
-        terminal.paste("y")
+        terminal.paste("1")
         terminal.shows("Press Tab to answer")
         [ask] = client.permissions().items
         client.decide(ask.id, "allow")
@@ -59,7 +59,7 @@ def test_an_ask_is_shown_whole_and_only_a_key_meant_for_it_answers(place, model,
         ]
         terminal.send("Write", then="Make this change?")
         assert r"1 + new\x1b]0;title" in terminal.text
-        terminal.answer("y")
+        terminal.answer("1")
         terminal.shows("Written.")
         assert (work / "a.asked").exists()
 
@@ -67,7 +67,7 @@ def test_an_ask_is_shown_whole_and_only_a_key_meant_for_it_answers(place, model,
         model.script += [Reply(calls=[outside]), "Kept."]
         terminal.send("/policy workspace", then="The policy is workspace.")
         terminal.send("Outside", then="Remembering it allows")
-        terminal.answer("d")
+        terminal.answer("3")
         terminal.shows("Kept.")
         assert [(each.remember, each.directory) for each in client.grants().items] == [
             ("directory", str(work))

@@ -2,6 +2,8 @@ from narya.daemon.lifecycle import stop_host
 from narya.home import Home
 from narya.terminal.commands import COMMANDS
 from narya.testing import Call, Reply, sample_model
+from tests.signin.protected import protected_server
+from tests.signin.provider import running_provider
 from tests.support import run_narya, write_config
 from tests.terminal.support import ENTER, ESCAPE, TAB, chat, control
 
@@ -11,7 +13,7 @@ def test_commands_plan_change_undo_and_move_between_sessions(place, model, clien
     (work / ".claude/commands/greet.md").write_text("---\ndescription: Say hello\n---\nGreet $ARGUMENTS.")
     with chat(*place) as terminal:
         terminal.shows("Trust this repository?")
-        terminal.answer("y")
+        terminal.answer("1")
         terminal.shows("Trusted.")
         terminal.send("/help", then="An @image")
         assert all(f"  /{name} " in terminal.text for name in COMMANDS)
@@ -36,7 +38,7 @@ def test_commands_plan_change_undo_and_move_between_sessions(place, model, clien
         terminal.is_idle()
         terminal.send("/diff", then="b  added, +1 -0")
         terminal.send("/undo", then="Undo the changes to 1 file?")
-        terminal.answer("y")
+        terminal.answer("1")
         terminal.shows("■ Narya:")
         assert not (work / "b").exists()
         terminal.send("/aside Why?", then="┃ An aside.")
@@ -60,8 +62,12 @@ def test_commands_plan_change_undo_and_move_between_sessions(place, model, clien
         terminal.send("/history", then="Hello, Ada.")
 
 
-def test_a_newcomer_is_led_from_no_key_to_an_answer(home, work):
-    with sample_model(["A first answer."], api_key="sk-test-12345") as model:
+def test_a_newcomer_is_led_from_no_key_to_an_answer_and_told_the_hosts_news(home, work):
+    with (
+        sample_model(["A first answer."], api_key="sk-test-12345") as model,
+        running_provider() as provider,
+        protected_server(provider) as tracker,
+    ):
         providers = {"local": model.provider() | {"api_key": "${LOCAL_KEY}"}}
         write_config(home, {}, providers=providers, mistake={"a": 1})
         try:
@@ -75,11 +81,16 @@ def test_a_newcomer_is_led_from_no_key_to_an_answer(home, work):
                 terminal.send("", then="local/sample")
                 terminal.type(ENTER)
                 terminal.shows("A first answer.")
+                assert 'model = "local/sample"' in (home / "config.toml").read_text()
+                write_config(home, {"tracker": tracker.entry}, providers=providers, mistake={"a": 1})
+                terminal.shows("tracker waits for you to sign in")
+                terminal.shows("/authorize?")
+                terminal.send("/servers", then="tracker  waiting-for-sign-in")
+                assert terminal.text.count("waits for you") == 1
                 assert terminal.text.count('"mistake"') == 1, terminal.text
         finally:
             stop_host(Home(home))
     assert b"sk-test" not in terminal.raw + (home / "chat-history.jsonl").read_bytes()
-    assert 'model = "local/sample"' in (home / "config.toml").read_text()
 
 
 def test_it_refuses_a_pipe(home):

@@ -29,7 +29,7 @@ def test_the_work_outlives_a_terminal_and_the_client_outlives_a_host(place, mode
             each.shows("Alpha")
         held.set()
         second.shows("Run this command?")
-        third.answer("y")
+        third.answer("1")
         second.shows("Gamma.")
         second.hides("Run this command?")
 
