@@ -33,6 +33,7 @@ class Home:
         self.store = self.path / "narya.db"
         self.registration = self.path / "host.json"
         self.results = self.path / "results"
+        self.packages = self.path / "packages"
         self.checkpoints = self.path / "checkpoints"
         self.worktrees = self.path / "worktrees"
         self.sandboxes = self.path / "sandboxes"

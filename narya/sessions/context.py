@@ -9,6 +9,7 @@ from narya._util.tasks import Tasks
 from narya.config.sessions import SessionSettings
 from narya.home import Home
 from narya.ladder.loading import Ladders
+from narya.packages.package import PackageCode
 from narya.processes.reaper import Reaper
 from narya.providers.registry import Providers
 from narya.sessions.journal import Journal
@@ -40,6 +41,8 @@ class SessionContext:
     diagnostics: list[str]
     # This is replaced when the config changes.
     settings: SessionSettings
+    # This is replaced when a package is installed or removed.
+    package_code: PackageCode = field(factory=PackageCode)
     # Those whose end is not in the store yet, by id.
     turns: dict[str, ActiveTurn] = field(factory=dict)
 

@@ -1,0 +1,1 @@
+"""What is installed: each package with its entries, tool servers, hooks and extensions."""
