@@ -12,6 +12,7 @@ _HEADINGS = {
     "model": "Assistant",
     "host": "Narya",
     "parent": "Task",
+    "hook": "Hook",
     "compaction": "Summary of the conversation so far",
 }
 # The argument that says what a call is about, where the others would only clutter its line.

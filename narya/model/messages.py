@@ -87,7 +87,7 @@ class ToolResultPart:
     is_error: bool = described("Whether the call failed, was refused or was interrupted.", default=False)
 
 
-Origin: TypeAlias = Literal["person", "model", "tool", "compaction", "host", "parent"]
+Origin: TypeAlias = Literal["person", "model", "tool", "compaction", "host", "parent", "hook"]
 Part: TypeAlias = TextPart | ImagePart | ReasoningPart | ToolCallPart | ToolResultPart
 
 
@@ -100,12 +100,15 @@ class Message:
     turn_id: str = described("Its turn.")
     role: Literal["user", "assistant", "tool"] = described("A `tool` message has the result of one call.")
     origin: Origin = described(
-        "Who wrote it. The `host` reports an undo, and a `parent` gives a subagent its task."
+        "Who wrote it. The `host` reports an undo, a `parent` gives a subagent its task, and a `hook` "
+        "is a package's."
     )
     parts: list[Part] = described("Its content.")
     created_at: datetime = described("When it was written.")
     note: str | None = optional("What Narya tells the model before a user message, such as the date.")
-    typed: str | None = optional("What the person typed, if the text is the expansion of a `/name`.")
+    typed: str | None = optional(
+        "What the person typed, if the text expands a `/name` or a hook withheld it."
+    )
     model: str | None = optional("The `provider/model` that wrote an assistant message.")
     usage: Usage | None = optional("What the request for an assistant message took.")
     kept: list[str] | None = optional("The earlier messages that follow a summary word for word.")

@@ -8,6 +8,7 @@ from narya.model import ImagePart, Message, ReasoningPart, TextPart, ToolCallPar
 from narya.providers.prompt import Prompt
 from narya.providers.reply import ContextOverflowError, Reply
 from narya.sessions.conversation import Conversation
+from narya.sessions.extensions import from_slot
 from narya.sessions.limits import limit_reached
 from narya.sessions.prompt import BYTES_A_TOKEN, estimate_tokens
 from narya.sessions.results import head_and_tail
@@ -61,13 +62,21 @@ async def compact(conversation: Conversation, *, fits: bool = True, was_asked_fo
     cannot_fit = (total - sum(sizes[message.id] for message in older)) * _LEAST_OF_ESTIMATE > window
     if cannot_fit or unsummarised <= (0 if was_asked_for else total * _PROGRESS):
         return False
-    summary = fits and await _summarise_in_place(conversation, window)
+
+    def frees_enough(summary: str) -> bool:
+        freed = sum(sizes[message.id] for message in older) - len(summary.encode()) // BYTES_A_TOKEN
+        return freed >= sum(sizes.values()) * _PROGRESS
+
+    wanted = {"maxTokens": _summary_tokens(conversation)}
+    summary = await from_slot(conversation.hooks.programs, "compaction", older, wanted, frees_enough)
+    if fits and not summary:
+        summary = await _summarise_in_place(conversation, window)
     summary = summary or await _summarise_in_parts(conversation, older, window)
-    freed = sum(sizes[message.id] for message in older) - len(summary.encode()) // BYTES_A_TOKEN
-    if freed < sum(sizes.values()) * _PROGRESS and not was_asked_for:
+    if not frees_enough(summary) and not was_asked_for:
         raise _too_full("its summary freed too little")
     in_order = [message.id for message in context if message.id in kept]
     conversation.add("compaction", [TextPart(text=summary)], note=f"{today()} {_NOTE}", kept=in_order)
+    await conversation.hooks.start_session("compact")
     await conversation.prepare()
     return True
 

@@ -9,6 +9,7 @@ from narya.events.deltas import OpenMessage
 from narya.model import ContextSize, EventType, Message, ModelInfo, Part, Usage
 from narya.providers.prompt import Prompt
 from narya.providers.reply import Reply
+from narya.sessions.hooks import Hooks
 from narya.sessions.journal import Journal, labels_of
 from narya.sessions.limits import limit_reached
 from narya.sessions.prompt import LanePrompt
@@ -29,9 +30,10 @@ class Conversation:
         journal: Journal,
         expand: Callable[[Message], Awaitable[Message]],
         most_steps: int | None,
+        hooks: Hooks,
     ) -> None:
         """`most_steps` is the agent's own limit, for this lane alone."""
-        self.turn, self.transcript, self.prompt = turn, transcript, prompt
+        self.turn, self.transcript, self.prompt, self.hooks = turn, transcript, prompt, hooks
         self.window = info.context_window
         # The limit that lowered the latest request's output, if one did.
         self.binding_limit: str | None = None
@@ -45,10 +47,13 @@ class Conversation:
 
     async def prepare(self) -> None:
         """Deliver the inbox, and bring the prompt up to date. All that the model is shown is then stored."""
+        self.hooks.check_not_stopped()
         while self.turn.inbox:
+            answers = await self.hooks.check_prompt(self.turn.inbox[0])
             # It stays in the inbox meanwhile, so that an interrupt does not lose it.
             self.transcript.deliver(self.turn.shown, await self._expand(self.turn.inbox[0]))
             del self.turn.inbox[0]
+            self.hooks.add_context(answers)
         await self._journal.events.flush()
         if self.prompt.context is not self.transcript.context:
             self.prompt = LanePrompt(self.prompt.setup, self.transcript.context, self.prompt.cache_key)

@@ -80,6 +80,8 @@ async def accept(
         with trio.CancelScope(shield=True):
             await context.journal.accept(shown, inbox, key, is_new=True)
             session.enqueue(lane, turn, model=model, title=stored.title or title_from(parts))
+            if not stored.title and title_from(parts) and "title" in context.package_code.slots:
+                context.tasks.start_soon(session.ask_for_title, turn, inbox[0])
         return shown.id
 
 

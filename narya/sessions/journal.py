@@ -4,6 +4,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar
@@ -38,6 +39,10 @@ def labels_of(turn: Turn) -> dict[str, str]:
     return {"sessionId": turn.session_id, "laneId": turn.lane_id, "turnId": turn.id}
 
 
+def about_session(session: Session) -> dict[str, str]:
+    return {"sessionId": session.id, "laneId": session.lane_id, "directory": session.directory}
+
+
 @contextmanager
 def output_of(
     events: EventLog, turn: Turn, call_id: str, mask_keys: Callable[[str], str]
@@ -55,6 +60,7 @@ class Journal:
 
     def __init__(self, store: Store, events: EventLog) -> None:
         self.events, self.store, self._serials = events, store, count()
+        self.opened_at = datetime.now(UTC)
 
     async def read(self, query: Callable[[sqlite3.Connection], T]) -> T:
         await self.events.catch_up()
@@ -69,8 +75,7 @@ class Journal:
             save(db)
             also(db)
 
-        data = {"sessionId": session.id, "laneId": session.lane_id, "directory": session.directory}
-        await self.events.commit(kind, data, write)
+        await self.events.commit(kind, about_session(session), write)
 
     async def accept(self, turn: Turn, messages: Sequence[Message], key: str | None, *, is_new: bool) -> None:
         turn_body, bodies = as_body(turn), {message.id: as_body(message) for message in messages}

@@ -41,6 +41,8 @@ class LiveLane:
         # The first is running.
         self.turns: deque[ActiveTurn] = deque()
         self.prompt: LanePrompt | None = None
+        # Whether the hooks of a session's start have had their chance.
+        self.has_begun = False
 
     def with_status(self, lane: Lane) -> Lane:
         if not self.turns:

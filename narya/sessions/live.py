@@ -12,9 +12,14 @@ import trio
 from attrs import evolve
 
 from narya.errors import NaryaError, Problem
-from narya.model import EventType, Lane, Session, TextPart, Turn, TurnStatus
+from narya.model import EventType, Lane, Message, Session, TextPart, Turn, TurnStatus
 from narya.sessions.context import SessionContext
+from narya.sessions.extensions import from_slot
+from narya.sessions.hooks import withhold_unchecked
+from narya.sessions.incoming import title_from
+from narya.sessions.journal import about_session
 from narya.sessions.lane import HOST_STOPPED, LiveLane, main_lane, outcome_of
+from narya.sessions.programs import Programs
 from narya.sessions.queries import load_lane
 from narya.sessions.runner import Runner
 from narya.sessions.transcript import new_message
@@ -87,6 +92,14 @@ class LiveSession:
             for turn in self.turns:
                 turn.narrow_to(changed.policy)
 
+    async def ask_for_title(self, turn: ActiveTurn, first: Message) -> None:
+        """A package's title replaces the one made from the first message, and no other."""
+        text = await from_slot(Programs(self._context, turn), "title", [first])
+        async with self.changing:
+            if text and self.stored.title == title_from(first.parts):
+                self._touch(title=title_from([TextPart(text=text.splitlines()[0])]))
+                self._journal.events.record(EventType.SESSION_UPDATED, about_session(self.stored))
+
     def enqueue(self, lane: LiveLane, turn: ActiveTurn, **changes: Any) -> None:
         """`changing` must be held, and the turn must be in the store."""
         self._touch(**changes)
@@ -132,6 +145,7 @@ class LiveSession:
             await turn.ended.wait()
 
     async def finish(self, lane: LiveLane, turn: ActiveTurn, error: NaryaError | None) -> None:
+        withhold_unchecked(self._context, turn)
         lane.conclude(turn, error)
         self._journal.finish(turn.shown)
         context = (turn.context_size if lane is self.main else None) or self.stored.context

@@ -16,6 +16,7 @@ from narya.sessions.builtins import workspace_tools
 from narya.sessions.compaction import compact
 from narya.sessions.context import SessionContext
 from narya.sessions.conversation import Conversation
+from narya.sessions.hooks import Hooks
 from narya.sessions.instructions import instructions_for, ladder_instructions
 from narya.sessions.journal import output_of
 from narya.sessions.lane import LiveLane
@@ -72,7 +73,9 @@ class Runner:
                     await conversation.prepare()
                     await compact(conversation, was_asked_for=True)
                 while turn.inbox:
+                    await tools.hooks.at_start()
                     await run_turn(conversation, tools)
+                    await tools.hooks.at_stop()
                     # A message that is being stored may be meant to steer this turn.
                     async with self._changing:
                         turn.takes_steering = bool(turn.inbox)
@@ -118,7 +121,14 @@ class Runner:
         # An equal model may have a newer account behind it.
         prompt.setup = setup
         return Conversation(
-            turn, lane.transcript, prompt, info, context.journal, skills.expanded, recipe.most_steps
+            turn,
+            lane.transcript,
+            prompt,
+            info,
+            context.journal,
+            skills.expanded,
+            recipe.most_steps,
+            tools.hooks,
         ), tools
 
     async def _policy(self, turn: ActiveTurn) -> Policy:
@@ -153,7 +163,8 @@ class Runner:
         )
         builtins = workspace_tools(context, turn, policy, lane.seen, self._shell, longest)
         results = Results(longest, self._result_folders[0], context.mask_keys_of(turn))
-        tools = Toolbox(context.path, turn, policy, builtins, servers, budget, results)
+        hooks = Hooks(context, lane, turn, longest)
+        tools = Toolbox(context.path, turn, policy, builtins, servers, budget, results, hooks)
         skills = Skills(ladder, turn, policy, tools, longest)
         if ladder.active("skill"):
             builtins.add(skills.judge, SKILL)

@@ -16,6 +16,8 @@ from narya.model import ToolCallPart, ToolResultPart
 from narya.permissions.asks import Details
 from narya.permissions.policy import Policy
 from narya.permissions.verdicts import Verdict
+from narya.sessions.call_hooks import CallHooks
+from narya.sessions.hooks import Hooks
 from narya.sessions.journal import output_of
 from narya.sessions.model_call import ModelCall
 from narya.sessions.results import Results
@@ -48,6 +50,7 @@ class Toolbox:
         servers: Selection,
         budget: int,
         results: Results,
+        hooks: Hooks,
     ) -> None:
         """`budget` is the most characters for the servers' tools, and likewise for their instructions."""
         self._path, self._turn, self._policy, self._results = path, turn, policy, results
@@ -57,6 +60,7 @@ class Toolbox:
             servers,
             budget,
         )
+        self.hooks = hooks
         self._catalogue = servers.catalogue(max(budget, FIXED_SIZE))
 
     @cached_property
@@ -119,6 +123,10 @@ class Toolbox:
 
     async def result_of(self, call: ToolCallPart) -> ToolResultPart:
         """A failure is a result too, so that the model can act on it."""
+        hooks = CallHooks(self.hooks, call.id)
+        return await hooks.after(await self._result_of(call, hooks))
+
+    async def _result_of(self, call: ToolCallPart, hooks: CallHooks) -> ToolResultPart:
         if call.malformed is not None:
             return self._results.of_text(call, _MALFORMED, is_error=True)
         try:
@@ -127,7 +135,7 @@ class Toolbox:
                 search = own_arguments.read_search({"arguments": Raw(arguments)})
                 text = await self._servers.find_tools(*search, self._catalogue.listed)
                 return self._results.of_text(call, text, is_error=False)
-            admitted = await self._admit(call, Raw(arguments))
+            admitted = await self._admit(call, Raw(arguments), hooks)
             result = await self._results.of_tool(call, await admitted.run())
             if (diff := admitted.details.diff) and len(diff) <= _LONGEST_KEPT_DIFF and not result.is_error:
                 result = evolve(result, diff=self.mask_keys(well_formed(diff)))
@@ -141,17 +149,17 @@ class Toolbox:
                 call, f"The call or its result cannot be used: {error}.", is_error=True
             )
 
-    async def _admit(self, call: ToolCallPart, arguments: Raw) -> ModelCall:
+    async def _admit(self, call: ToolCallPart, arguments: Raw, hooks: CallHooks) -> ModelCall:
         new_call = partial(ModelCall, self._path, self._servers.caller, self._turn, call.id)
         if call.name in self.builtins.tools:
+            arguments = await hooks.before_built_in(self.builtins.tools[call.name], arguments)
             judged = await self.builtins.judge(
                 call.name, arguments, call.id, partial(self._open_output, call.id)
             )
             details = Details(command=judged.command, diff=judged.diff)
             is_offered = judged.command is None or await self._allows_command(judged.command)
-            return new_call(
-                judged, call.name, arguments, judged.verdict if is_offered else _NOT_THE_AGENTS, details
-            )
+            verdict = hooks.narrowed(judged.verdict if is_offered else _NOT_THE_AGENTS)
+            return new_call(judged, call.name, arguments, verdict, details)
         if call.name in (CALL_TOOL, CALL_READ_ONLY_TOOL):
             name, tool, arguments = own_arguments.read_call({"arguments": arguments})
         elif named := self._servers.tool_named(call.name):
@@ -160,13 +168,14 @@ class Toolbox:
             nearest = suggestion(call.name, (each["name"] for each in self.definitions))
             raise NaryaError(Problem.UNKNOWN_TOOL, f'There is no tool "{call.name}"{nearest}.')
         server = self._servers.resolve(name)
+        arguments = await hooks.before_server(server.name, tool, arguments)
         is_read_only = tool in server.last_tools and server.last_tools[tool].is_read_only
         verdict = await in_thread(self._policy.for_mcp_call, server.name, tool, is_read_only, arguments)
         if not self._turn.tools.allows(f"{server.name}__{tool}"):
             verdict = _NOT_THE_AGENTS
         # A verdict that rests on the tool's being read-only has that checked again at sending.
         read_only = is_read_only or call.name == CALL_READ_ONLY_TOOL
-        return new_call(server, tool, arguments, verdict, Details(), read_only)
+        return new_call(server, tool, arguments, hooks.narrowed(verdict), Details(), read_only)
 
     async def _allows_command(self, command: str) -> bool:
         rights = self._turn.tools

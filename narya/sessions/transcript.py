@@ -99,13 +99,14 @@ class Transcript:
 
     def deliver(self, turn: Turn, message: Message) -> None:
         """Append a person's message, with what the model should know first."""
-        last, date = next((each for each in reversed(self.context) if each.origin != "host"), None), today()
+        spoken = (each for each in reversed(self.context) if each.origin not in ("host", "hook"))
+        last, date = next(spoken, None), today()
         notes = [] if any(each.note and date in each.note for each in self.context) else [date]
         if last and last.turn_id != turn.id and last.role != "assistant" and last.origin != "compaction":
             notes.append(_UNFINISHED)
         if self._lane.kind == "side":
             notes.append(_ASIDE)
-        self.append(turn, evolve(message, note=" ".join(notes) or None))
+        self.append(turn, evolve(message, note=" ".join(filter(None, [*notes, message.note])) or None))
 
     def close_calls(self, turn: Turn, unstarted: Container[str] = ()) -> None:
         """Give a result to each call that an interrupt, a crash or a fork has left without one."""
