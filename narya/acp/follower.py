@@ -24,11 +24,13 @@ _CHANGE_THE_STATE = ("session.updated", "turn.started", "turn.finished")
 class Follower:
     def __init__(self, editor: acp.Client, host: AsyncClient, session: Session) -> None:
         """`host` must not start one, or a host that a person stopped would come back unasked."""
-        self._editor, self._host, self._session = editor, host, session
+        self._editor, self.host, self._session = editor, host, session
         self.view = View(session.lane_id, session.working_directory)
         self.models: list[str] = []
         # The editor's own turns. Each event is set once all of its turn has been shown.
         self.turns: dict[str, asyncio.Event] = {}
+        # Those whose end the editor was told of before their last event came.
+        self.reported: set[str] = set()
         # Held while a message is sent, so that no event of its turn is taken for another client's.
         self.submitting = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -39,13 +41,13 @@ class Follower:
 
     async def start(self, *, replays: bool) -> None:
         # Following from before the history is read leaves no gap, and the view drops what comes twice.
-        (newest,) = (await self._host.records(limit=1)).items
+        (newest,) = (await self.host.records(limit=1)).items
         is_busy = self._session.status != "idle"
         if replays or is_busy:
             # Even if it is not sent, the history has the calls that are under way.
             await self._replay(self._session.lane_id, is_sent=replays)
         if is_busy:
-            async for lane in self._host.all_lanes(self._session.id):
+            async for lane in self.host.all_lanes(self._session.id):
                 if lane.kind == "subagent" and lane.status in ("running", "waiting"):
                     self.view.subagents[lane.id] = lane.agent
                     await self._replay(lane.id, is_sent=True)
@@ -71,7 +73,7 @@ class Follower:
     async def _replay(self, lane_id: str, *, is_sent: bool) -> None:
         operation = ListMessages(self._session.id, lane_id)
         while operation:
-            page = decode(await self._host.fetch(operation))
+            page = decode(await self.host.fetch(operation))
             updates = [update for each in page["items"] for update in self.view.of_message(each)]
             await self.send(updates if is_sent else ())
             operation = next_page(operation, page.get("nextCursor"))
@@ -79,7 +81,7 @@ class Follower:
     async def _follow(self, last_id: str) -> None:
         while True:
             with suppress(NaryaError):
-                async for event in self._host.events(session=self._session.id, last_event_id=last_id):
+                async for event in self.host.events(session=self._session.id, last_event_id=last_id):
                     last_id = event.id
                     async with self.submitting:
                         pass
@@ -102,34 +104,34 @@ class Follower:
             self._start_task(self._list_commands())
             if shown := self.turns.get(data["turnId"]):
                 shown.set()
-            elif "error" in data:
+            elif "error" in data and data["turnId"] not in self.reported:
                 await self.send([note(data["error"]["message"])])
 
     async def _put_asks(self) -> None:
         """One whose call has not been shown yet is put when its own event comes."""
-        async for ask in self._host.all_permissions():
+        async for ask in self.host.all_permissions():
             if ask.id not in self._asks and (call := self.view.call(str(ask.lane_id), str(ask.call_id))):
                 asking = put_to_person(
-                    self._editor, self._host, ask, call, is_editors=ask.turn_id in self.turns
+                    self._editor, self.host, ask, call, is_editors=ask.turn_id in self.turns
                 )
                 self._asks[ask.id] = ask.turn_id, self._start_task(asking)
 
     async def _list_models(self) -> None:
         """Providers may be slow to answer, so the session does not wait for this."""
         operation = QueryModels(limit=10_000, environment=dict(os.environ))
-        self.models = [each.id async for each in self._host.items(operation)]
+        self.models = [each.id async for each in self.host.items(operation)]
         await self._show_state()
 
     async def _list_commands(self) -> None:
         ladder = [
-            each async for each in self._host.all_ladder_entries(directory=self._session.working_directory)
+            each async for each in self.host.all_ladder_entries(directory=self._session.working_directory)
         ]
         await self._send_if_changed(choices.commands(ladder))
 
     async def _show_state(self) -> None:
         # An older state must not overtake a newer one.
         async with self._showing_state:
-            for update in choices.state(await self._host.session(self._session.id), self.models):
+            for update in choices.state(await self.host.session(self._session.id), self.models):
                 await self._send_if_changed(update)
 
     async def _send_if_changed(self, update: Update) -> None:

@@ -19,7 +19,7 @@ from narya.acp.view import note
 from narya.cli.transcripts import fenced as fenced
 from narya.client.asynchronous import AsyncClient
 from narya.client.base import as_exception
-from narya.errors import invalid_request
+from narya.errors import NoHostError, invalid_request
 from narya.model import ImagePart, Session, Turn, TurnAccepted
 from narya.model.choices import PolicyName
 from narya.model.tools import ToolServerEntry
@@ -27,6 +27,7 @@ from narya.operations import LONGEST_WAIT
 
 # A turn's last event can be lost, as when the disk is full.
 _WAIT_FOR_LAST_EVENT = 10
+_HOST_STOPPED = "The host stopped during the turn. Sending a message starts it again."
 
 
 @define
@@ -61,7 +62,8 @@ class OpenSession:
         self.follower.withdraw_asks()
         # A message that is on its way must arrive first, or its turn would run on.
         async with self.follower.submitting:
-            await self._host.interrupt(self._opened_as.id, self._opened_as.lane_id)
+            with suppress(NoHostError):
+                await self.follower.host.interrupt(self._opened_as.id, self._opened_as.lane_id)
 
     async def set_mode(self, mode: str) -> Session:
         if mode not in choices.MODES:
@@ -88,12 +90,19 @@ class OpenSession:
             shown = follower.turns[turn_id] = asyncio.Event()
             follower.view.prompted.add(turn_id)
         try:
-            while not (turn := await self._host.turn(turn_id, LONGEST_WAIT)).status.has_ended:
+            while not (turn := await follower.host.turn(turn_id, LONGEST_WAIT)).status.has_ended:
                 pass
             with suppress(TimeoutError):
                 await asyncio.wait_for(shown.wait(), _WAIT_FOR_LAST_EVENT)
+        except NoHostError:
+            # A person may have stopped it, so it is not started again only to hear that the turn is over.
+            follower.withdraw_asks(turn_id)
+            await follower.send([note(_HOST_STOPPED)])
+            return "cancelled"
         finally:
             del follower.turns[turn_id]
+            if not shown.is_set():
+                follower.reported.add(turn_id)
         if self._cancels != cancels:
             return "cancelled"
         reason = _stop_reason(turn)

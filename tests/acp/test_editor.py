@@ -11,9 +11,11 @@ import acp
 import pytest
 from acp import schema
 
+from narya.errors import NoHostError
 from narya.testing import Reply, http_sample_server, sample_server
 from tests.acp.support import COMMAND, open_editor, selected, text_in, until
 from tests.sessions.support import PNG, bash, calling, held, tasks
+from tests.support import is_running
 from tests.workspace.support import write
 
 
@@ -319,9 +321,12 @@ async def test_a_stop_or_a_crash_of_the_host_is_outlived(shared, thread, number)
     await thread.say("One")
     turn = thread.start("Two")
     ask = await thread.ask()
-    os.kill(shared.client.host().pid, number)
+    os.kill(pid := shared.client.host().pid, number)
     assert await turn == "cancelled"
     await until(ask.answer.cancelled)
+    await until(lambda: not is_running(pid))
+    with pytest.raises(NoHostError):
+        shared.client.host()
     shared.model.script[:] = ["After."]
     assert await thread.say("Three") == "end_turn"
     assert [thread.text().count(each) for each in ("Before.", "The host stopped", "After.")] == [1, 1, 1]
