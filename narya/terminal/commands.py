@@ -40,6 +40,14 @@ def _help(chat: Conversation, _: str) -> None:
     chat.display.note("Type / for your own skills and commands too. An @image is attached.")
 
 
+def _queue(chat: Conversation, text: str) -> None:
+    """Send a message once the running turn has ended"""
+    text = text or chat.prompt("The message to queue")
+    if (match := _COMMAND.match(text)) and match[1] in COMMANDS:
+        raise NaryaError(Problem.INVALID_REQUEST, f"/{match[1]} is a command. Only a message can be queued.")
+    chat.send(text, steers=False)
+
+
 def _servers(chat: Conversation, _: str) -> None:
     """Show the tool servers' health"""
     with chat.display.doing("Probing the servers"):
@@ -104,7 +112,7 @@ COMMANDS = {
     "plan": Command(session_commands.plan, "[TASK]"),
     "go": Command(session_commands.go, "[REMARKS]"),
     "aside": Command(session_commands.aside, "QUESTION"),
-    "queue": Command(session_commands.queue, "MESSAGE"),
+    "queue": Command(_queue, "MESSAGE"),
     "stop": Command(session_commands.stop),
     "diff": Command(file_commands.diff),
     "undo": Command(file_commands.undo),

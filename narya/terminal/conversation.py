@@ -18,7 +18,7 @@ from narya.terminal.following import Follower
 from narya.terminal.frames import Item, Option, Question
 from narya.terminal.screen import Screen
 
-_SETTINGS = ("model", "effort", "policy", "agent")
+_SETTINGS = ("model", "effort", "policy", "agent", "worktree", "setup")
 _ATTEMPTS = 3
 
 
@@ -69,7 +69,7 @@ class Conversation:
         )
 
     def begin_anew(self) -> None:
-        """With the settings of the session before."""
+        """With the settings of the session before, and a worktree of its own if that had one."""
         if self.follower.session_id:
             self._settings = {name: self.session[name] for name in _SETTINGS if name in self.session}
         self._show_settings(self.session["directory"])
@@ -102,9 +102,9 @@ class Conversation:
                     display.sent.remove(sent)
 
     def prompt(self, title: str, items: Sequence[Item] | None = None, **options: Any) -> str:
-        """Raises `CancelledError`."""
+        """Raises `CancelledError`, also for a blank answer."""
         self.display.paint()
-        if (answer := self.screen.prompt(title, items, **options)) is None:
+        if not (answer := self.screen.prompt(title, items, **options) or "").strip():
             raise CancelledError
         return answer
 

@@ -20,6 +20,8 @@ from narya.terminal.transcript import Transcript
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _FRAME_SECONDS, _SPIN_SECONDS = 0.03, 0.1
+# The name of the offer to undo or apply. It holds only for the files as they were listed.
+CHANGES = "changes"
 _NEARLY_FULL = 0.7
 _POLICY_STYLES = {"unrestricted": "ansired", "read-only": "ansigreen"}
 
@@ -60,7 +62,7 @@ class Display:
 
     @property
     def is_busy(self) -> bool:
-        return self.session.get("status") in ("running", "waiting")
+        return self.session.get("status") in ("running", "waiting") and not self.is_host_away
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -94,7 +96,7 @@ class Display:
 
     def keep_painting(self) -> None:
         while True:
-            is_moving = self.activity or (self.is_busy and not (self.ask or self.is_host_away))
+            is_moving = self.activity or (self.is_busy and not self.ask)
             self._changed.wait(_SPIN_SECONDS if is_moving else None)
             self._changed.clear()
             self.paint()
@@ -143,7 +145,8 @@ class Display:
             parts.append(("dim", count(context["tokens"], "token")))
         if "cost" in session.get("usage", {}):
             parts.append(("dim", dollars(session["usage"])))
-        parts.append(("dim", session.get("branch") or from_home(session["directory"])))
+        place = "a new worktree" if session.get("worktree") else from_home(session["directory"])
+        parts.append(("dim", session.get("branch") or place))
         return parts
 
 

@@ -11,7 +11,7 @@ from narya.operations.changes import ApplyChanges, GetDiff, UndoChanges
 from narya.operations.ladder import ListLadder, ListTrust, SetTrust
 from narya.terminal.calls import diff_rows, diff_size
 from narya.terminal.conversation import Conversation
-from narya.terminal.display import from_home
+from narya.terminal.display import CHANGES, from_home
 from narya.terminal.lines import cut, gist, joined, plain, wrapped
 
 _VERBS = {"added": ("create ", "green"), "changed": ("change ", "yellow"), "deleted": ("delete ", "red")}
@@ -54,7 +54,7 @@ def _confirm(chat: Conversation, planned: Mapping[str, Any], verb: str, operatio
         rows += wrapped(plain(_name(file) + problem), chat.screen.columns, joined("  ", action))
     chat.display.block(rows)
     title = f"{verb} the changes to {count(len(planned['files']), 'file')}?"
-    chat.offer("changes", title, f"Yes, {verb.lower()}", partial(chat.client.get, operation))
+    chat.offer(CHANGES, title, f"Yes, {verb.lower()}", partial(chat.client.get, operation))
 
 
 def _name(file: Mapping[str, Any]) -> str:

@@ -21,7 +21,7 @@ from narya.operations.permissions import DecidePermission, ListPermissions
 from narya.operations.records import ListRecords
 from narya.operations.sessions import GetSession
 from narya.terminal.asks import SURELY_SEEN, ask_question, ask_rows
-from narya.terminal.display import Display, ShownAsk
+from narya.terminal.display import CHANGES, Display, ShownAsk
 from narya.terminal.lines import gist, joined
 from narya.terminal.transcript import Transcript
 from narya.wire.codec import decode
@@ -49,6 +49,7 @@ class Follower:
             self.session_id, display.session = session.get("id"), session
             display.transcript, display.ask = Transcript(display.page, session.get("laneId")), None
             display.sent = [each for each in display.sent if not each.turn_id]
+            display.offers.pop(CHANGES, None)
 
     def attach(self, session_id: str, *, is_new: bool) -> tuple[StreamEvents, Transcript]:
         """Show the latest messages. Returns what `follow` needs to go on from them."""
@@ -96,7 +97,13 @@ class Follower:
             if self.session_id:
                 session = self._client.get(GetSession(self.session_id))
                 with self._display.changing():
-                    self._display.session = session
+                    self._display.session, self._display.is_host_away = session, False
+
+    def lose_host(self) -> None:
+        """Its asks have ended with it."""
+        with self._refreshing, self._display.changing():
+            display = self._display
+            display.is_host_away, display.ask, display.own_asks, display.other_asks = True, None, 0, 0
 
     def refresh_asks(self, *, shows_new: bool = False, of_all: bool = False) -> None:
         display = self._display
@@ -136,6 +143,7 @@ class Follower:
         match kind:
             case "turn.started" if is_main or not display.is_busy:
                 display.began = time.monotonic()
+                display.offers.pop(CHANGES, None)
             case "message.created" if is_main and data.get("origin") == "person":
                 text = data.get("typed") or text_of(data)
                 same = [each for each in display.sent if each.text == text]

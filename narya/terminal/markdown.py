@@ -21,6 +21,7 @@ _FENCE = re.compile(r"( *)((?:[-*+]|\d{1,9}[.)]) +)?(`{3,}(?!.*`)|~{3,}) *([\w+#
 _HEADING = re.compile(r" {0,3}(#{1,6}) +(.*)")
 _RULE = re.compile(r" {0,3}([-*_=])(?: *\1){2,} *")
 _LEAD = re.compile(r"((?: {0,3}> ?){0,8})( *)(?:([-*+]|\d{1,9}[.)]) +)?")
+_ITEM = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)]) ")
 _TABLE_RULE = re.compile(r"[ |:]*-[ |:-]*")
 _CELL_END = re.compile(r"(?<!\\)\|")
 # A longer line is finished in pieces, and so is a longer table.
@@ -35,7 +36,7 @@ class MarkdownStream:
         self._fence, self._fence_indent = "", 0
         self._code = Highlighter("")
         self._table: list[str] = []
-        self._has_begun = self._needs_gap = False
+        self._has_begun = self._needs_gap = self._is_in_list = False
 
     def feed(self, text: str, width: int) -> list[Text]:
         """The rows that this text finishes."""
@@ -54,7 +55,9 @@ class MarkdownStream:
         if self._table:
             rows = _table([*self._table[:2], *self._table[2:][-_LIVE_ROWS:]], width)
         else:
-            rows = _prose(line, width) if line.strip() and not line.lstrip().startswith(("```", "|")) else []
+            rows = (
+                self._text(line, width) if line.strip() and not line.lstrip().startswith(("```", "|")) else []
+            )
         return [Text(), *rows] if rows and self._needs_gap else rows
 
     def _finish(self, lines: list[str], width: int) -> list[Text]:
@@ -86,16 +89,24 @@ class MarkdownStream:
             self._table.append(line)
             return rows
         rows = self._end_table(width)
+        if line.strip() and not self._is_indented_code(line):
+            self._is_in_list = bool(_ITEM.match(line)) or (self._is_in_list and line[0].isspace())
         if fence := _FENCE.match(line):
             if fence[2]:
                 rows += self._spaced(_prose(fence[1] + fence[2], width))
             self._fence, self._fence_indent = fence[3], fence.start(3)
             self._code, self._needs_gap = Highlighter(fence[4]), self._has_begun
         elif line.strip():
-            rows += self._spaced(_prose(line, width))
+            rows += self._spaced(self._text(line, width))
         else:
             self._needs_gap = self._has_begun
         return rows
+
+    def _is_indented_code(self, line: str) -> bool:
+        return line.startswith(("    ", "\t")) and not self._is_in_list
+
+    def _text(self, line: str, width: int) -> list[Text]:
+        return [plain(line)] if self._is_indented_code(line) else _prose(line, width)
 
     def _end_table(self, width: int) -> list[Text]:
         lines, self._table = self._table, []

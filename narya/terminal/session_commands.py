@@ -68,11 +68,6 @@ def go(chat: Conversation, remarks: str) -> None:
     chat.send(f"Carry out the plan. {remarks}".strip(), steers=False)
 
 
-def queue(chat: Conversation, text: str) -> None:
-    """Send a message once the running turn has ended"""
-    chat.send(text or chat.prompt("The message to queue"), steers=False)
-
-
 def stop(chat: Conversation, _: str) -> None:
     """Interrupt the turn"""
     if chat.follower.session_id:

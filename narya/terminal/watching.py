@@ -39,21 +39,22 @@ class Watcher:
                     display.page.add([plain(sign_in["url"], "underline")])
 
     def keep_watching(self) -> None:
-        chat, polls = self._chat, 0
+        chat, polls, was_away = self._chat, 0, False
         while True:
             is_away = False
             with suppress(NaryaError):
                 try:
                     self.tell_news()
                     chat.follower.refresh_session()
-                    chat.follower.refresh_asks()
+                    chat.follower.refresh_asks(shows_new=was_away)
                     if polls % _POLLS_FOR_THE_LADDER == 0:
                         load_entries(chat)
                 except NoHostError:
                     is_away = True
+                    chat.follower.lose_host()
             with chat.display.changing():
                 chat.display.is_host_away = is_away
-            polls += 1
+            polls, was_away = polls + 1, is_away
             time.sleep(_POLL_SECONDS)
 
     def _is_new(self, text: str) -> bool:

@@ -16,7 +16,7 @@ def test_an_ask_is_shown_whole_and_only_a_key_meant_for_it_answers(place, model,
         f"echo asked '{HOSTILE}\u200b\u3164'\n"
         + "".join(f": line {n};\n" for n in range(60))
         + ": "
-        + "z" * 200
+        + "Z" * 200
     )
     model.script += [asking(command, hold=held, text=f"Say {HOSTILE} [a](https://b.test/)"), "Understood."]
     with chat(*place, "--policy", "unrestricted") as terminal:
@@ -29,7 +29,7 @@ def test_an_ask_is_shown_whole_and_only_a_key_meant_for_it_answers(place, model,
         terminal.shows("1 or 1")
         [ask] = client.permissions().items
         assert all(f"│ : line {number};" in terminal.text for number in range(60))
-        assert terminal.text.count("z") == 200
+        assert terminal.text.count("Z") == 200
         assert r"\x1b]0;title\x07\x1b[2J\x9b2J\u202e[bold]&#x202e;\u200b\u3164" in terminal.text
         assert "(https://b.test/)" in terminal.text
         assert "lines above" in terminal.visible

@@ -1,10 +1,13 @@
+from base64 import b64encode
+
 from narya.daemon.lifecycle import stop_host
 from narya.home import Home
 from narya.terminal.commands import COMMANDS
 from narya.testing import Call, Reply, sample_model
+from tests.sessions.support import make_repository
 from tests.signin.protected import protected_server
 from tests.signin.provider import running_provider
-from tests.support import run_narya, write_config
+from tests.support import PATIENCE, run_narya, write_config
 from tests.terminal.support import ENTER, ESCAPE, TAB, chat, control
 
 
@@ -97,3 +100,54 @@ def test_it_refuses_a_pipe(home):
     result = run_narya(home, "chat")
     assert result.returncode == 2
     assert "narya run" in result.stderr
+
+
+def writes(name):
+    return [Reply(calls=[Call("write", {"path": name, "content": "Text\n"})]), f"Wrote {name}."]
+
+
+def test_a_worktree_is_left_only_by_applying_what_was_listed(place, model, work):
+    make_repository(work)
+    model.script += [*writes("a"), *writes("b"), *writes("c")]
+    with chat(*place, "--worktree", "--setup", "true", "One") as terminal:
+        terminal.shows("Wrote a.")
+        terminal.is_idle()
+        terminal.send("/apply", then="Apply the changes to 1 file?")
+        terminal.send("Two", then="Wrote b.")
+        assert "Apply the changes" not in terminal.visible
+        terminal.is_idle()
+        terminal.send("/apply", then="Apply the changes to 2 files?")
+        terminal.answer("1")
+        terminal.shows("Applied changes to 2 files.")
+        terminal.send("/new", then="A new session")
+        terminal.shows("a new worktree")
+        terminal.send("Three", then="Wrote c.")
+    assert [(work / name).exists() for name in "abc"] == [True, True, False]
+
+
+def test_the_small_commands(place, model, client, work):
+    model.script += ["A reply.", Reply(calls=[Call("bash", {"command": "echo asked"})]), "Ran it."]
+    with chat(*place) as terminal:
+        terminal.send("/rename", then="The session's title")
+        terminal.type(ENTER)
+        terminal.hides("The session's title")
+        terminal.send("/rename Doors", then="The title is Doors.")
+        terminal.send("/effort high", then="The effort is high.")
+        terminal.send("Hello", then="A reply.")
+        terminal.is_idle()
+        [session] = client.sessions(directory=str(work)).items
+        assert (session.title, session.effort) == ("Doors", "high")
+        terminal.send("/usage", then="tokens in")
+        terminal.send("/copy", then="Copied")
+        assert b"\x1b]52;c;" + b64encode(b"A reply.") in terminal.raw
+        terminal.type("/compact" + control("q"))
+        terminal.shows("Only a message can be queued.")
+        terminal.shows("/queue /compact")
+        terminal.send(control("c") + "/asks", then="No call waits")
+
+        other = client.create_session(directory=str(work))
+        turn = client.submit_message(other.id, "Run it")
+        terminal.shows("1 elsewhere")
+        terminal.send("/asks", then="Run this command?")
+        terminal.answer("1")
+        assert client.turn(turn.turn_id, PATIENCE).text == "Ran it."

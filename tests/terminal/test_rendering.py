@@ -131,3 +131,11 @@ def test_files_are_offered_best_first_without_the_ignored_or_the_unprintable(scr
     files.matching(str(scratch), word)
     assert searched.wait(30)
     assert [each.value for each in files.matching(str(scratch), word)] == expected
+
+
+def test_indented_code_keeps_its_marks_and_an_items_own_lines_are_prose():
+    text = (
+        "Use:\n\n    def __init__(*a, **k): a*b*c\n\n- One\n    - **Two**\n\n    **More**\n\nEnd\n\n\t__x__"
+    )
+    shown = [row.plain.strip() for row in rendered(text, 80) if row.plain]
+    assert shown == ["Use:", "def __init__(*a, **k): a*b*c", "• One", "• Two", "More", "End", "__x__"]

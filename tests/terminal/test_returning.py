@@ -2,6 +2,8 @@ import os
 import signal
 from threading import Event
 
+from narya.daemon.lifecycle import stop_host
+from narya.home import Home
 from narya.testing import Call, Reply
 from tests.support import is_running, wait_until
 from tests.terminal.support import chat
@@ -47,3 +49,14 @@ def test_the_work_outlives_a_terminal_and_the_client_outlives_a_host(place, mode
             texts += ["The host stopped", "Fourth words", "Zeta."]
             assert [each.text.count(text) for text in texts] == [1] * len(texts), each.text
             assert sorted(texts, key=each.text.index) == texts
+
+
+def test_an_ask_goes_away_with_its_host(place, model):
+    model.script += [Reply(calls=[Call("bash", {"command": "echo asked"})])]
+    with chat(*place, "Go") as terminal:
+        terminal.shows("Run this command?")
+        stop_host(Home(place[0]))
+        terminal.shows("The host is away")
+        assert "Run this command?" not in terminal.visible
+        assert "ask waiting" not in terminal.visible
+        terminal.send("/quit", then="To continue")
