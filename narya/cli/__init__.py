@@ -24,6 +24,7 @@ _TOPICS = {
         "models": "models",
         "usage": "usage",
         **dict.fromkeys(["ladder", "agents", "trust"], "ladder"),
+        "packages": "packages",
     },
     "Tool servers": {
         "status": "status",

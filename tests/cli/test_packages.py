@@ -1,0 +1,62 @@
+import subprocess
+
+from tests.packages.test_install import building, commit, listing, write
+from tests.support import NARYA, is_running, run_narya, wait_until
+
+HOOKS = {"hooks": {"Stop": [{"hooks": [{"command": "sh ${CLAUDE_PLUGIN_ROOT}/stop.sh"}]}], "Odd": [{}]}}
+
+
+def packages(home, *args):
+    return run_narya(home, "packages", *args, stdin=subprocess.DEVNULL)
+
+
+def test_the_code_is_shown_inert_and_nothing_runs_without_consent(home, scratch):
+    contents = {"hooks/hooks.json": HOOKS, "stop.sh": "echo \x1b[8mhidden", "workflows/w.py": "flow()"}
+    source = write(scratch / "kit", contents | building(f"touch {scratch}/ran"))
+    result = packages(home, "install", source)
+    assert result.returncode == 1
+    for part in (f"touch {scratch}/ran", "hook Stop: sh", r"echo \x1b[8mhidden", "flow()", "event Odd"):
+        assert part in result.stdout
+    assert not (scratch / "ran").exists()
+    assert [each.name for each in (home / "packages").rglob("*")] == [".versions"]
+
+
+def test_a_package_is_installed_updated_and_removed_and_its_data_is_kept(home, scratch):
+    source = write(scratch / "kit", {"hooks/hooks.json": HOOKS, "stop.sh": "one\n", "lib.sh": "old\n"})
+    first = commit(source)
+    assert "Installed kit." in packages(home, "install", f"file://{source}", "--yes").stdout
+    assert first[:12] in packages(home).stdout
+    assert "up to date" in packages(home, "update").stdout
+
+    second = commit(write(source, {"lib.sh": "new\n"}))
+    assert "  | -old\n  | +new\n" in packages(home, "update", "kit").stdout
+    assert (home / "packages/kit/lib.sh").read_text() == "old\n"
+    packages(home, "update", "--yes")
+    assert second in packages(home, "show", "kit").stdout
+
+    data = write(home / "package-data/kit", {"notes": ""})
+    assert "Its data stays" in packages(home, "remove", "kit").stdout
+    assert "No package is named" in packages(home, "remove", "..", "--data").stderr
+    assert (data / "notes").exists()
+    packages(home, "remove", "kit", "--data")
+    assert not data.exists()
+
+
+def test_a_marketplace_lists_its_plugins(home, scratch):
+    result = packages(home, "install", write(scratch / "market", listing("./kit")), "--yes")
+    assert "kit" in result.stdout
+    assert "--name" in result.stderr
+
+
+def test_a_kill_during_the_build_leaves_the_old_version_and_the_next_run_tidies(home, scratch):
+    source, pid = write(scratch / "kit", {"a": "old"}), scratch / "pid"
+    packages(home, "install", source, "--yes")
+    write(source, {"a": "new", **building(f"echo $$ > {pid}; exec sleep 60")})
+    with subprocess.Popen([*NARYA, "--home", home, "packages", "update", "--yes"]) as update:
+        build = int(wait_until(lambda: pid.exists() and pid.read_text()))
+        update.kill()
+    assert (home / "packages/kit/a").read_text() == "old"
+    wait_until(lambda: not is_running(build))
+    write(source, building("echo built"))
+    assert "built\n" in packages(home, "update", "--yes").stderr
+    assert len(list((home / "packages/.versions").iterdir())) == 1
