@@ -55,6 +55,7 @@ def _health(services: Services, catalogue: Catalogue, reading: ProbeResult) -> d
     snapshot = reading.snapshot
     connected = snapshot.status is Status.CONNECTED
     sign_in = snapshot.sign_in if snapshot.status is Status.WAITING_FOR_SIGN_IN else None
+    pool = services.tool_servers.pools.get(snapshot.name)
     return {
         "name": snapshot.name,
         "status": snapshot.status,
@@ -67,6 +68,7 @@ def _health(services: Services, catalogue: Catalogue, reading: ProbeResult) -> d
         "last_error": _last_error(reading),
         "sign_in_url": sign_in.url if sign_in else None,
         "sign_in_expires_at": sign_in.expires_at if sign_in else None,
+        "package": pool.config.package if pool else None,
     }
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from attrs import frozen
 
+from narya.config.types import Config
 from narya.errors import NaryaError, Problem
 from narya.events.log import EventLog
 from narya.operations import Operation
@@ -18,12 +19,15 @@ from narya.toolservers.servers import ToolServers
 from narya.toolservers.supervision.context import HostContext
 
 if TYPE_CHECKING:
+    from narya.packages.installed import Packages
     from narya.sessions.sessions import Sessions
 
 
 class Reloader(Protocol):
     """Applies changes to the config, and knows what is wrong with it."""
 
+    config: Config
+    packages: "Packages | None"
     error: str | None
 
     @property

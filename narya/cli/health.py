@@ -94,6 +94,7 @@ def print_detail(server: Health, errors: str | None) -> None:
     print_fields(
         {
             "server": server["name"],
+            "package": server.get("package"),
             "status": Styled(status, COLOURS[server["status"]]),
             "reason": reason_of(server),
             "sign-in page": server.get("signInUrl"),
@@ -122,7 +123,7 @@ def explain_how_to_declare(home: Home) -> None:
 
 def _row(server: Health, pings: bool) -> list[Cell]:
     start: list[Cell] = [
-        server["name"],
+        server["name"] + (f" (package {server['package']})" if "package" in server else ""),
         Styled(server["status"], COLOURS[server["status"]]),
         duration(seconds_since(server["since"])),
         f"{server['calls']:,}",

@@ -11,14 +11,16 @@ from pathlib import Path
 from selectors import EVENT_READ, PollSelector
 from typing import Any
 
+from attrs import evolve
 from dotenv.parser import parse_stream
 
 from narya._util import limits
 from narya._util.masking import Secrets
+from narya.config.package_servers import PackageServers, with_package_servers
 from narya.config.providers import read_providers
 from narya.config.servers import TIMING_READERS, mistake_in, read_server
 from narya.config.sessions import read_sessions
-from narya.config.table import read_table, seconds, subtable, whole_number
+from narya.config.table import Reader, read_table, seconds, subtable, text, whole_number
 from narya.config.types import (
     DEFAULT_BUDGET,
     SMALLEST_BUDGET,
@@ -46,15 +48,20 @@ _ENDLESS_KEY = re.compile(
 _MOST_DIAGNOSTICS = 2 * limits.SERVERS
 
 _OTHER_SECTIONS = ("servers", "sessions", "permissions", "providers")
-_SECTIONS = {
+_SECTIONS: dict[str, dict[str, Reader]] = {
     "host": TIMING_READERS,
     "catalogue": {"budget": whole_number(SMALLEST_BUDGET)},
     "records": {"max_age": seconds, "max_bytes": whole_number(SMALLEST_LOG_BYTES)},
+    "extensions": {"compaction": text, "title": text},
 }
 
 
 def load_config(
-    home: Home, environment: Mapping[str, str], secrets: Secrets, declared: Mapping[str, Any] | None = None
+    home: Home,
+    environment: Mapping[str, str],
+    secrets: Secrets,
+    declared: Mapping[str, Any] | None = None,
+    packages: PackageServers | None = None,
 ) -> Config:
     """Read config.toml, unless `declared` stands in for it. Only what cannot be parsed is fatal."""
     sources = {home.variables: read_text(home.variables)}
@@ -77,13 +84,14 @@ def load_config(
         settings[section], mistakes = read_table(sections.get(section, {}), readers, f"{section}.")
         diagnostics += [f"config: {mistake}; the default applies" for mistake in mistakes]
 
-    entries = {
-        str(name): entry for name, entry in sections.get("servers", {}).items() if not is_disabled(entry)
-    }
+    written = {str(name): entry for name, entry in sections.get("servers", {}).items()}
+    written, owners = with_package_servers(written, packages or {}, diagnostics)
+    entries = {name: entry for name, entry in written.items() if not is_disabled(entry)}
     if len(entries) > limits.SERVERS:
         message = f"The config declares {len(entries):,} servers, over the limit of {limits.SERVERS:,}."
         raise NaryaError(Problem.BAD_CONFIG, message)
     servers = [read_server(name, entry, settings["host"], variables) for name, entry in entries.items()]
+    servers = [evolve(each, package=owners[each.name]) if each.name in owners else each for each in servers]
     diagnostics += [
         f'config: server "{server.name}" is not started: {server.target.reason}'
         for server in servers
@@ -95,11 +103,12 @@ def load_config(
         diagnostics[_MOST_DIAGNOSTICS:] = [f"config: {len(unlisted):,} more mistakes are not listed"]
     return Config(
         servers={server.name: server for server in sorted(servers, key=lambda server: server.name)},
-        switched_off=frozenset(map(str, sections.get("servers", {}))) - entries.keys(),
+        switched_off=frozenset(written.keys() - entries.keys()),
         budget=settings["catalogue"].get("budget", DEFAULT_BUDGET),
         retention=Retention(**settings["records"]),
         sessions=sessions,
         providers=providers,
+        extensions=settings["extensions"],
         saved_variables=saved,
         diagnostics=tuple(diagnostics),
         sources=sources,
@@ -181,7 +190,7 @@ def parse_variables(source: str) -> tuple[dict[str, str], list[str]]:
         if binding.key and binding.value is not None:
             values[binding.key] = binding.value
         elif binding.key or binding.error:
-            text = binding.original.string
-            line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            whole = binding.original.string
+            line = binding.original.line + whole[: len(whole) - len(whole.lstrip())].count("\n")
             diagnostics.append(f".env: line {line} is not NAME=value; it is ignored")
     return values, diagnostics

@@ -113,6 +113,8 @@ class ServerConfig(ToolSettings):
     template: Template | None = field(default=None, repr=False)
     timing: Timing = Timing()
     scope: Literal["host", "directory", "client"] = "host"
+    # The package that declares it, if one does.
+    package: str | None = None
 
 
 @frozen(kw_only=True)
@@ -147,6 +149,8 @@ class Config:
     retention: Retention
     sessions: SessionSettings
     providers: Mapping[str, ProviderConfig]
+    # For each slot, the package that gets it.
+    extensions: Mapping[str, str]
     # Those of .env, which may hold providers' keys.
     saved_variables: Mapping[str, str] = field(repr=False)
     diagnostics: tuple[str, ...]

@@ -5,7 +5,7 @@ import resource
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import trio
 
@@ -38,6 +38,9 @@ from narya.toolservers.signin.sign_in import SignInContext
 from narya.toolservers.supervision.context import HostContext
 from narya.version import VERSION
 
+if TYPE_CHECKING:
+    from narya.packages.installed import Packages
+
 # Each server takes four descriptors, and macOS allows no more than this.
 _DESCRIPTORS = 10_240
 _API_MODULE = "narya.host.http"
@@ -52,7 +55,7 @@ async def open_locked_host(
     home = lock.home
     started_at, environment, secrets = trio.current_time(), dict(os.environ), Secrets()
     stamps = stamps_of(home)
-    config = await read_config(home, environment, secrets, declared)
+    config, packages = await read_config(home, environment, secrets, declared)
     log = open_host_log(home, secrets, stderr_level)
     _raise_descriptor_limit()
     if not _may_start_before_api(config):
@@ -92,19 +95,19 @@ async def open_locked_host(
             path = ToolPath(permissions, counts, events)
             submissions = Submissions(path, tool_servers, store, tasks)
             gateway = Gateway(path, tool_servers, registry, tasks)
-            sessions = LateSessions(config, context, store, events, path, registry, tool_servers)
+            sessions = LateSessions(config, packages, context, store, events, path, registry, tool_servers)
 
-            def on_reloaded(config: Config) -> None:
+            def on_reloaded(config: Config, packages: "Packages | None") -> None:
                 tool_servers.reconfigure(config)
                 registry.budget = config.budget
                 events.retain(config.retention)
                 gateway.changes.check_soon()
-                sessions.reconfigure(config)
+                sessions.reconfigure(config, packages)
 
             def notes() -> list[str]:
                 return [*reloader.diagnostics, *filter(None, (reloader.error, events.refusal))]
 
-            reloader = Reloader(context, events, declared, stamps, diagnostics, config, on_reloaded)
+            reloader = Reloader(context, events, declared, stamps, diagnostics, config, packages, on_reloaded)
             services = Services(
                 started_at=started_at,
                 diagnostics=reloader.diagnostics,

@@ -1,13 +1,14 @@
-"""Following config.toml and .env as they change."""
+"""Following config.toml, .env and the installed packages as they change."""
 
 import stat
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import trio
+from attrs import evolve
 
+from narya._util.late_imports import load
 from narya._util.masking import Secrets
 from narya._util.text import one_line
 from narya.config.loading import HALF_SAVED_WAIT, load_config, read_text
@@ -15,8 +16,12 @@ from narya.config.types import Config
 from narya.errors import NaryaError
 from narya.events.log import EventLog
 from narya.home import Home
+from narya.host.packages import PACKAGES_MODULE, package_names, record_changes, unclaimed, watched_paths
 from narya.model import EventType
 from narya.toolservers.supervision.context import HostContext
+
+if TYPE_CHECKING:
+    from narya.packages.installed import Packages
 
 _POLL = 0.5
 _ERROR_LENGTH = 1000
@@ -34,17 +39,19 @@ class Reloader:
         stamps: Sequence[_Stamp],
         lasting_diagnostics: Sequence[str],
         config: Config,
-        on_reloaded: Callable[[Config], None],
+        packages: "Packages | None",
+        on_reloaded: Callable[[Config, "Packages | None"], None],
     ) -> None:
         """`stamps` are from before `config` was read. `lasting_diagnostics` are not about the config."""
         self.error: str | None = None
         self._host, self._events, self._declared, self._on_reloaded = host, events, declared, on_reloaded
-        self._stamps, self._lasting, self._config = list(stamps), lasting_diagnostics, config
+        self._stamps, self._lasting, self.config = list(stamps), lasting_diagnostics, config
+        self.packages = packages
         self._reloading = trio.Lock()
 
     @property
     def diagnostics(self) -> list[str]:
-        return [self._host.secrets.mask(line) for line in (*self._lasting, *self._config.diagnostics)]
+        return [self._host.secrets.mask(line) for line in (*self._lasting, *self.config.diagnostics)]
 
     async def follow(self) -> None:
         while True:
@@ -73,7 +80,7 @@ class Reloader:
 
     def _looks_half_saved(self) -> bool:
         """An editor empties a file and then writes it. A partial config may be valid, but lack its rules."""
-        return any(_is_cut_short(path, text) for path, text in self._config.sources.items())
+        return any(_is_cut_short(path, text) for path, text in self.config.sources.items())
 
     async def reload(self) -> None:
         """A config that cannot be read leaves the running one in force."""
@@ -81,13 +88,15 @@ class Reloader:
         async with self._reloading:
             stamps = stamps_of(host.home)
             try:
-                config = await read_config(host.home, host.environment, host.secrets, self._declared)
+                config, packages = await read_config(
+                    host.home, host.environment, host.secrets, self._declared
+                )
             except NaryaError as error:
                 self._stamps = stamps
                 self._reject(error)
             else:
                 self._stamps = stamps
-                self._apply(config)
+                self._apply(config, packages)
 
     def _reject(self, error: NaryaError) -> None:
         self.error = one_line(self._host.secrets.mask(error.message.rstrip(".")), _ERROR_LENGTH)
@@ -95,10 +104,11 @@ class Reloader:
         self._host.tasks.log.error("%s", self.error)
         self._events.record(EventType.CONFIG_REJECTED, {"reason": self.error})
 
-    def _apply(self, config: Config) -> None:
-        before, log = self._config.servers, self._host.tasks.log
-        has_changed = config != self._config or self.error
-        self._config, self.error = config, None
+    def _apply(self, config: Config, packages: "Packages | None") -> None:
+        before, log = self.config.servers, self._host.tasks.log
+        has_changed = config != self.config or packages != self.packages or self.error
+        record_changes(self._events, self.packages, packages)
+        self.config, self.packages, self.error = config, packages, None
         if not has_changed:
             return
         changes = {
@@ -113,15 +123,23 @@ class Reloader:
         for line in config.diagnostics:
             log.warning("%s", line)
         self._events.record(EventType.CONFIG_RELOADED, changes)
-        self._on_reloaded(config)
+        self._on_reloaded(config, packages)
 
 
 async def read_config(
     home: Home, environment: Mapping[str, str], secrets: Secrets, declared: Mapping[str, Any] | None
-) -> Config:
+) -> tuple[Config, "Packages | None"]:
     """Read in a thread, so that a long file, or a pipe that nobody writes to, blocks no call or stop."""
     found = Secrets()  # `Secrets` is not thread-safe, so the thread fills one of its own.
-    read = partial(load_config, home, environment, found, declared)
+    names = package_names(home)
+    reader: type[Packages] | None = (await load(PACKAGES_MODULE)).Packages if names else None
+
+    def read() -> tuple[Config, "Packages | None"]:
+        packages = reader.read(home, names) if reader else None
+        config = load_config(home, environment, found, declared, packages.servers if packages else None)
+        mistakes = packages.diagnostics(config.extensions) if packages else unclaimed(config.extensions)
+        return evolve(config, diagnostics=(*config.diagnostics, *mistakes)), packages
+
     try:
         # Each read has its own limiter, so that abandoned reads cannot use up trio's shared threads.
         return await trio.to_thread.run_sync(read, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1))
@@ -138,7 +156,7 @@ def _is_cut_short(path: Path, before: str) -> bool:
 
 
 def stamps_of(home: Home) -> list[_Stamp]:
-    return [_stamp(home.config), _stamp(home.variables)]
+    return [_stamp(path) for path in (home.config, home.variables, *watched_paths(home))]
 
 
 def _stamp(path: Path) -> _Stamp:
@@ -146,7 +164,7 @@ def _stamp(path: Path) -> _Stamp:
         status = path.stat()
     except OSError:
         return None
-    if not stat.S_ISREG(status.st_mode):
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
         # A password manager may serve .env as a pipe, whose times move each time that it is read.
         return 0, status.st_ino, 0, 0
     return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns

@@ -15,6 +15,7 @@ from narya.toolservers.servers import ToolServers
 from narya.toolservers.supervision.context import HostContext
 
 if TYPE_CHECKING:
+    from narya.packages.installed import Packages
     from narya.sessions.sessions import Sessions
 
 
@@ -22,6 +23,7 @@ class LateSessions:
     def __init__(
         self,
         config: Config,
+        packages: "Packages | None",
         host: HostContext,
         store: Store,
         events: EventLog,
@@ -31,14 +33,15 @@ class LateSessions:
     ) -> None:
         self._config, self._host, self._store, self._events = config, host, store, events
         self._path, self._registry, self._tool_servers = path, registry, tool_servers
+        self._packages = packages
         self.diagnostics: list[str] = []
         self._sessions: Sessions | None = None
         self._is_recovered, self._loading = False, trio.Lock()
 
-    def reconfigure(self, config: Config) -> None:
-        self._config = config
+    def reconfigure(self, config: Config, packages: "Packages | None") -> None:
+        self._config, self._packages = config, packages
         if self._sessions:
-            self._sessions.reconfigure(config)
+            self._sessions.reconfigure(config, packages)
 
     async def recover_from_crash(self) -> None:
         if await self._store.read(has_open_turns):
@@ -83,7 +86,7 @@ class LateSessions:
             settings=self._config.sessions,
         )
         sessions = Sessions(context)
-        sessions.reconfigure(self._config)
+        sessions.reconfigure(self._config, self._packages)
         host.tasks.keep_running(sessions.keep_tidy)
         host.tasks.keep_running(sessions.keep_pruned)
         return sessions

@@ -25,6 +25,7 @@ TAGS = (
     "ladder",
     "agents",
     "providers",
+    "packages",
 )
 
 
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from narya.model.ladder import *
     from narya.model.lanes import *
     from narya.model.messages import *
+    from narya.model.packages import *
     from narya.model.permissions import *
     from narya.model.providers import *
     from narya.model.records import *

@@ -58,6 +58,7 @@ class ToolServerHealth:
     last_error: str | None = optional("The step that failed, and the cause.")
     sign_in_url: str | None = optional("The authorization page, while it waits for a sign-in.")
     sign_in_expires_at: datetime | None = optional("When that wait ends.")
+    package: str | None = optional("The package that declares it, if one does.")
 
 
 @frozen(kw_only=True)

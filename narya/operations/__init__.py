@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from narya.operations.ladder import *
     from narya.operations.lanes import *
     from narya.operations.messages import *
+    from narya.operations.packages import *
     from narya.operations.permissions import *
     from narya.operations.providers import *
     from narya.operations.records import *

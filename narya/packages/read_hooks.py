@@ -23,7 +23,7 @@ def read_hooks(documents: Iterable[Document], base: Program, unsupported: list[s
             if event in get_args(HookEvent):
                 with reading(event):
                     hooks += [
-                        Hook(event=event, matcher=text(group.get("matcher") or ""), program=program)  # type: ignore[arg-type]
+                        Hook(event=event, matcher=text(group.get("matcher") or "").strip(), program=program)  # type: ignore[arg-type]
                         for group in map(subtable, as_list(groups))
                         for entry in as_list(group.get("hooks", group))
                         if (program := _program(event, entry, base, unsupported))

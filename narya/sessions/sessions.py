@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import trio
@@ -15,6 +15,7 @@ from narya.config.types import Config
 from narya.errors import NaryaError, Problem, invalid_request
 from narya.model import Changes, EventType, Lane, Session, Turn, Usage, UsageReport
 from narya.operations import CreateSession, ListSessions, SubmitMessage, UpdateSession
+from narya.packages.package import PackageCode
 from narya.sessions import changes, intake
 from narya.sessions.agents import DEFAULT_AGENT, model_of, recipe_named
 from narya.sessions.context import SessionContext
@@ -25,6 +26,9 @@ from narya.sessions.queries import lanes_of, latest_sessions, load_session, usag
 from narya.sessions.recovery import recover
 from narya.store import sessions as tables
 from narya.workspace.worktrees import Worktree
+
+if TYPE_CHECKING:
+    from narya.packages.installed import Packages
 
 IDLE_SECONDS = 300
 
@@ -44,8 +48,10 @@ class Sessions:
         # The variables that each session was last given. They are never stored.
         self._environments: dict[str, Mapping[str, str]] = {}
 
-    def reconfigure(self, config: Config) -> None:
+    def reconfigure(self, config: Config, packages: "Packages | None") -> None:
         self._context.settings = config.sessions
+        self._context.package_code = packages.code(config.extensions) if packages else PackageCode()
+        self._context.ladders.packages = packages.sources if packages else ()
         self.providers.configure(config.providers, config.saved_variables)
 
     async def recover(self) -> None:

@@ -209,6 +209,16 @@ async def check_ladder(host, check, project):
         await check_each(500, project)
 
 
+async def check_packages(host, check):
+    write(host.home.packages / "notes/narya-package.toml", 'version = "1"\nextensions.title = "true"')
+    write(host.home.packages / "notes/hooks/hooks.json", '{"Stop": [{"hooks": [{"command": "true"}]}]}')
+    write(host.home.packages / "broken/.mcp.json", "{")
+    assert len((await check("GET /v1/packages", 200))["items"]) == 2
+    await check("GET /v1/packages/{name}", 200, name="notes")
+    await check("GET /v1/packages/{name}", 404, name="nothing")
+    shutil.rmtree(host.home.packages)
+
+
 async def check_providers(check):
     await check("GET /v1/providers", 200)
     await check("POST /v1/providers/query", 200, {"environment": {"A": "b"}})
@@ -284,6 +294,7 @@ async def test_every_documented_response_really_occurs_and_fits_its_schema(
         await check_sign_in(host, check)
         await check_permissions(host, check)
         await check_providers(check)
+        await check_packages(host, check)
         await check_ladder(host, check, scratch / "cloned")
         script, model.script[:] = list(model.script), []
         await check_changes(host, check, model, write(scratch / "project/notes.txt").parent)

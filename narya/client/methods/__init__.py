@@ -5,6 +5,7 @@ from narya.client.methods.changes import ChangesMethods
 from narya.client.methods.host import HostMethods
 from narya.client.methods.ladder import LadderMethods
 from narya.client.methods.messages import MessagesMethods
+from narya.client.methods.packages import PackagesMethods
 from narya.client.methods.permissions import PermissionsMethods
 from narya.client.methods.providers import ProvidersMethods
 from narya.client.methods.records import RecordsMethods
@@ -25,5 +26,6 @@ class Methods(
     ChangesMethods,
     LadderMethods,
     ProvidersMethods,
+    PackagesMethods,
 ):
     pass

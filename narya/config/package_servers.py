@@ -1,0 +1,61 @@
+"""Packages' servers, merged with those of config.toml."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from narya._util import limits
+
+PackageServers: TypeAlias = Mapping[str, Mapping[str, Mapping[str, Any]]]
+"""The entries of each package, by the names that it gives them."""
+
+
+def with_package_servers(
+    declared: Mapping[str, Any], packages: PackageServers, diagnostics: list[str]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """All entries, and the package of each that has one.
+
+    An entry of the user's with no command or url adjusts the package's server of that name. It still does
+    once a second package declares the name and both get a prefix, so that an install lifts no rule.
+    """
+    adjustments = {name: entry for name, entry in declared.items() if _is_adjustment(entry)}
+    claims = Counter(name for servers in packages.values() for name in servers)
+    taken = {*claims, *declared.keys() - adjustments.keys()}
+    entries = {
+        name: entry for name, entry in declared.items() if not (name in adjustments and name in claims)
+    }
+    owners = {}
+    for package, servers in packages.items():
+        if servers and len(entries) + len(servers) > limits.SERVERS:
+            diagnostics.append(
+                f'package "{package}": its servers are not started: '
+                f"they would pass the limit of {limits.SERVERS:,}"
+            )
+            continue
+        for own_name, entry in servers.items():
+            name = own_name
+            if claims[name] > 1 or name in entries:
+                name = f"{package}-{own_name}"
+                while name in taken:
+                    name = f"{package}-{name}"
+                taken.add(name)
+            entries[name], owners[name] = entry, package
+            for each in dict.fromkeys((own_name, name)):
+                entries[name] = _adjusted(entries[name], adjustments.get(each, {}))
+    return entries, owners
+
+
+def _is_adjustment(entry: Any) -> bool:
+    return isinstance(entry, Mapping) and "command" not in entry and "url" not in entry
+
+
+def _adjusted(entry: Mapping[str, Any], adjustment: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables such as `env` are merged, and so are `deny` and `ask`. Any other value is replaced."""
+    merged = {**entry, **adjustment}
+    for key in entry.keys() & adjustment.keys():
+        old, new = entry[key], adjustment[key]
+        if isinstance(old, Mapping) and isinstance(new, Mapping):
+            merged[key] = {**old, **new}
+        elif key in ("deny", "ask") and isinstance(old, list) and isinstance(new, list):
+            merged[key] = [*old, *new]
+    return merged
