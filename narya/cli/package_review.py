@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from narya.cli.diffs import painted_diff, visible_lines
-from narya.cli.output import paint, print_fields
+from narya.cli.output import paint, print_fields, say
 from narya.packages.install.installing import Candidate
 from narya.packages.install.review import Review, changes, file_text, saved_review
 from narya.packages.install.versions import PACKAGE
@@ -37,6 +37,7 @@ def print_candidate(candidate: Candidate) -> None:
             _print_block(title, painted_diff(diff) if diff else [])
     else:
         print_code(candidate.review, root)
+    say(f"\nUntil you answer, the whole copy is in {root}", "dim")
 
 
 def print_code(review: Review, root: Path) -> None:
@@ -47,7 +48,7 @@ def print_code(review: Review, root: Path) -> None:
         _print_block(path, visible_lines(file_text(root / path)))
     names = review.other_files
     more = [f"and {len(names) - _MOST_NAMES:,} more"] if len(names) > _MOST_NAMES else []
-    _print_part(f"Its code and skills may use these other files, in {root}", names[:_MOST_NAMES] + more)
+    _print_part("Its code and skills may use these other files", names[:_MOST_NAMES] + more)
 
 
 def _print_part(title: str, texts: list[str]) -> None:
