@@ -1,7 +1,7 @@
 import subprocess
 
 from tests.packages.test_install import building, commit, listing, write
-from tests.support import NARYA, is_running, run_narya, wait_until
+from tests.support import NARYA, background_host, is_running, run_narya, wait_until
 
 HOOKS = {"hooks": {"Stop": [{"hooks": [{"command": "sh ${CLAUDE_PLUGIN_ROOT}/stop.sh"}]}], "Odd": [{}]}}
 
@@ -60,3 +60,18 @@ def test_a_kill_during_the_build_leaves_the_old_version_and_the_next_run_tidies(
     write(source, building("echo built"))
     assert "built\n" in packages(home, "update", "--yes").stderr
     assert len(list((home / "packages/.versions").iterdir())) == 1
+
+
+def test_a_running_host_gets_each_change_at_once(home, scratch):
+    def skills():
+        return run_narya(home, "ladder", cwd=scratch).stdout
+
+    skill = "---\ndescription: Greets.\n---\nHello."
+    with background_host(home, {}):
+        packages(home, "install", write(scratch / "kit", {"skills/first/SKILL.md": skill}), "--yes")
+        assert "kit:first" in skills()
+        write(scratch / "kit", {"skills/second/SKILL.md": skill})
+        packages(home, "update", "--yes")
+        assert "kit:second" in skills()
+        packages(home, "remove", "kit")
+        assert "kit:" not in skills()

@@ -9,6 +9,7 @@ import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from narya.packages.origin import VERSIONS, Origin, installed_version, write_ori
 PACKAGE = "package"
 _COMPLETE = "complete"
 _RETIRED = "retired"
+_FLUSHES_AT_ONCE = 32
 
 
 def installed_names(home: Home) -> list[str]:
@@ -58,9 +60,9 @@ def activate(home: Home, name: str, version: Path, origin: Origin, replaces: Pat
     write_origin(version, origin)
     (version / _COMPLETE).touch()
     # Without this, a power cut could keep the new link and lose the files.
-    for path in (*walk(version), version, version.parent):
-        if not path.is_symlink() and (path.is_file() or path.is_dir()):
-            flush(path)
+    paths = [each for each in walk(version) if not each.is_symlink() and (each.is_file() or each.is_dir())]
+    with ThreadPoolExecutor(_FLUSHES_AT_ONCE) as threads:
+        list(threads.map(flush, [*paths, version, version.parent]))
     link = version / "link"
     link.symlink_to(Path(VERSIONS, version.name, PACKAGE))
     with locked_folder(home.packages):
