@@ -49,7 +49,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def camel_case(name: str) -> str:
-    first, *rest = name.split("_")
+    """A name such as `from_` has its underscore only because of Python."""
+    first, *rest = name.removesuffix("_").split("_")
     return first + "".join(word.title() for word in rest)
 
 

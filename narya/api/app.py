@@ -21,7 +21,20 @@ from narya.operations import LAST_EVENT_HEADER, VERSION_HEADER, Operation, Strea
 from narya.version import VERSION
 from narya.wire.codec import Raw, encode
 
-_LATE_TAGS = ("sessions", "messages", "changes", "lanes", "ladder", "agents", "providers", "packages")
+_LATE_TAGS = (
+    "sessions",
+    "messages",
+    "changes",
+    "lanes",
+    "ladder",
+    "agents",
+    "providers",
+    "monitors",
+    "intercom",
+    "schedules",
+    "workflows",
+    "packages",
+)
 _LATE_PATHS = (
     "/v1/sessions",
     "/v1/turns",
@@ -31,6 +44,7 @@ _LATE_PATHS = (
     "/v1/ladder",
     "/v1/trust",
     "/v1/agents",
+    *("/v1/monitors", "/v1/intercom", "/v1/schedules", "/v1/workflow"),
     "/v1/packages",
 )
 

@@ -19,6 +19,7 @@ from narya.toolservers.servers import ToolServers
 from narya.toolservers.supervision.context import HostContext
 
 if TYPE_CHECKING:
+    from narya.automation.automation import Automation
     from narya.packages.installed import Packages
     from narya.sessions.sessions import Sessions
 
@@ -55,6 +56,7 @@ class Services:
     registry: Registry
     submissions: Submissions
     sessions: Callable[[], Awaitable["Sessions"]]
+    automation: Callable[[], Awaitable["Automation"]]
     session_diagnostics: Sequence[str]
 
     async def sessions_with_latest_config(self) -> "Sessions":

@@ -26,6 +26,7 @@ _TOPICS = {
         **dict.fromkeys(["ladder", "agents", "trust"], "ladder"),
         "packages": "packages",
     },
+    "Work with nobody typing": {name: name for name in ("monitors", "intercom", "schedules", "workflows")},
     "Tool servers": {
         "status": "status",
         "import": "importing",

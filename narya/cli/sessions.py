@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
@@ -62,13 +62,17 @@ def sessions(
     if as_json:
         print_body(encode(listed))
     elif listed:
-        print_table(["ID", "STATUS", ">AGO", ">COST", "IN", "TITLE"], list(map(_row, listed)), cut_tail=True)
+        print_sessions(listed)
         if next(found, None):
             note("There are older ones. Raise --limit to see them.", "dim")
     elif place or archived or search:
         note("No session matches.", "dim")
     else:
         note('There is no session yet. Start one with: narya run "PROMPT"', "dim")
+
+
+def print_sessions(listed: Iterable[Mapping[str, Any]]) -> None:
+    print_table(["ID", "STATUS", ">AGO", ">COST", "IN", "TITLE"], list(map(_row, listed)), cut_tail=True)
 
 
 def _row(session: Mapping[str, Any]) -> list[str | Styled]:
@@ -117,6 +121,7 @@ def show(start: str, as_json: bool) -> None:
             **{name: session.get(name) for name in ("directory", "model", "agent", "effort", "policy")},
             "worktree": session.get("worktreePath"),
             "branch": session.get("branch"),
+            "not woken": session.get("unprompted", {}).get("stopped"),
             "fork of": session.get("forkedFrom"),
             "usage": usage_in_words(session["usage"]),
         }

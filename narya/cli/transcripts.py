@@ -12,6 +12,10 @@ _HEADINGS = {
     "model": "Assistant",
     "host": "Narya",
     "parent": "Task",
+    "monitor": "Monitor",
+    "intercom": "Intercom",
+    "schedule": "Schedule",
+    "workflow": "Workflow",
     "hook": "Hook",
     "compaction": "Summary of the conversation so far",
 }

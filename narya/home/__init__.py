@@ -34,6 +34,7 @@ class Home:
         self.registration = self.path / "host.json"
         self.results = self.path / "results"
         self.packages = self.path / "packages"
+        self.monitors = self.path / "monitors"
         self.checkpoints = self.path / "checkpoints"
         self.worktrees = self.path / "worktrees"
         self.sandboxes = self.path / "sandboxes"

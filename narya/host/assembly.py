@@ -121,13 +121,14 @@ async def open_locked_host(
                 permissions=permissions,
                 submissions=submissions,
                 sessions=sessions.get,
+                automation=sessions.automation,
                 session_diagnostics=sessions.diagnostics,
             )
             for task in (
                 events.keep_saved,
                 submissions.keep_tidy,
                 reloader.follow,
-                sessions.recover_from_crash,
+                sessions.take_up_work,
             ):
                 tasks.keep_running(task)
             tasks.keep_running(partial(watch_store, store, events))

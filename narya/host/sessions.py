@@ -8,13 +8,14 @@ from narya._util.late_imports import load
 from narya.config.types import Config
 from narya.events.log import EventLog
 from narya.store.database import Store
-from narya.store.sessions import has_open_turns
+from narya.store.sessions import has_work_to_take_up
 from narya.tools.call_path import ToolPath
 from narya.tools.registry import Registry
 from narya.toolservers.servers import ToolServers
 from narya.toolservers.supervision.context import HostContext
 
 if TYPE_CHECKING:
+    from narya.automation.automation import Automation
     from narya.packages.installed import Packages
     from narya.sessions.sessions import Sessions
 
@@ -35,27 +36,30 @@ class LateSessions:
         self._path, self._registry, self._tool_servers = path, registry, tool_servers
         self._packages = packages
         self.diagnostics: list[str] = []
-        self._sessions: Sessions | None = None
-        self._is_recovered, self._loading = False, trio.Lock()
+        self._automation: Automation | None = None
+        self._has_started, self._loading = False, trio.Lock()
 
     def reconfigure(self, config: Config, packages: "Packages | None") -> None:
         self._config, self._packages = config, packages
-        if self._sessions:
-            self._sessions.reconfigure(config, packages)
+        if self._automation:
+            self._automation.sessions.reconfigure(config, packages)
 
-    async def recover_from_crash(self) -> None:
-        if await self._store.read(has_open_turns):
-            await self.get()
+    async def take_up_work(self) -> None:
+        if await self._store.read(has_work_to_take_up):
+            await self.automation()
 
     async def get(self) -> "Sessions":
-        if not (self._sessions and self._is_recovered):
+        return (await self.automation()).sessions
+
+    async def automation(self) -> "Automation":
+        if not (self._automation and self._has_started):
             async with self._loading:
-                await load("narya.sessions.sessions")
-                self._sessions = self._sessions or self._assemble()
-                if not self._is_recovered:
-                    await self._sessions.recover()
-                    self._is_recovered = True
-        return self._sessions
+                module = await load("narya.automation.automation")
+                self._automation = self._automation or module.Automation(self._assemble())
+                if not self._has_started:
+                    await self._automation.start()
+                    self._has_started = True
+        return self._automation
 
     def _assemble(self) -> "Sessions":
         from narya.ladder.loading import Ladders

@@ -25,6 +25,10 @@ TAGS = (
     "ladder",
     "agents",
     "providers",
+    "monitors",
+    "intercom",
+    "schedules",
+    "workflows",
     "packages",
 )
 
@@ -45,16 +49,20 @@ if TYPE_CHECKING:
     from narya.model.common import *
     from narya.model.events import *
     from narya.model.host import *
+    from narya.model.intercom import *
     from narya.model.ladder import *
     from narya.model.lanes import *
     from narya.model.messages import *
+    from narya.model.monitors import *
     from narya.model.packages import *
     from narya.model.permissions import *
     from narya.model.providers import *
     from narya.model.records import *
+    from narya.model.schedules import *
     from narya.model.sessions import *
     from narya.model.sign_in import *
     from narya.model.tools import *
+    from narya.model.workflows import *
 else:
 
     def __getattr__(name):

@@ -87,7 +87,19 @@ class ToolResultPart:
     is_error: bool = described("Whether the call failed, was refused or was interrupted.", default=False)
 
 
-Origin: TypeAlias = Literal["person", "model", "tool", "compaction", "host", "parent", "hook"]
+Origin: TypeAlias = Literal[
+    "person",
+    "model",
+    "tool",
+    "compaction",
+    "host",
+    "parent",
+    "hook",
+    "monitor",
+    "intercom",
+    "schedule",
+    "workflow",
+]
 Part: TypeAlias = TextPart | ImagePart | ReasoningPart | ToolCallPart | ToolResultPart
 
 
@@ -106,6 +118,7 @@ class Message:
     parts: list[Part] = described("Its content.")
     created_at: datetime = described("When it was written.")
     note: str | None = optional("What Narya tells the model before a user message, such as the date.")
+    sender: str | None = optional("The session that sent an `intercom` message.")
     typed: str | None = optional(
         "What the person typed, if the text expands a `/name` or a hook withheld it."
     )
@@ -156,6 +169,7 @@ class Turn:
     id: str = described("Its id.")
     session_id: str = described("Its session.")
     lane_id: str = described("Its lane.")
+    origin: Origin = described("That of the message that started it.", default="person")
     status: TurnStatus = described(
         "`waiting` is for a person's decision. `limited` means that a limit ended it."
     )

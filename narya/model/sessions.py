@@ -19,6 +19,16 @@ class ContextSize:
 
 
 @frozen(kw_only=True)
+class Unprompted:
+    """What the turns that nobody typed have taken since a person's last message."""
+
+    turns: int = described("How many there were.", default=0)
+    steps: int = described("Their requests to a model.", default=0)
+    usage: Usage = described("What those took.", factory=Usage)
+    stopped: str | None = optional("Why no more will start until a person sends a message.")
+
+
+@frozen(kw_only=True)
 class Session:
     """A durable conversation."""
 
@@ -40,6 +50,7 @@ class Session:
     lane_id: str = described("Its main lane.")
     forked_from: str | None = optional("The session whose transcript it began with.")
     usage: Usage = described("What its own turns have taken.", factory=Usage)
+    unprompted: Unprompted | None = optional("Absent if a person typed its latest turn.")
     context: ContextSize | None = optional("That of its main lane. Absent before the first turn.")
     created_at: datetime = described("When it was made.")
     updated_at: datetime = described("When it last changed, or a turn began or ended.")

@@ -18,16 +18,20 @@ if TYPE_CHECKING:
     from narya.operations.common import *
     from narya.operations.events import *
     from narya.operations.host import *
+    from narya.operations.intercom import *
     from narya.operations.ladder import *
     from narya.operations.lanes import *
     from narya.operations.messages import *
+    from narya.operations.monitors import *
     from narya.operations.packages import *
     from narya.operations.permissions import *
     from narya.operations.providers import *
     from narya.operations.records import *
+    from narya.operations.schedules import *
     from narya.operations.sessions import *
     from narya.operations.sign_in import *
     from narya.operations.tools import *
+    from narya.operations.workflows import *
 else:
 
     def __getattr__(name):

@@ -23,7 +23,7 @@ def workspace_tools(
     seen: SeenFiles,
     shell: Shell,
     most_characters: int,
-) -> BuiltinTools:
+) -> tuple[BuiltinTools, CommandTool]:
     ids = turn.shown.session_id, turn.shown.id
     guard = turn.shared.guard = turn.shared.guard or UndoGuard(
         partial(context.checkpoints.for_turn, *ids), policy
@@ -36,7 +36,7 @@ def workspace_tools(
     tools.add(ReadingTools(policy, seen, context.reaper, most_characters).judge, READ, SEARCH)
     tools.add(WritingTools(policy, seen, guard).judge, EDIT, WRITE)
     tools.add(commands.judge, BASH)
-    return tools
+    return tools, commands
 
 
 async def _has_sandbox(context: SessionContext, turn: ActiveTurn) -> bool:

@@ -86,7 +86,7 @@ def _to_keep(context: Sequence[Message], sizes: dict[str, int], turn_id: str, wi
     kept = {
         message.id
         for message in context
-        if message.turn_id == turn_id and message.origin in ("person", "parent")
+        if message.turn_id == turn_id and message.origin in ("person", "parent", "schedule")
     }
     request = sum(sizes[each] for each in kept)
     room = (min(window, sum(sizes.values())) - request) * _LATEST_STEPS

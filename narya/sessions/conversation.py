@@ -48,6 +48,8 @@ class Conversation:
     async def prepare(self) -> None:
         """Deliver the inbox, and bring the prompt up to date. All that the model is shown is then stored."""
         self.hooks.check_not_stopped()
+        if self.turn.notices:
+            self.turn.inbox[:0] = self.turn.notices.take(self.turn.shown)
         while self.turn.inbox:
             answers = await self.hooks.check_prompt(self.turn.inbox[0])
             # It stays in the inbox meanwhile, so that an interrupt does not lose it.

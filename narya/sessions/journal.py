@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any, TypeVar
 
 from narya.events.deltas import OpenMessage
-from narya.events.log import EventLog
+from narya.events.log import EventLog, Write
 from narya.model import EventType, Lane, Message, Session, Turn, Usage
 from narya.model.conversion import converter
 from narya.store import lanes
@@ -77,7 +77,15 @@ class Journal:
 
         await self.events.commit(kind, about_session(session), write)
 
-    async def accept(self, turn: Turn, messages: Sequence[Message], key: str | None, *, is_new: bool) -> None:
+    async def accept(
+        self,
+        turn: Turn,
+        messages: Sequence[Message],
+        key: str | None,
+        *,
+        is_new: bool,
+        also: Write | None = None,
+    ) -> None:
         turn_body, bodies = as_body(turn), {message.id: as_body(message) for message in messages}
 
         def write(db: sqlite3.Connection) -> None:
@@ -85,6 +93,8 @@ class Journal:
                 tables.save_turn(db, turn.id, True, turn_body)
             for message_id, body in bodies.items():
                 tables.add_to_inbox(db, message_id, turn.id, body)
+            if also:
+                also(db)
             if key:
                 tables.remember_key(db, turn.session_id, key, turn.id)
 
@@ -111,6 +121,8 @@ class Journal:
         row = (turn.session_id, message.lane_id, message.id, message.origin, as_body(message))
         self._write(lambda db: tables.add_message(db, *row))
         self.record(EventType.MESSAGE_CREATED, turn, {"messageId": message.id})
+        if message.origin == "intercom":
+            self.record(EventType.INTERCOM_DELIVERED, turn, {"messageId": message.id})
 
     def add_usage(self, turn: Turn, model: str, usage: Usage) -> None:
         tokens = (usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens, usage.output_tokens)

@@ -53,13 +53,20 @@ class Reservation(NamedTuple):
 class Allowance:
     """Each request reserves its worst case first, so that even parallel ones cannot pass a limit."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, steps: int = 0, usage: Usage | None = None) -> None:
+        """`steps` and `usage` are what earlier turns have spent of the same limits."""
         self._limits = limits
         self._most_steps, self._most_cost = limits.steps or DEFAULT_STEPS, limits.cost or DEFAULT_COST
         self._most_tokens = limits.tokens or inf
         # What is spent, and what the requests in flight have reserved.
-        self._steps, self._tokens, self._cost = 0, 0, 0.0
+        self._steps, self._tokens, self._cost = steps, 0, 0.0
+        self._earlier_steps = steps
+        self.spend(usage or Usage())
         self._in_flight, self._released = 0, trio.Event()
+
+    @property
+    def own_steps(self) -> int:
+        return self._steps - self._earlier_steps
 
     @asynccontextmanager
     async def reserve(

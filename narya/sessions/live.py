@@ -1,6 +1,6 @@
 """A session that is in use: each of its lanes runs one turn at a time, and later messages queue."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -13,9 +13,12 @@ from attrs import evolve
 
 from narya.errors import NaryaError, Problem
 from narya.model import EventType, Lane, Message, Session, TextPart, Turn, TurnStatus
+from narya.sessions import unprompted
 from narya.sessions.context import SessionContext
+from narya.sessions.equipment import AddTools
 from narya.sessions.extensions import from_slot
 from narya.sessions.hooks import withhold_unchecked
+from narya.sessions.inbox import Inbox
 from narya.sessions.incoming import title_from
 from narya.sessions.journal import about_session
 from narya.sessions.lane import HOST_STOPPED, LiveLane, main_lane, outcome_of
@@ -27,13 +30,26 @@ from narya.sessions.turn import ActiveTurn
 
 
 class LiveSession:
-    def __init__(self, context: SessionContext, stored: Session, result_folders: list[Path]) -> None:
+    def __init__(
+        self,
+        context: SessionContext,
+        stored: Session,
+        result_folders: list[Path],
+        more_tools: Sequence[AddTools],
+        wake: Callable[["LiveSession"], Awaitable[None]],
+    ) -> None:
         self.stored, self.main = stored, LiveLane(context.journal, main_lane(stored))
         # By id. A subagent's is here only while it runs.
         self.lanes = {stored.lane_id: self.main}
         # Held while a change is being stored, so that a turn cannot end between a check and that change.
         self.changing = trio.Lock()
-        self.runner = Runner(context, stored.id, result_folders, self.lanes, self.changing)
+        self.runner = Runner(context, stored.id, result_folders, self.lanes, self.changing, more_tools)
+        self._wake_soon = partial(context.tasks.start_soon, wake, self)
+        self.inbox = Inbox(context.journal, stored, self._wake_soon)
+        # What keeps it in memory besides its turns, such as monitors.
+        self.users: set[object] = set()
+        # As the person's latest message said, which holds for the turns that nobody typed.
+        self.is_unattended = False
         self.last_used = trio.current_time()
         self._context, self._journal = context, context.journal
 
@@ -146,7 +162,10 @@ class LiveSession:
 
     async def finish(self, lane: LiveLane, turn: ActiveTurn, error: NaryaError | None) -> None:
         withhold_unchecked(self._context, turn)
-        lane.conclude(turn, error)
+        self.runner.work.pop(turn.shown.id, None)
+        lane.conclude(turn, unprompted.explained(turn, error))
+        if lane is self.main:
+            self.stored = evolve(self.stored, unprompted=unprompted.after(turn, self.stored.unprompted))
         self._journal.finish(turn.shown)
         context = (turn.context_size if lane is self.main else None) or self.stored.context
         self._touch(usage=self.stored.usage + turn.shown.usage, context=context)
@@ -185,4 +204,6 @@ class LiveSession:
             async with self.changing:
                 await self.finish(lane, lane.turns.popleft(), error)
                 has_more = bool(lane.turns)
+        if self.inbox.wakes_for and error is not HOST_STOPPED:
+            self._wake_soon()
         return has_more

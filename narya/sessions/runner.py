@@ -16,6 +16,7 @@ from narya.sessions.builtins import workspace_tools
 from narya.sessions.compaction import compact
 from narya.sessions.context import SessionContext
 from narya.sessions.conversation import Conversation
+from narya.sessions.equipment import AddTools, Equipment, Work
 from narya.sessions.hooks import Hooks
 from narya.sessions.instructions import instructions_for, ladder_instructions
 from narya.sessions.journal import output_of
@@ -49,6 +50,7 @@ class Runner:
         result_folders: list[Path],
         lanes: dict[str, LiveLane],
         changing: trio.Lock,
+        more_tools: Sequence[AddTools],
     ) -> None:
         """`result_folders` has the session's own first, and then those of the sessions that it came from.
 
@@ -61,15 +63,21 @@ class Runner:
             changing,
         )
         self._shell, self._caller = context.sandboxes.shell(session_id), Caller("narya", is_agent=True)
-        self._own_servers = OwnServers(context.tool_servers)
+        self._own_servers, self._more_tools = OwnServers(context.tool_servers), more_tools
+        # By turn, what takes the place of its model.
+        self.work: dict[str, Work] = {}
         self._wait_for_servers_until: float | None = None
 
     async def run(self, lane: LiveLane, turn: ActiveTurn) -> None:
         """Raises `NaryaError` or `ProviderError`."""
         with trio.move_on_after(turn.limits.seconds or inf):
-            conversation, tools = await self._set_up(lane, turn)
+            conversation, equipment = await self._set_up(lane, turn)
+            tools = equipment.tools
             try:
-                if not turn.inbox:
+                if not turn.parent and (work := self.work.get(turn.shown.id)):
+                    await conversation.prepare()
+                    await work(equipment)
+                elif not turn.inbox:
                     await conversation.prepare()
                     await compact(conversation, was_asked_for=True)
                 while turn.inbox:
@@ -89,10 +97,14 @@ class Runner:
         self._own_servers.close()
         self._shell.close()
 
-    async def _set_up(self, lane: LiveLane, turn: ActiveTurn) -> tuple[Conversation, Toolbox]:
+    async def _set_up(self, lane: LiveLane, turn: ActiveTurn) -> tuple[Conversation, Equipment]:
         context, session = self._context, turn.session
         context.settings.check()
-        model = context.providers.model(str(session.model), turn.environment)
+        if not session.model:
+            raise NaryaError(
+                Problem.NO_MODEL, "The session has no model. Run: narya models --default PROVIDER/MODEL"
+            )
+        model = context.providers.model(session.model, turn.environment)
         lane.transcript.close_calls(turn.shown)
         policy = await self._policy(turn)
         files = await in_thread(_read_directory, policy.directory, context.home, policy, policy.environment)
@@ -106,7 +118,8 @@ class Runner:
         servers = await self._servers(turn)
         info = await model.describe()
         check_cost_limit(model, turn.limits)
-        tools, skills = self._toolbox(lane, turn, policy, servers, ladder, info)
+        equipment, skills = self._equip(lane, turn, policy, servers, ladder, info)
+        tools = equipment.tools
         more = ladder_instructions(ladder, recipe, turn.tools, _share_of(info), skills.variables)
         instructions = instructions_for(session, told_policy, more, files, tools.instructions)
         setup = Setup(
@@ -129,7 +142,7 @@ class Runner:
             skills.expanded,
             recipe.most_steps,
             tools.hooks,
-        ), tools
+        ), equipment
 
     async def _policy(self, turn: ActiveTurn) -> Policy:
         context, session = self._context, turn.session
@@ -147,7 +160,7 @@ class Runner:
             lambda: turn.policy, context.settings, directory, context.home, environment, own_folders
         )
 
-    def _toolbox(
+    def _equip(
         self,
         lane: LiveLane,
         turn: ActiveTurn,
@@ -155,21 +168,25 @@ class Runner:
         servers: Selection,
         ladder: Ladder,
         info: ModelInfo,
-    ) -> tuple[Toolbox, Skills]:
+    ) -> tuple[Equipment, Skills]:
         context = self._context
         longest, budget = (
             int(min(_LONGEST_RESULT, _share_of(info))),
             int(min(context.registry.budget, _share_of(info))),
         )
-        builtins = workspace_tools(context, turn, policy, lane.seen, self._shell, longest)
+        builtins, commands = workspace_tools(context, turn, policy, lane.seen, self._shell, longest)
         results = Results(longest, self._result_folders[0], context.mask_keys_of(turn))
         hooks = Hooks(context, lane, turn, longest)
         tools = Toolbox(context.path, turn, policy, builtins, servers, budget, results, hooks)
         skills = Skills(ladder, turn, policy, tools, longest)
         if ladder.active("skill"):
             builtins.add(skills.judge, SKILL)
-        builtins.add(Subagents(context, turn, policy, ladder, self._lanes, self.run).judge, TASK)
-        return tools, skills
+        subagents = Subagents(context, turn, policy, ladder, self._lanes, self.run)
+        builtins.add(subagents.judge, TASK)
+        equipment = Equipment(lane, turn, policy, ladder, tools, commands, subagents)
+        for add_tools in self._more_tools:
+            add_tools(equipment)
+        return equipment, skills
 
     async def _servers(self, turn: ActiveTurn) -> Selection:
         """Only the first turn waits for them, so that one that hangs does not slow every turn."""

@@ -1,6 +1,6 @@
 """All of a host's sessions. Those in use are in memory, and the others only in the store."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from narya.packages.package import PackageCode
 from narya.sessions import changes, intake
 from narya.sessions.agents import DEFAULT_AGENT, model_of, recipe_named
 from narya.sessions.context import SessionContext
+from narya.sessions.equipment import AddTools
 from narya.sessions.incoming import checked_parts
 from narya.sessions.journal import from_body
 from narya.sessions.live import LiveSession
@@ -43,19 +44,22 @@ def _in_worktree(session: Session, worktree: Worktree) -> Session:
 class Sessions:
     def __init__(self, context: SessionContext) -> None:
         self.journal, self.providers, self.ladders = context.journal, context.providers, context.ladders
-        self._context = context
+        self.context = context
+        self.more_tools: list[AddTools] = []
+        # Each is awaited with the id of a session that is being archived.
+        self.on_archived: list[Callable[[str], Awaitable[None]]] = []
         self._live: dict[str, LiveSession] = {}
         # The variables that each session was last given. They are never stored.
         self._environments: dict[str, Mapping[str, str]] = {}
 
     def reconfigure(self, config: Config, packages: "Packages | None") -> None:
-        self._context.settings = config.sessions
-        self._context.package_code = packages.code(config.extensions) if packages else PackageCode()
-        self._context.ladders.packages = packages.sources if packages else ()
+        self.context.settings = config.sessions
+        self.context.package_code = packages.code(config.extensions) if packages else PackageCode()
+        self.context.ladders.packages = packages.sources if packages else ()
         self.providers.configure(config.providers, config.saved_variables)
 
     async def recover(self) -> None:
-        await recover(self._context, self.open)
+        await recover(self.context, self.open)
 
     async def keep_tidy(self) -> None:
         """Unload idle sessions, which frees their memory and their instances of tool servers."""
@@ -65,7 +69,7 @@ class Sessions:
                 if self.journal.events.refusal:
                     continue
                 for session in list(self._live.values()):
-                    is_busy = session.turns or session.changing.locked()
+                    is_busy = session.turns or session.users or session.changing.locked()
                     if not is_busy and trio.current_time() - session.last_used >= IDLE_SECONDS:
                         self._live.pop(session.stored.id).runner.close()
         finally:
@@ -75,8 +79,8 @@ class Sessions:
     async def keep_pruned(self) -> None:
         while True:
             await trio.sleep(_PRUNE_SECONDS)
-            await self._context.checkpoints.prune()
-            await self._context.sandboxes.prune()
+            await self.context.checkpoints.prune()
+            await self.context.sandboxes.prune()
 
     async def latest(
         self, request: ListSessions, directory: str | None, before: tuple[int, str] | None
@@ -99,13 +103,13 @@ class Sessions:
         ]
 
     async def create(self, request: CreateSession, directory: str) -> Session:
-        settings, now = self._context.settings, datetime.now(UTC)
+        settings, now = self.context.settings, datetime.now(UTC)
         # With a mistake there, the default policy might be wider than the one that was meant.
         settings.check()
         environment, agent, model = request.environment or {}, DEFAULT_AGENT, request.model or settings.model
         if request.agent:
             recipe = recipe_named(
-                await self.ladders.load(directory, {**self._context.environment, **environment}),
+                await self.ladders.load(directory, {**self.context.environment, **environment}),
                 request.agent,
             )
             agent, model = recipe.name, request.model or model_of(recipe, model, self.providers, environment)
@@ -123,17 +127,17 @@ class Sessions:
             created_at=now,
             updated_at=now,
         )
-        self._environment_of(session.id, request.environment)
+        self.environment_of(session.id, request.environment)
         if request.worktree:
             setup = request.setup and well_formed(request.setup)
-            worktree = await self._context.worktrees.create(
-                session.id, directory, setup, self._variables(session.id)
+            worktree = await self.context.worktrees.create(
+                session.id, directory, setup, self.variables(session.id)
             )
             session = evolve(_in_worktree(session, worktree), setup=setup)
         elif request.setup:
             raise invalid_request({"setup": "it is only for a session with a worktree"})
         await self.journal.commit_session(EventType.SESSION_CREATED, session)
-        (await self._load(session)).main.transcript.begin_empty()
+        (await self._load(session, is_new=True)).main.transcript.begin_empty()
         return session
 
     async def update(self, request: UpdateSession) -> Session:
@@ -144,14 +148,12 @@ class Sessions:
         if "model" in given:
             self.providers.check(given["model"])
         if "agent" in given:
-            ladder = await self.ladders.load(session.stored.working_directory, self._variables(request.id))
+            ladder = await self.ladders.load(session.stored.working_directory, self.variables(request.id))
             recipe = recipe_named(ladder, given["agent"])
-            model = model_of(
-                recipe, session.stored.model, self.providers, self._environment_of(request.id, None)
-            )
+            model = model_of(recipe, session.stored.model, self.providers, self.environment_of(request.id))
             given = {"model": model, **given, "agent": recipe.name}
         if "title" in given:
-            given["title"] = self._as_title(given["title"], self._environment_of(request.id, None))
+            given["title"] = self._as_title(given["title"], self.environment_of(request.id))
         await session.update(EventType.SESSION_UPDATED, given)
         return session.shown
 
@@ -162,6 +164,8 @@ class Sessions:
             await session.update(kind, {"archived": archived})
         if archived:
             await session.interrupt()
+            for listener in self.on_archived:
+                await listener(session_id)
             session.runner.close()
             async with session.changing:
                 # It may have been unarchived meanwhile.
@@ -170,12 +174,12 @@ class Sessions:
         return session.shown
 
     async def _clean_up(self, session: Session) -> None:
-        await self._context.sandboxes.forget(session.id)
+        await self.context.sandboxes.forget(session.id)
         if session.worktree:
             try:
-                await self._context.worktrees.remove_if_unchanged(session.id, self._variables(session.id))
+                await self.context.worktrees.remove_if_unchanged(session.id, self.variables(session.id))
             except NaryaError as error:
-                self._context.tasks.log.warning("%s", error.message)
+                self.context.tasks.log.warning("%s", error.message)
 
     async def fork(self, session_id: str, message_id: str | None) -> Session:
         parent, now = await self.get(session_id), datetime.now(UTC)
@@ -186,10 +190,12 @@ class Sessions:
         if last is None:
             raise invalid_request({"messageId": "the session has no such message"})
         fork = evolve(parent, id=str(uuid4()), lane_id=str(uuid4()), forked_from=parent.id, usage=Usage())
-        fork = evolve(fork, status="idle", context=None, archived=False, created_at=now, updated_at=now)
+        fork = evolve(
+            fork, status="idle", context=None, unprompted=None, archived=False, created_at=now, updated_at=now
+        )
         if parent.worktree:
             async with (await self.open(parent.id)).while_idle():
-                worktree = await self._context.worktrees.copy(parent.id, fork.id, self._variables(parent.id))
+                worktree = await self.context.worktrees.copy(parent.id, fork.id, self.variables(parent.id))
             fork = _in_worktree(fork, worktree)
         copy = partial(
             tables.copy_messages,
@@ -199,20 +205,20 @@ class Sessions:
             to_lane=fork.lane_id,
         )
         await self.journal.commit_session(EventType.SESSION_CREATED, fork, copy)
-        self._environment_of(fork.id, self._environments.get(parent.id))
+        self.environment_of(fork.id, self._environments.get(parent.id))
         return fork
 
-    async def submit(self, request: SubmitMessage) -> str:
+    async def submit(self, request: SubmitMessage, start: intake.Start = intake.BY_A_PERSON) -> str:
         """The id of the turn that takes the message."""
         session = await self.open(request.id)
-        environment = self._environment_of(request.id, request.environment)
+        environment = self.environment_of(request.id, request.environment)
         mask_keys = partial(self.providers.mask_keys, client_environment=environment)
         parts = checked_parts(request.text, request.images or (), mask_keys)
-        return await intake.accept(self._context, session, request, parts, environment)
+        return await intake.accept(self.context, session, request, parts, environment, start)
 
     async def compact(self, session_id: str, environment: Mapping[str, str] | None) -> str:
-        session, environment = await self.open(session_id), self._environment_of(session_id, environment)
-        return await intake.accept(self._context, session, SubmitMessage(session_id, ""), [], environment)
+        session, environment = await self.open(session_id), self.environment_of(session_id, environment)
+        return await intake.accept(self.context, session, SubmitMessage(session_id, ""), [], environment)
 
     async def interrupt(self, session_id: str, lane_id: str | None) -> None:
         session = await self.open(session_id)
@@ -221,21 +227,21 @@ class Sessions:
     async def diff(self, session_id: str, turn_id: str | None) -> Changes:
         await self.get(session_id)
         turn_id = turn_id and well_formed(turn_id)
-        found = await self._context.checkpoints.diff(session_id, turn_id)
+        found = await self.context.checkpoints.diff(session_id, turn_id)
         if turn_id and not found.files and (await self.turn(turn_id, 0)).session_id != session_id:
             raise NaryaError(Problem.UNKNOWN_TURN, "That turn is another session's.")
         return found
 
     async def undo(self, session_id: str, turn_id: str | None, *, dry_run: bool) -> Changes:
         session = await self.open(session_id)
-        return await changes.undo(self._context, session, turn_id and well_formed(turn_id), dry_run=dry_run)
+        return await changes.undo(self.context, session, turn_id and well_formed(turn_id), dry_run=dry_run)
 
     async def apply(self, session_id: str, *, dry_run: bool) -> Changes:
         session = await self.open(session_id)
-        return await changes.apply(self._context, session, self._variables(session_id), dry_run=dry_run)
+        return await changes.apply(self.context, session, self.variables(session_id), dry_run=dry_run)
 
     async def turn(self, turn_id: str, wait: float) -> Turn:
-        if active := self._context.turns.get(turn_id):
+        if active := self.context.turns.get(turn_id):
             with trio.move_on_after(wait):
                 await active.ended.wait()
             return active.shown
@@ -248,16 +254,23 @@ class Sessions:
         session.last_used = trio.current_time()
         return session
 
-    async def _load(self, stored: Session) -> LiveSession:
+    async def _load(self, stored: Session, *, is_new: bool = False) -> LiveSession:
         # A fork's transcript names the saved results of the sessions that it came from.
         lineage = [stored]
         while parent := lineage[-1].forked_from:
             lineage.append(await load_session(self.journal, parent))
-        folders = [self._context.home.results / each.id for each in lineage]
+        folders = [self.context.home.results / each.id for each in lineage]
+        session = LiveSession(self.context, stored, folders, self.more_tools, self._wake)
+        if not is_new:
+            await session.inbox.load()
         # Another request may have loaded it meanwhile.
-        return self._live.setdefault(stored.id, LiveSession(self._context, stored, folders))
+        return self._live.setdefault(stored.id, session)
 
-    def _environment_of(self, session_id: str, given: Mapping[str, str] | None) -> Mapping[str, str]:
+    async def _wake(self, session: LiveSession) -> None:
+        await intake.wake(self.context, session, self.environment_of(session.stored.id))
+
+    def environment_of(self, session_id: str, given: Mapping[str, str] | None = None) -> Mapping[str, str]:
+        """The client's variables. Those that are given replace the ones before."""
         if given is not None:
             self._environments.pop(session_id, None)
             self._environments[session_id] = given
@@ -265,8 +278,8 @@ class Sessions:
                 del self._environments[next(iter(self._environments))]
         return self._environments.get(session_id, {})
 
-    def _variables(self, session_id: str) -> Mapping[str, str]:
-        return {**self._context.environment, **self._environment_of(session_id, None)}
+    def variables(self, session_id: str) -> Mapping[str, str]:
+        return {**self.context.environment, **self.environment_of(session_id)}
 
     def _as_title(self, text: str, environment: Mapping[str, str]) -> str | None:
         return one_line(self.providers.mask_keys(well_formed(text), environment), 256) or None

@@ -54,7 +54,7 @@ class Skills:
     async def expanded(self, message: Message) -> Message:
         """Only a person's message is expanded, and only if it starts with the name of an entry in force."""
         first, *others = message.parts
-        if message.origin != "person" or not isinstance(first, TextPart):
+        if message.origin not in ("person", "schedule") or not isinstance(first, TextPart):
             return message
         if not (typed := TYPED.fullmatch(first.text)) or not (entry := self.ladder.typed(typed[1])):
             return message

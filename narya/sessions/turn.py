@@ -12,6 +12,7 @@ from narya.config.types import ServerConfig
 from narya.ladder.tool_rights import ToolRights
 from narya.model import ContextSize, Limits, Message, Session, Turn, TurnStatus, Usage
 from narya.model.choices import PolicyName
+from narya.sessions.inbox import Inbox
 from narya.sessions.limits import Allowance
 from narya.workspace.undo_guard import UndoGuard
 
@@ -49,6 +50,8 @@ class ActiveTurn:
     tools: ToolRights = field(factory=ToolRights)
     # The session's own servers from this turn on. None leaves them as they are.
     own_servers: Mapping[str, ServerConfig] | None = field(default=None, repr=False)
+    # Its session's inbox, if that delivers to this turn.
+    notices: Inbox | None = None
     context_size: ContextSize | None = None
     # The ids of its calls that have not begun to run.
     unstarted_calls: set[str] = field(factory=set)

@@ -99,5 +99,54 @@ MIGRATIONS = (
     CREATE INDEX lanes_by_session ON lanes (session);
     ALTER TABLE usage ADD COLUMN lane TEXT;
     CREATE INDEX usage_by_session ON usage (session, lane);
+    CREATE INDEX inbox_by_id ON inbox (id);
+    CREATE TABLE intercom (
+        place INTEGER PRIMARY KEY,
+        id TEXT NOT NULL,
+        sender TEXT,
+        recipient TEXT NOT NULL,
+        body BLOB NOT NULL
+    );
+    CREATE TABLE monitors (
+        place INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        session TEXT NOT NULL,
+        status TEXT NOT NULL,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX monitors_by_session ON monitors (session);
+    CREATE INDEX running_monitors ON monitors (status) WHERE status = 'running';
+    CREATE TABLE schedules (
+        place INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        status TEXT NOT NULL,
+        last_due INTEGER NOT NULL,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX active_schedules ON schedules (status) WHERE status = 'active';
+    CREATE TABLE fires (
+        place INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        schedule TEXT NOT NULL,
+        is_open INTEGER NOT NULL,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX fires_by_schedule ON fires (schedule);
+    CREATE INDEX open_fires ON fires (is_open) WHERE is_open;
+    CREATE TABLE workflow_runs (
+        place INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        is_open INTEGER NOT NULL,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX open_workflow_runs ON workflow_runs (is_open) WHERE is_open;
+    CREATE TABLE workflow_steps (
+        place INTEGER PRIMARY KEY,
+        run TEXT NOT NULL,
+        key TEXT NOT NULL,
+        body BLOB NOT NULL,
+        result BLOB,
+        UNIQUE (run, key)
+    );
     """,
 )

@@ -53,8 +53,15 @@ def latest_sessions(
     return [((updated, session), checked_object(body)) for updated, session, body in rows]
 
 
-def add_to_inbox(db: sqlite3.Connection, message: str, turn: str, body: bytes) -> None:
-    db.execute("INSERT INTO inbox (id, turn, body) VALUES (?, ?, ?)", (message, turn, body))
+def add_to_inbox(db: sqlite3.Connection, message: str, owner: str, body: bytes) -> None:
+    """Its owner is the turn that will deliver it, or else its session. It replaces one with the same id."""
+    if not db.execute("UPDATE inbox SET body = ? WHERE id = ?", (body, message)).rowcount:
+        db.execute("INSERT INTO inbox (id, turn, body) VALUES (?, ?, ?)", (message, owner, body))
+
+
+def inbox_of(db: sqlite3.Connection, owner: str) -> list[bytes]:
+    query = "SELECT body FROM inbox WHERE turn = ? ORDER BY place"
+    return [body for (body,) in db.execute(query, (owner,)).fetchall()]
 
 
 def remember_key(db: sqlite3.Connection, session: str, key: str, turn: str) -> None:
@@ -72,12 +79,20 @@ def has_open_turns(db: sqlite3.Connection) -> bool:
     return bool(db.execute("SELECT 1 FROM turns WHERE is_open LIMIT 1").fetchall())
 
 
+def has_work_to_take_up(db: sqlite3.Connection) -> bool:
+    """Whether a host that starts has to load the code of sessions before anybody asks for it."""
+    others = ("monitors WHERE status = 'running'", "schedules WHERE status = 'active'", "fires WHERE is_open")
+    return has_open_turns(db) or any(
+        db.execute(f"SELECT 1 FROM {rows} LIMIT 1").fetchall() for rows in others
+    )
+
+
 def open_turns(db: sqlite3.Connection) -> list[tuple[bytes, list[bytes], tuple[Any, ...]]]:
     """Each turn that has not ended, with its undelivered messages and the sums of its usage."""
     return [
         (
             body,
-            [each for (each,) in db.execute("SELECT body FROM inbox WHERE turn = ? ORDER BY place", (turn,))],
+            inbox_of(db, turn),
             db.execute(f"SELECT {SUMS} FROM usage WHERE turn = ?", (turn,)).fetchall()[0],
         )
         for turn, body in db.execute("SELECT id, body FROM turns WHERE is_open ORDER BY rowid").fetchall()
@@ -88,7 +103,7 @@ def add_message(
     db: sqlite3.Connection, session: str, lane: str, message: str, origin: str, body: bytes
 ) -> None:
     db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?)", (session, lane, message, origin, body))
-    if origin == "person":
+    if origin not in ("model", "tool"):
         db.execute("DELETE FROM inbox WHERE id = ?", (message,))
 
 

@@ -2,8 +2,7 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Iterable
 
 from rich.text import Text
 
@@ -13,7 +12,16 @@ from narya.cli.health import COLOURS, reason_of, summary
 from narya.cli.session_ids import short
 from narya.errors import NaryaError, Problem
 from narya.operations.host import ListToolServers
-from narya.terminal import choosing_models, file_commands, session_commands
+from narya.terminal import (
+    choosing_models,
+    file_commands,
+    intercom_commands,
+    monitor_commands,
+    schedule_commands,
+    session_commands,
+    workflow_commands,
+)
+from narya.terminal.command_type import Command
 from narya.terminal.conversation import Conversation
 from narya.terminal.frames import Item
 from narya.terminal.keys import KEYS
@@ -21,15 +29,6 @@ from narya.terminal.lines import joined, plain, wrapped
 
 _COMMAND = re.compile(r"/([\w:.-]+)(?:\s+|\Z)")
 _SPACING = "\n\t"
-
-
-class Command(NamedTuple):
-    run: Callable[[Conversation, str], None]
-    arguments: str = ""
-
-    @property
-    def needs_text(self) -> bool:
-        return self.arguments[:1].isalpha()
 
 
 def _help(chat: Conversation, _: str) -> None:
@@ -128,6 +127,10 @@ COMMANDS = {
     "copy": Command(_copy),
     "asks": Command(_asks),
     "servers": Command(_servers),
+    **monitor_commands.COMMANDS,
+    **intercom_commands.COMMANDS,
+    **schedule_commands.COMMANDS,
+    **workflow_commands.COMMANDS,
     "trust": Command(file_commands.trust),
     "quit": Command(_quit),
 }

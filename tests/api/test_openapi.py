@@ -11,6 +11,10 @@ from narya.workspace import blocking
 from narya.workspace.checkpoints import Checkpoints
 from narya.workspace.checkpoints import limits as checkpoint_limits
 from tests.api.raw import ask
+from tests.api.witness_intercom import check_intercom
+from tests.api.witness_monitors import check_monitors
+from tests.api.witness_schedules import check_schedules
+from tests.api.witness_workflows import check_workflows
 from tests.records.reading import open_stream
 from tests.sessions.support import Chat, calling, make_repository
 from tests.signin.loopback import consent
@@ -298,7 +302,9 @@ async def test_every_documented_response_really_occurs_and_fits_its_schema(
         await check_ladder(host, check, scratch / "cloned")
         script, model.script[:] = list(model.script), []
         await check_changes(host, check, model, write(scratch / "project/notes.txt").parent)
-        model.script += script
+        for witnessed in (check_intercom, check_monitors, check_schedules, check_workflows):
+            await witnessed(host, check, model, write(scratch / witnessed.__name__ / "notes.txt").parent)
+        model.script[:] = script
         await check_sessions(host, check, sections["sessions"])
         await check("GET /v1/records", 200)
         await check("GET /v1/records", 200, query="?limit=1")

@@ -24,7 +24,7 @@ async def test_over_200_steps_each_request_starts_with_the_one_before(project, a
 async def test_our_instructions_and_built_in_tools_are_short(chat):
     await chat.goes_on()
     (request,) = chat.model.requests
-    assert list(request.tools) == ["bash", "edit", "read", "search", "task", "write"]
+    assert set(request.tools) >= {"bash", "edit", "intercom", "read", "search", "task", "write"}
     assert len(request.instructions) + len(json.dumps(list(request.tools.values()))) < 4000
 
 

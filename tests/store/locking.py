@@ -13,7 +13,8 @@ def refusing_writes(path):
 @contextmanager
 def refusing_reads(path):
     """Hide the tables that the API reads."""
-    tables = ("records", "tool_calls", "sessions", "turns", "usage", "grants", "trusted")
+    tables = ("intercom", "monitors", "schedules", "fires", "workflow_runs")
+    tables += ("records", "tool_calls", "sessions", "turns", "usage", "grants", "trusted")
     with closing(sqlite3.connect(path, timeout=30)) as database:
         database.executescript("".join(f"ALTER TABLE {table} RENAME TO hidden_{table};" for table in tables))
         yield

@@ -1,0 +1,1 @@
+"""Work with nobody typing: monitors, intercom, schedules and workflows."""

@@ -1,0 +1,8 @@
+"""`narya monitors`."""
+
+from narya.cli.options import command
+
+
+@command("monitors")
+def monitors() -> None:
+    """List monitors."""

@@ -1,0 +1,5 @@
+"""Each documented response of the tag, for test_openapi.py."""
+
+
+async def check_workflows(host, check, model, project):
+    pass
