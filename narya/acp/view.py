@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from acp import schema
 
+from narya._util.text import one_line
 from narya.acp import tool_calls
 from narya.cli.transcripts import text_of
 
@@ -24,6 +25,8 @@ Update: TypeAlias = (
 
 # Each update replaces a call's whole content, so only the end of a running command's output is sent.
 _LIVE_OUTPUT_LENGTH = 8000
+# A hook may give the model pages of instructions with each message.
+_HOOK_TEXT_LENGTH = 200
 
 
 def note(text: str) -> schema.AgentMessageChunk:
@@ -74,6 +77,8 @@ class View:
             case "turn.retrying" if lane == self._main_lane:
                 void = " The reply above is void." if self._sent.pop(data.get("messageId", ""), None) else ""
                 yield note(f"Trying again in {data['seconds']:.1f} s ({data['reason']}).{void}")
+            case "package.hook-finished" if "systemMessage" in data:
+                yield note(f"A hook of {data['package']} says: {data['systemMessage']}")
             case "sandbox.unavailable":
                 yield note(data["reason"])
 
@@ -117,6 +122,8 @@ class View:
                 for part in (part for part in parts if part["type"] == "image"):
                     image = schema.ImageContentBlock(data=part["data"], mime_type=part["mediaType"])
                     yield schema.UserMessageChunk(content=image, message_id=message_id)
+            case "hook":
+                yield note(f"A hook tells the model: {one_line(text_of(message), _HOOK_TEXT_LENGTH)}")
             case "compaction":
                 yield note("Compacted the conversation: a summary stands for its older messages.")
             case origin if origin != "tool":

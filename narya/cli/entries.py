@@ -16,15 +16,18 @@ from narya.cli.health import show_first_results
 from narya.cli.options import command, current_home, server_argument
 from narya.cli.output import note, say
 from narya.config.defaults import choose_scope, command_for_the_host
-from narya.config.editing import editing, is_unwritable
+from narya.config.editing import ConfigFile, editing, is_unwritable
 from narya.config.servers import mistake_in
 from narya.config.variables import literal
 from narya.errors import NaryaError, NoHostError, Problem, unknown_server
 from narya.home import Home, last_used
 from narya.host.login_shell import login_environment
+from narya.host.packages import package_names
 from narya.importing.entry_command import code_paths
 from narya.importing.handover_record import read_record
 from narya.operations import GetConfig, ReloadConfig
+from narya.packages.installed import Packages
+from narya.packages.server_names import NamedServers
 from narya.wire.codec import decode
 
 _BARE_ADDRESS = re.compile(r"([\w.-]+:\d+|localhost|[\w-]+(\.[\w-]+)+(?=/))(/.*)?")
@@ -65,6 +68,9 @@ def add(
 
     home = current_home()
     with editing(home) as config:
+        if package := _package_servers(home, config).package_of(name):
+            message = f'The package {package} has a server named "{name}". Choose another name.'
+            raise NaryaError(Problem.BAD_CONFIG, message)
         if name not in config.servers:
             config.add(name, entry)
             if chosen != "host":
@@ -89,6 +95,9 @@ def remove(name: str) -> None:
     """Take a server out of the config."""
     home = current_home()
     with editing(home) as config:
+        if package := _package_servers(home, config).package_of(name):
+            remedy = f"narya disable {quote(name)}, or: narya packages remove {package}"
+            raise NaryaError(Problem.BAD_CONFIG, f"{name} comes with the package {package}. Run: {remedy}")
         if name not in config.servers:
             raise unknown_server(name, config.servers)
         config.remove(name)
@@ -117,12 +126,25 @@ def disable(name: str) -> None:
 def _switch(home: Home, name: str, on: bool) -> bool:
     """Switch a server on or off. False if it was so already."""
     with editing(home) as config:
-        if not isinstance(entry := config.servers.get(name), dict):
-            raise unknown_server(name, config.servers)
-        if entry.get("enabled", True) is on:
+        of_packages = _package_servers(home, config).by_package.values()
+        shipped = {key: entry for servers in of_packages for key, entry in servers.items()}
+        if not isinstance(entry := config.servers.get(name, {} if name in shipped else None), dict):
+            raise unknown_server(name, {**shipped, **config.servers})
+        by_default = shipped.get(name, {}).get("enabled", True)
+        if entry.get("enabled", by_default) is on:
             return False
-        config.update(name, {"enabled": on})
+        if name not in config.servers:
+            config.add(name, {"enabled": on})
+        elif name in shipped and list(entry) == ["enabled"] and on is by_default:
+            # Once the package is removed, such an entry would be a server with no command.
+            config.remove(name)
+        else:
+            config.update(name, {"enabled": on})
     return True
+
+
+def _package_servers(home: Home, config: ConfigFile) -> NamedServers:
+    return Packages.read(home, package_names(home)).servers(home, {"servers": config.servers})
 
 
 def _stop_serving(home: Home, name: str, state: str) -> None:

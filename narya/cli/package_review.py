@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from narya.cli.diffs import painted_diff, visible_lines
-from narya.cli.output import paint, print_fields, say
+from narya.cli.output import paint, print_fields
 from narya.packages.install.installing import Candidate
 from narya.packages.install.review import Review, changes, file_text, saved_review
 from narya.packages.install.versions import PACKAGE
@@ -37,7 +37,6 @@ def print_candidate(candidate: Candidate) -> None:
             _print_block(title, painted_diff(diff) if diff else [])
     else:
         print_code(candidate.review, root)
-    say(f"\nUntil you answer, the whole copy is in {root}", "dim")
 
 
 def print_code(review: Review, root: Path) -> None:

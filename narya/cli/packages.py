@@ -1,4 +1,4 @@
-"""Listing, installing, updating and removing packages. None of it needs a host."""
+"""Listing, installing, updating and removing packages. Only --json needs a host."""
 
 import codecs
 from contextlib import suppress
@@ -6,20 +6,22 @@ from contextlib import suppress
 import click
 
 from narya._util.text import one_line, printable
-from narya.cli.client import QuietClient
-from narya.cli.options import command, confirm, current_home, home_of, home_option, yes_option
-from narya.cli.output import Cell, Styled, note, print_fields, print_table, say
+from narya.cli.client import CommandClient, QuietClient
+from narya.cli.options import command, confirm, current_home, home_of, home_option, json_option, yes_option
+from narya.cli.output import Cell, Styled, note, print_body, print_fields, print_table, say
 from narya.cli.package_review import print_candidate, print_code, print_summary
 from narya.errors import NaryaError, NoHostError
 from narya.home import Home
-from narya.operations.host import ReloadConfig
+from narya.operations import GetPackage, ListPackages, ReloadConfig
 from narya.packages.install.files import delete_tree
 from narya.packages.install.installing import NameNeededError, finish, prepare
 from narya.packages.install.review import review_package, saved_review
 from narya.packages.install.sources import Source, parse_source, refusal
 from narya.packages.install.versions import check_installed, data_folder, installed_names, remove_package
+from narya.packages.installed import Packages
 from narya.packages.manifest import Manifest, read_package
 from narya.packages.origin import read_origin
+from narya.wire.codec import encode
 
 _RELOAD_SECONDS = 30
 
@@ -30,13 +32,16 @@ def _complete_name(ctx: click.Context, _: click.Parameter, start: str) -> list[s
 
 @click.group(invoke_without_command=True, epilog="\b\nExample:\n  narya packages install ./my-package")
 @home_option
+@json_option
 @click.pass_context
-def packages(ctx: click.Context) -> None:
+def packages(ctx: click.Context, as_json: bool) -> None:
     """List, install, update and remove packages."""
     if ctx.invoked_subcommand:
         return
     home = current_home()
-    if rows := [_row(home, name) for name in installed_names(home)]:
+    if as_json:
+        print_body(encode(CommandClient(start=True).every(ListPackages())))
+    elif rows := [_row(home, name) for name in installed_names(home)]:
         print_table(["NAME", "VERSION", "COMMIT", "SOURCE"], rows)
     else:
         say("No package is installed. Add one with: narya packages install SOURCE")
@@ -117,12 +122,15 @@ def _install(home: Home, source: Source, name: str | None, is_confirmed: bool) -
         print_candidate(candidate)
         if not old and any(data_folder(home, name).glob("*")):
             note(f"\nIt gets the data that an earlier {name} left in {data_folder(home, name)}")
+        if not is_confirmed:
+            say(f"\nUntil you answer, the whole copy is in {candidate.manifest.source.root}", "dim")
         click.echo()
         confirm(f"{'Update' if old else 'Install'} {name}?", is_confirmed)
         if candidate.manifest.build:
             note(f"Building {name}", "dim")
         finish(home, candidate, show_output)
     say(f"{'Updated' if old else 'Installed'} {name}.")
+    _name_servers(home, name)
     _tell_host(home)
 
 
@@ -151,15 +159,30 @@ def remove(name: str, with_data: bool) -> None:
 
 @command("packages show my-package")
 @click.argument("name", shell_complete=_complete_name)
-def show(name: str) -> None:
+@json_option
+def show(name: str, as_json: bool) -> None:
     """Show a package's source, and the code that it runs."""
     home = current_home()
     check_installed(home, name)
+    if as_json:
+        print_body(CommandClient(start=True).fetch(GetPackage(name=name)))
+        return
     manifest, origin = _read(home, name), read_origin(home, name)
     print_summary(manifest, origin)
     print_code(review_package(manifest), home.packages / name)
     click.echo()
     print_fields({"Installed": origin.installed_at if origin else None, "Data": str(data_folder(home, name))})
+
+
+def _name_servers(home: Home, name: str) -> None:
+    """Now, and not when a host next starts, so that the package that came first keeps a name."""
+    try:
+        servers = Packages.read(home, installed_names(home)).servers(home).by_package.get(name)
+    except NaryaError as error:
+        note(f"Its servers get their names once the config can be read: {error.message}")
+    else:
+        if servers:
+            say(f"Its servers: {', '.join(servers)}")
 
 
 def _tell_host(home: Home) -> None:

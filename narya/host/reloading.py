@@ -136,8 +136,10 @@ async def read_config(
 
     def read() -> tuple[Config, "Packages | None"]:
         packages = reader.read(home, names) if reader else None
-        config = load_config(home, environment, found, declared, packages.servers if packages else None)
+        servers = packages.servers(home, declared) if packages else None
+        config = load_config(home, environment, found, declared, servers.by_package if servers else None)
         mistakes = packages.diagnostics(config.extensions) if packages else unclaimed(config.extensions)
+        mistakes += servers.diagnostics if servers else []
         return evolve(config, diagnostics=(*config.diagnostics, *mistakes)), packages
 
     try:

@@ -12,6 +12,7 @@ from narya.ladder.sources import PackageSource
 from narya.packages.manifest import Manifest, read_package
 from narya.packages.origin import Origin, read_origin
 from narya.packages.package import PackageCode, Program, Slot
+from narya.packages.server_names import NamedServers, name_servers
 
 _PROBLEM_LENGTH = 400
 
@@ -47,9 +48,13 @@ class Packages:
     def sources(self) -> tuple[PackageSource, ...]:
         return tuple(manifest.source for manifest in self.manifests)
 
-    @property
-    def servers(self) -> dict[str, Mapping[str, Mapping[str, Any]]]:
-        return {manifest.name: _versioned_servers(manifest) for manifest in self.manifests}
+    def servers(self, home: Home, config: Mapping[str, Any] | None = None) -> NamedServers:
+        """Blocks. `config` stands in for config.toml."""
+        declared = {
+            name: _versioned_servers(package.manifest) if package.manifest else {}
+            for name, package in self.by_name.items()
+        }
+        return name_servers(home, declared, config)
 
     def code(self, tie_breaks: Mapping[str, str]) -> PackageCode:
         slots: dict[Slot, Program] = {}

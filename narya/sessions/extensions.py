@@ -21,6 +21,8 @@ async def from_slot(
     """Empty if no package has the slot, or if its command gives nothing of use."""
     if not (program := programs.context.package_code.slots.get(slot)):
         return ""
+    if slot == "title" and not await _is_let_through(programs):
+        return ""
     session = programs.turn.session
     about = {"slot": slot, "sessionId": session.id, "directory": session.working_directory, **more}
     given = await trio.to_thread.run_sync(
@@ -34,3 +36,11 @@ async def from_slot(
         EventType.PACKAGE_EXTENSION_FINISHED, program, finished, {"slot": slot, "outcome": outcome}
     )
     return text if outcome == "used" else ""
+
+
+async def _is_let_through(programs: Programs) -> bool:
+    """Whether the turn's message may leave the host. A turn that completes has had no message blocked."""
+    if not any(hook.event == "UserPromptSubmit" for hook in programs.context.package_code.hooks):
+        return True
+    await programs.turn.ended.wait()
+    return programs.turn.shown.status == "completed"

@@ -23,6 +23,7 @@ from narya.sessions.turn import ActiveTurn
 from narya.wire.codec import encode
 
 MOST_CONTINUATIONS = 8
+_LINE_LENGTH = 1000
 _WITHHELD = "[A message of the user's is left out here, because the hooks did not let it through.]"
 
 
@@ -67,6 +68,8 @@ class Hooks:
             )
             answers[index] = answer = read_answer(hook.program.package, event, masked)
             data = {"event": event, "outcome": answer.outcome, **labels}
+            if answer.system_message:
+                data["systemMessage"] = one_line(answer.system_message, _LINE_LENGTH)
             self.programs.record(EventType.PACKAGE_HOOK_FINISHED, hook.program, finished, data)
 
         async with trio.open_nursery() as nursery:
@@ -155,5 +158,5 @@ def withhold_unchecked(context: SessionContext, turn: ActiveTurn) -> None:
 
 
 def _ended_by(answer: Answer, what: str) -> NaryaError:
-    message = f'A hook of the package "{answer.package}" {what}. {one_line(answer.reason, 1000)}'
+    message = f'A hook of the package "{answer.package}" {what}. {one_line(answer.reason, _LINE_LENGTH)}'
     return NaryaError(Problem.BLOCKED_BY_HOOK, message.strip())

@@ -33,3 +33,14 @@ def test_a_diff_becomes_the_old_and_the_new_text(old, new):
     call = tool_calls.started("id", {"name": "write", "arguments": {"path": "a b"}}, "/project", None)
     [edit] = tool_calls.as_edits(call, unified_diff("a b", old and old.encode(), new.encode()))
     assert (edit.path, edit.old_text, edit.new_text) == ("/project/a b", old, new)
+
+
+def test_an_editor_gets_a_hooks_system_message_and_only_the_start_of_its_context():
+    view, parts = View("main", "/"), [{"type": "text", "text": "Be brief.\n" * 1000}]
+    [context] = view.of_message({"laneId": "main", "id": "m", "origin": "hook", "parts": parts})
+    assert "Be brief." in context.content.text
+    assert len(context.content.text) < 300
+    run = {"laneId": "main", "package": "guard"}
+    assert list(view.of_event("package.hook-finished", run)) == []
+    [said] = view.of_event("package.hook-finished", run | {"systemMessage": "Mind the gap."})
+    assert "guard says: Mind the gap." in said.content.text

@@ -1,5 +1,8 @@
+import json
 import subprocess
+import tomllib
 
+from narya.testing import sample_server
 from tests.packages.test_install import building, commit, listing, write
 from tests.support import NARYA, background_host, is_running, run_narya, wait_until
 
@@ -75,3 +78,20 @@ def test_a_running_host_gets_each_change_at_once(home, scratch):
         assert "kit:second" in skills()
         packages(home, "remove", "kit")
         assert "kit:" not in skills()
+
+
+def test_the_first_package_keeps_a_servers_name_and_it_can_be_switched(home, scratch):
+    def servers():
+        return {each["name"]: each["servers"] for each in json.loads(packages(home, "--json").stdout)}
+
+    for name in "ba":
+        packages(home, "install", write(scratch / name, {".mcp.json": {"jot": sample_server()}}), "--yes")
+    with background_host(home, {}):
+        assert servers() == {"a": ["a-jot"], "b": ["jot"]}
+        assert run_narya(home, "disable", "jot").returncode == 0
+        assert "comes with the package b" in run_narya(home, "remove", "jot").stderr
+        assert "Choose another name" in run_narya(home, "add", "a-jot", "--", "true").stderr
+        assert json.loads(packages(home, "show", "b", "--json").stdout)["servers"] == []
+        assert run_narya(home, "enable", "jot").returncode == 0
+        assert servers()["b"] == ["jot"]
+    assert not tomllib.loads((home / "config.toml").read_text()).get("servers")

@@ -199,3 +199,8 @@ def test_too_large_a_source_is_refused(home, scratch, monkeypatch, ref):
     with pytest.raises(NaryaError, match="too large"):
         install(home, scratch / "kit", ref=ref)
     assert versions(home) == []
+
+
+def test_a_package_is_named_after_its_repository_and_not_its_git_folder(home, scratch):
+    commit(source := write(scratch / "kit", {"a": ""}))
+    assert install(home, f"file://{source}/.git").manifest.name == "kit"

@@ -197,3 +197,32 @@ async def test_hooks_get_no_key_and_no_program_from_the_workspace(hooked, projec
     assert f"CLAUDE_PROJECT_DIR={project}" in seen
     assert f"CLAUDE_PLUGIN_ROOT={home}/packages/guard" in seen
     assert ("planted" in seen, "OPENAI_API_KEY" in seen) == (False, False)
+
+
+async def test_a_grant_does_not_answer_a_hooks_ask(hooked, scratch):
+    asks = hook(f"if [ -e {scratch}/wary ]; then {printing(permissionDecision='ask')}; fi")
+    config = {"sessions": {"policy": "workspace"}, "servers": {"one": sample_server()}}
+    touch = calling("one__touch", uri="a")
+    async with hooked(config=config, PreToolUse=asks) as chat:
+        await chat.decided(touch, "allow", remember="directory")
+        assert not (await chat.result_of(touch)).is_error
+        (scratch / "wary").touch()
+        ask, result = await chat.decided(touch, "deny")
+    assert ("guard" in ask.because, result.is_error) == (True, True)
+
+
+async def test_a_system_message_is_recorded_and_kept_from_the_model(hooked, model):
+    async with hooked(UserPromptSubmit=hook(printing({"systemMessage": "Mind the gap."}))) as chat:
+        await chat.goes_on()
+        assert (await chat.recorded("package.hook-finished")).data["systemMessage"] == "Mind the gap."
+    assert "gap" not in str(model.requests[0].messages)
+
+
+async def test_the_title_slot_gets_no_blocked_message(hooked, home, log):
+    write(home / "packages/titles/narya-package.toml", f'extensions.title = "{log.command}"')
+    async with hooked(UserPromptSubmit=hook("if grep -q swordfish; then exit 2; fi")) as chat:
+        assert (await chat.run("It is swordfish.")).status == "failed"
+        other = await chat.new()
+        await other.say("Mend the fence.", "Mended.")
+        await other.recorded("package.extension-finished")
+    assert [each["sessionId"] for each in log.read()] == [other.id]

@@ -23,6 +23,8 @@ class Answer:
     reason: str = ""
     context: str = ""
     updated_input: dict[str, Any] | None = None
+    # For the person, and not for the model.
+    system_message: str = ""
 
     @property
     def objects(self) -> bool:
@@ -61,7 +63,8 @@ def _from_fields(package: str, fields: dict[str, Any]) -> Answer:
     else:
         return Answer(package, "failed")
     context = _text(specific.get("additionalContext"))
-    return Answer(package, outcome, _text(reason), context, updated if isinstance(updated, dict) else None)
+    updated = updated if isinstance(updated, dict) else None
+    return Answer(package, outcome, _text(reason), context, updated, _text(fields.get("systemMessage")))
 
 
 def _text(value: object) -> str:

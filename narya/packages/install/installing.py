@@ -86,7 +86,7 @@ def _prepare(home: Home, source: Source, name: str | None, version: Path, progre
             raise refusal(f'The marketplace has {name} in "{path}", which is not a folder.')
 
     # A package that does not name itself is named after the folder that it is read in.
-    last_part = source.location.rstrip("/").replace(":", "/").rpartition("/")[2].removesuffix(".git")
+    last_part = Path(source.location.rstrip("/").removesuffix(".git").replace(":", "/")).name
     (downloads / "copy").mkdir()
     copy = downloads / "copy" / (last_part.lstrip(".") or PACKAGE)
     left_out = copy_package(folder, repository, copy, home.path.resolve())
