@@ -52,6 +52,8 @@ class TurnView:
                 self._show_call(data["callId"])
             case "tool.output" if sys.stderr.isatty():
                 self._show_output(data["text"])
+            case "package.hook-finished" if "systemMessage" in data:
+                self.note(f"A hook of {data['package']} says: {data['systemMessage']}", "yellow")
             case "sandbox.unavailable":
                 self.note(data["reason"], "yellow")
             case "turn.retrying":

@@ -146,15 +146,18 @@ class Hooks:
         return new_message(self._turn.shown, "hook", [TextPart(text=text)], note=note)
 
 
-def withhold_unchecked(context: SessionContext, turn: ActiveTurn) -> None:
+def withhold_unchecked(context: SessionContext, turn: ActiveTurn) -> list[Message]:
     """What an ended turn leaves in its inbox was blocked or never checked. Only people will see its text."""
-    if turn.inbox and any(hook.event == "UserPromptSubmit" for hook in context.package_code.hooks):
-        turn.inbox[:] = [
-            evolve(each, parts=[TextPart(text=_WITHHELD)], typed=text_in(each.parts) or None)
-            if each.origin == "person"
-            else each
-            for each in turn.inbox
-        ]
+    if not any(hook.event == "UserPromptSubmit" for hook in context.package_code.hooks):
+        return []
+    withheld = [each for each in turn.inbox if each.origin == "person"]
+    turn.inbox[:] = [
+        evolve(each, parts=[TextPart(text=_WITHHELD)], typed=text_in(each.parts) or None)
+        if each in withheld
+        else each
+        for each in turn.inbox
+    ]
+    return withheld
 
 
 def _ended_by(answer: Answer, what: str) -> NaryaError:

@@ -161,7 +161,11 @@ class LiveSession:
             await turn.ended.wait()
 
     async def finish(self, lane: LiveLane, turn: ActiveTurn, error: NaryaError | None) -> None:
-        withhold_unchecked(self._context, turn)
+        # Other sessions' models see titles, so none is made from a message that is withheld.
+        if any(
+            title_from(each.parts) == self.stored.title for each in withhold_unchecked(self._context, turn)
+        ):
+            self.stored = evolve(self.stored, title=None)
         self.runner.work.pop(turn.shown.id, None)
         lane.conclude(turn, unprompted.explained(turn, error))
         if lane is self.main:

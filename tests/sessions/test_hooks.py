@@ -150,6 +150,7 @@ async def test_a_blocked_or_unchecked_message_never_reaches_the_model(hooked, mo
         turn = await chat.run("It is swordfish.")
         assert (turn.error.code, "No passwords." in turn.error.message) == ("NRY-1052", True)
         assert (await chat.messages())[0].typed == "It is swordfish."
+        assert (await chat.session()).title is None
         await chat.start("Work.", held())
         await chat.submit("Still swordfish.")
         await chat.client.interrupt(chat.id)
