@@ -1,6 +1,6 @@
 """What one command may reach."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from attrs import Factory, frozen
 
@@ -13,6 +13,10 @@ class Access:
     # A real path. None if the session has no workspace, as in the user's home.
     workspace: str | None
     environment: Mapping[str, str]
+    # Open files that it inherits, under the same numbers.
+    descriptors: Sequence[int] = ()
+    # Takes its standard output, which is then no part of the result.
+    on_stdout: Callable[[bytes], None] | None = None
     # With no sandbox, the fields below have no effect.
     is_sandboxed: bool = True
     # If not, nothing that the command writes outlasts it.

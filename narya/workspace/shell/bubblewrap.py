@@ -47,6 +47,8 @@ class Bubblewrap:
         loopback: Loopback | None,
         seconds: float,
         on_output: Callable[[bytes], None],
+        on_error: Callable[[bytes], None] | None = None,
+        pass_fds: Sequence[int] = (),
     ) -> int | None:
         """Runs bash, as `run_process` would. With no `loopback`, it has the host's network."""
         options = [*_OPTIONS, *mounts.options, "--chdir", directory]
@@ -75,7 +77,8 @@ class Bubblewrap:
                     reaper=self.reaper,
                     on_output=on_output,
                     seconds=seconds,
-                    pass_fds=files,
+                    on_error=on_error,
+                    pass_fds=[*files, *pass_fds],
                     may_escape=False,
                 )
             finally:

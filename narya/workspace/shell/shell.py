@@ -103,7 +103,9 @@ class Shell:
             cwd=access.directory,
             environment={**access.environment, "PWD": access.directory},
             reaper=self._reaper,
-            on_output=output.add,
+            on_output=access.on_stdout or output.add,
+            on_error=output.add if access.on_stdout else None,
+            pass_fds=access.descriptors,
             seconds=seconds,
         )
 
@@ -123,7 +125,9 @@ class Shell:
                 environment={**access.environment, **variables},
                 loopback=None if access.network else self._loopback,
                 seconds=seconds,
-                on_output=output.add,
+                on_output=access.on_stdout or output.add,
+                on_error=output.add if access.on_stdout else None,
+                pass_fds=access.descriptors,
             )
 
     def _prepare(
