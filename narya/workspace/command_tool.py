@@ -1,4 +1,4 @@
-"""The calls of `bash`."""
+"""The calls of `bash`, and whether a monitor may start."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
@@ -36,7 +36,10 @@ class CommandTool:
     guard: UndoGuard
     environment: Callable[[], Mapping[str, str]]
 
-    async def judge(self, request: Request) -> Judged:
+    async def judge(
+        self, request: Request, start: Callable[[Access], Awaitable[Block]] | None = None
+    ) -> Judged:
+        """With `start`, a command that is permitted is handed to that, and not run here."""
         given = request.arguments
         command = CommandRequest(
             given["command"], given.get("network", False), given.get("unsandboxed", False)
@@ -49,7 +52,7 @@ class CommandTool:
                 verdict = verdict.with_question(_LINKS_REASON.format(linked.problem), _LINKS_GRANT)
             verdict = await self.guard.with_question(self.policy.name, verdict, None)
         return Judged(
-            request.tool, verdict, partial(self._run, request, rights, linked), command=command.text
+            request.tool, verdict, partial(self._run, request, rights, linked, start), command=command.text
         )
 
     def _may_change_files(self, rights: CommandRights) -> bool:
@@ -67,7 +70,13 @@ class CommandTool:
 
         return await in_thread(find)
 
-    async def _run(self, request: Request, rights: CommandRights, linked: LinkedPaths) -> Block:
+    async def _run(
+        self,
+        request: Request,
+        rights: CommandRights,
+        linked: LinkedPaths,
+        start: Callable[[Access], Awaitable[Block]] | None,
+    ) -> Block:
         seconds = min(request.arguments.get("timeout") or _DEFAULT_SECONDS, _MOST_SECONDS)
         if monotonic() > linked.found_at + _FRESH_SECONDS:
             was_asked, linked = bool(linked.problem), await self._linked(request, rights)
@@ -75,6 +84,8 @@ class CommandTool:
                 raise ToolError(
                     f"It did not run: {_LINKS_REASON.format(linked.problem)}. Try again, which asks."
                 )
+        if start:
+            return await start(self._access(rights, linked))
         async with AsyncExitStack() as stack:
             if self._may_change_files(rights):
                 await stack.enter_async_context(self.guard.around_command())

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import narya
-from tests.benchmark import calls, features, fleets, ladder, scaling, sweeps, terminal
+from tests.benchmark import automation, calls, features, fleets, ladder, scaling, sweeps, terminal
 from tests.benchmark.contenders import CONTENDERS
 from tests.benchmark.report import Report
 from tests.benchmark.rounds import Run
@@ -27,7 +27,7 @@ COMPARISONS = (
 NARYA_ALONE = (
     *(calls.floor, calls.eras, sweeps.sweep, sweeps.silent, sweeps.beside_sweeps, sweeps.beside_result),
     *(fleets.idle, scaling.scaling, features.features, features.records, ladder.ladder),
-    terminal.terminal,
+    *(terminal.terminal, automation.automation),
 )
 SECTIONS = {section.__name__.replace("_", "-"): section for section in (*COMPARISONS, *NARYA_ALONE)}
 

@@ -1,11 +1,5 @@
-"""Monitors."""
+"""Commands that run in the background of a session, and tell its model what they print."""
 
-from narya.sessions.sessions import Sessions
+from narya.automation.monitors.monitors import Monitors
 
-
-class Monitors:
-    def __init__(self, sessions: Sessions) -> None:
-        self._sessions = sessions
-
-    async def start(self) -> None:
-        pass
+__all__ = ["Monitors"]

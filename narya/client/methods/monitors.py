@@ -1,2 +1,10 @@
+from narya import operations
+from narya.client.methods.common import EveryItem, Method
+
+
 class MonitorsMethods:
-    pass
+    start_monitor = Method(operations.StartMonitor)
+    monitors = Method(operations.ListMonitors)
+    all_monitors = EveryItem(operations.ListMonitors)
+    monitor_output = Method(operations.GetMonitorOutput)
+    kill_monitor = Method(operations.KillMonitor)

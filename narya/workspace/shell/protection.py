@@ -16,7 +16,7 @@ from functools import cache
 from math import inf
 from pathlib import Path
 
-from attrs import define
+from attrs import define, field
 
 from narya._util.text import printable
 from narya.home import open_private
@@ -37,6 +37,8 @@ class Protection:
     watched: dict[str, str | None]
     # By this time on the wall clock, every command that relies on it has ended.
     deadline: float = 0.0
+    # Of each read-only path.
+    inodes: dict[str, int] = field(factory=dict)
 
     @classmethod
     def look(cls, access: Access) -> "Protection":
@@ -53,16 +55,29 @@ class Protection:
 
     def _add(self, path: str, folders: Sequence[str]) -> None:
         try:
-            if stat.S_ISLNK(os.lstat(path).st_mode):
+            if stat.S_ISLNK((status := os.lstat(path)).st_mode):
                 self.watched[path] = os.readlink(path)
             else:
                 self.read_only.append(path)
+                self.inodes[path] = status.st_ino
         except PermissionError:
             # A command may have locked a folder on the way, in order to unlock it in the next sandbox.
             if any(is_within(parent := os.path.dirname(path), folder) for folder in folders):
                 self._add(parent, folders)
         except OSError:
             self.watched[path] = None
+
+    def covers(self, path: str) -> bool:
+        return any(is_within(path, each) for each in (*self.read_only, *self.watched))
+
+    def first_change(self, later: "Protection") -> str | None:
+        """A path that a sandbox which was made from this view does not protect as it now should."""
+        changed = (self.watched.items() ^ later.watched.items()) | (
+            self.inodes.items() ^ later.inodes.items()
+        )
+        # A file that is replaced loses its mount, but one in a read-only folder needs none.
+        folders = tuple(f"{path}/" for path in self.read_only)
+        return min((path for path, _ in changed if not path.startswith(folders)), default=None)
 
     def record(self, file: Path, seconds: float) -> None:
         """Lets the next host finish the work, if this one is killed."""
@@ -74,7 +89,8 @@ class Protection:
 def restore_after_crash(record: Path, aside: Path) -> None:
     with suppress(ValueError, IndexError):
         deadline, watched = json.loads(record.read_bytes().splitlines()[-1])
-        restore(watched, aside, deadline)
+        # A monitor has no deadline, so its record is touched for as long as it runs.
+        restore(watched, aside, max(deadline, record.stat().st_mtime + _SLACK_SECONDS))
 
 
 def restore(watched: Mapping[str, str | None], aside: Path, deadline: float = inf) -> list[str]:

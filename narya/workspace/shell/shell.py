@@ -3,6 +3,7 @@
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from math import inf
 
 import trio
 from attrs import evolve, frozen
@@ -38,6 +39,18 @@ class CommandResult:
     is_error: bool
 
 
+@frozen
+class Lasting:
+    """What a monitor has that another command has not."""
+
+    # A pipe for its output. The caller reads that at its own pace, which holds back a flood.
+    pipe: int
+    # Ends it, with a reason.
+    end: Callable[[str], None]
+    # What was moved aside when it ended.
+    notes: list[str]
+
+
 class Shell:
     def __init__(
         self,
@@ -48,7 +61,7 @@ class Shell:
         find_sandbox: Callable[[], Awaitable[Bubblewrap | str]],
         outside_links: Callable[[str], OutsideLinks],
     ) -> None:
-        self.outside_links = outside_links
+        self.outside_links, self.before_write = outside_links, guard.before_write
         self._session_id = session_id
         self._storage = storage
         self._guard = guard
@@ -70,6 +83,8 @@ class Shell:
                 if access.is_sandboxed:
                     code = await self._run_sandboxed(command, access, seconds, output, hidden)
                 else:
+                    if access.may_write:
+                        await self._guard.before_unsandboxed(access)
                     code = await self._run_unsandboxed(command, access, seconds, output)
             except (OSError, ValueError, ToolError) as error:
                 return CommandResult(f"The command did not run: {error}", is_error=True)
@@ -88,6 +103,19 @@ class Shell:
         if notes and text and not text.endswith("\n"):
             text += "\n"
         return CommandResult(text + "\n".join(f"[{note}]" for note in notes) or "[No output.]", is_error)
+
+    async def run_lasting(self, command: str, access: Access, lasting: Lasting) -> tuple[int | None, str]:
+        """With no time limit. Gives the exit code, and what was printed before the command began.
+
+        Raises `OSError`, `ValueError` or `ToolError` if it cannot start.
+        """
+        output, access = Output(lambda _: None), evolve(access, descriptors=[lasting.pipe])
+        _check(command := f"exec >&{lasting.pipe} 2>&1 {lasting.pipe}>&-; {command}")
+        if access.is_sandboxed:
+            code = await self._run_sandboxed(command, access, inf, output, [], lasting)
+        else:
+            code = await self._run_unsandboxed(command, access, inf, output)
+        return code, output.text()
 
     def close(self) -> None:
         """Frees the session's loopback. A later command makes a new one."""
@@ -110,12 +138,19 @@ class Shell:
         )
 
     async def _run_sandboxed(
-        self, command: str, access: Access, seconds: float, output: Output, hidden: list[str]
+        self,
+        command: str,
+        access: Access,
+        seconds: float,
+        output: Output,
+        hidden: list[str],
+        lasting: Lasting | None = None,
     ) -> int | None:
         if isinstance(bubblewrap := await self._find_sandbox(), str):
             raise ToolError(bubblewrap)
         access = evolve(access, hidden=[*access.hidden, self._storage.home])
-        async with self._guard.protect(access, seconds, self._notes) as protected:
+        notes, end = (lasting.notes, lasting.end) if lasting else (self._notes, None)
+        async with self._guard.protect(access, seconds, notes, end) as protected:
             directory, mounts, variables = await in_thread(self._prepare, access, protected, bubblewrap)
             hidden += mounts.hidden
             return await bubblewrap.run(
