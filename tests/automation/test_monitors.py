@@ -58,7 +58,7 @@ async def test_lines_that_fit_and_the_exit_are_one_bounded_message(chat):
 async def test_a_models_monitor_outlives_turns_and_interrupts_and_shares_the_sandbox(chat):
     await models(chat, "echo shared >/tmp/a; touch made ../escaped; echo up; sleep 600")
     await chat.start("Work.", held())
-    await chat.client.interrupt_session(chat.id)
+    await chat.client.interrupt(chat.id)
     monitor = await latest(chat)
     calls = bash("cat /tmp/a"), calling("monitor"), calling("monitor", kill=monitor.id[:8])
     read, listed, killed = await chat.results_of(*calls)
@@ -71,7 +71,7 @@ async def test_a_models_monitor_outlives_turns_and_interrupts_and_shares_the_san
 
 
 async def test_a_models_monitor_is_permitted_as_bash_is(project):
-    async with open_chat(project, sessions={"permissions": {"deny": ["bash(rm *)"]}}) as chat:
+    async with open_chat(project, permissions={"deny": ["bash(rm *)"]}) as chat:
         options = (
             {"command": "rm notes.txt"},
             {"command": "true", "network": True},
@@ -200,3 +200,10 @@ def test_only_the_end_of_the_output_is_kept_and_only_for_a_time(scratch, monkeyp
     assert folder.exists()
     kept.prune(folder.parent, ())
     assert not folder.exists()
+
+
+async def test_a_side_lane_has_no_monitors(chat):
+    await chat.goes_on()
+    lane = await chat.client.create_lane(chat.id)
+    await chat.say("Aside.", calling("monitor", command="sleep 600"), "Done.", lane_id=lane.id)
+    assert "no monitors" in (await chat.results(lane.id))[-1].text
