@@ -21,7 +21,7 @@ from narya.workspace.writing_tools import WritingTools
 
 MONITOR = define_tool(
     "monitor",
-    "Run in the background.",
+    "Background bash.",
     {"command": STRING, "match": STRING, "wake": BOOLEAN, "network": BOOLEAN, "kill": STRING},
 )
 
