@@ -34,7 +34,7 @@ def workspace_tools(
     commands = CommandTool(policy, shell, partial(_has_sandbox, context, turn), guard, cache(environment))
     tools = BuiltinTools(policy, turn.tools.allows)
     tools.add(ReadingTools(policy, seen, context.reaper, most_characters).judge, READ, SEARCH)
-    tools.add(WritingTools(policy, seen, guard).judge, EDIT, WRITE)
+    tools.add(WritingTools(policy, seen, guard, shell).judge, EDIT, WRITE)
     tools.add(commands.judge, BASH)
     return tools, commands
 

@@ -19,6 +19,7 @@ from narya.workspace.reading import why_missing
 from narya.workspace.results import Block, ToolError, text_block
 from narya.workspace.saving import save_file
 from narya.workspace.seen import CHANGED, SeenFiles
+from narya.workspace.shell import Shell
 from narya.workspace.undo_guard import UndoGuard
 
 # Unless a person is asked about it, a larger change is not worth the time of a diff.
@@ -30,6 +31,7 @@ class WritingTools:
     policy: Policy
     seen: SeenFiles
     guard: UndoGuard
+    shell: Shell
 
     async def judge(self, request: Request) -> Judged:
         location = await in_thread(self.policy.locate, request.arguments["path"])
@@ -70,6 +72,8 @@ class WritingTools:
         return unified_diff(name.lstrip("/"), change.old, change.new)
 
     async def _run(self, request: Request, change: Change) -> Block:
+        # A new protected file would be open to the monitors that are running, so those end first.
+        await self.shell.before_write(change.real_path)
         async with self.guard.around_write(change.real_path):
             # An interrupt waits for the write, or the checkpoint would miss it.
             with _explained(request), trio.CancelScope(shield=True):

@@ -8,6 +8,7 @@ import pytest
 from narya.sessions import transcript
 from narya.testing import Reply, sample_server
 from tests.sessions.support import WIRES, calling, config_for, host_with, open_chat, starts_with
+from tests.workspace.support import write
 
 
 @pytest.mark.parametrize("api", WIRES)
@@ -22,10 +23,11 @@ async def test_over_200_steps_each_request_starts_with_the_one_before(project, a
 
 
 async def test_our_instructions_and_built_in_tools_are_short(chat):
+    write(chat.client.home.path / "skills/one/SKILL.md")
     await chat.goes_on()
     (request,) = chat.model.requests
-    assert set(request.tools) >= {"bash", "edit", "intercom", "read", "search", "task", "write"}
-    assert len(request.instructions) + len(json.dumps(list(request.tools.values()))) < 4000
+    assert " ".join(request.tools) == "bash edit intercom monitor read search skill task write"
+    assert len(request.instructions) + len(json.dumps(list(request.tools.values()))) < 5000
 
 
 async def test_the_date_is_in_a_message_so_a_new_day_keeps_the_cache(chat, monkeypatch):

@@ -14,23 +14,19 @@ from narya.operations import ListMonitors, StartMonitor
 from narya.sessions.equipment import Equipment
 from narya.workspace.blocking import in_thread
 from narya.workspace.calls import Judged, Request
-from narya.workspace.definitions import BOOLEAN, EDIT, STRING, WRITE, define_tool
+from narya.workspace.definitions import BOOLEAN, STRING, define_tool
 from narya.workspace.results import Block, ToolError, text_block
 from narya.workspace.shell import Access, Shell
-from narya.workspace.writing_tools import WritingTools
 
 MONITOR = define_tool(
     "monitor",
-    "Background bash.",
+    "Run a command in the background, as bash would, across turns: a server, a watcher or a log. Its lines "
+    "that fit the regex match, and its exit, come to you as messages, so do not poll. With wake they start a "
+    "turn. kill takes an id. With no argument, list the monitors.",
     {"command": STRING, "match": STRING, "wake": BOOLEAN, "network": BOOLEAN, "kill": STRING},
 )
 
 _ENDED_LISTED = 10
-# This goes in results, since the definition is paid for in every request.
-_USAGE = (
-    "A monitor outlives turns. Its lines that fit the regex match, and its exit, come to you as messages, "
-    "so do not poll. With wake they start a turn. kill takes an id. With no argument, monitor lists."
-)
 
 
 @frozen
@@ -55,20 +51,6 @@ class MonitorTool:
 
     def add(self) -> None:
         self._equipment.tools.builtins.add(self._judge, MONITOR)
-        self._equipment.tools.builtins.add(self._judge_write, EDIT, WRITE)
-
-    async def _judge_write(self, request: Request) -> Judged:
-        """A write to a protected path first ends the monitors that it would be exposed to."""
-        policy, commands = self._equipment.policy, self._equipment.commands
-        judged = await WritingTools(policy, self._equipment.lane.seen, commands.guard).judge(request)
-
-        async def run() -> Block:
-            await commands.shell.before_write(
-                (await in_thread(policy.locate, request.arguments["path"])).real
-            )
-            return await judged.run()
-
-        return evolve(judged, run=run)
 
     async def _judge(self, request: Request) -> Judged:
         equipment, given = self._equipment, request.arguments
@@ -101,7 +83,7 @@ class MonitorTool:
             started = await self._monitors.launch(request, launch)
         except NaryaError as error:
             raise ToolError(error.message) from None
-        return text_block(f"Monitor {started.id[:8]} has started. {_USAGE}")
+        return text_block(f"Monitor {started.id[:8]} has started.")
 
     async def _kill(self, start: str) -> Block:
         found = await self._monitors.latest(ListMonitors(session=self._session.id, id_prefix=start[:100]))
@@ -115,7 +97,7 @@ class MonitorTool:
         running = await self._monitors.latest(ListMonitors(session=self._session.id, running=True))
         recent = await self._monitors.latest(ListMonitors(session=self._session.id, limit=_ENDED_LISTED))
         lines = [_line(each) for _, each in sorted(dict([*running, *recent]).items())]
-        return text_block("\n".join(lines) or f"This session has no monitor. {_USAGE}")
+        return text_block("\n".join(lines) or "This session has no monitor.")
 
 
 def _line(monitor: Monitor) -> str:
