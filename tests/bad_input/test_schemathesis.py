@@ -14,7 +14,9 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
+from narya import operations
 from narya.api.openapi import all_operations, describe_api
+from narya.model import Limits
 from narya.operations import ApplyChanges, RevokeGrant, StreamEvents
 from narya.testing import http_sample_server, sample_model, sample_server
 from tests.sessions.support import calling, make_repository
@@ -52,6 +54,53 @@ class OnSocket(requests.adapters.HTTPAdapter):
             response.close()
             response._content = b""
         return response
+
+
+def real_values(client, operation, project):
+    """Sets up what an operation can name, and returns the parameters that name it."""
+    tag, real = operation.__module__.rpartition(".")[2], {"directory": [str(project)]}
+    if tag in ("sessions", "messages", "changes", "lanes", "permissions", "intercom", "monitors"):
+        session = client.create_session(str(project), worktree=operation is ApplyChanges).id
+        turn = client.run(session, "Write made.txt").id
+        real |= {"to": [session]} if tag in ("permissions", "intercom") else {"id": [session, turn]}
+    if operation is RevokeGrant:
+        client.submit_message(session, "Write ../outside.txt")
+        [ask] = wait_until(lambda: [each for each in client.all_permissions() if each.grants])
+        client.decide(ask.id, "allow", remember="session")
+        real["id"] = [grant.id for grant in client.all_grants()]
+    if tag in ("ladder", "agents", "workflows"):
+        for kind in ("commands", "agents"):
+            write(project / f".claude/{kind}/own.md", "Review $1 and !`echo $ARGUMENTS`.")
+            write(project / f".claude/{kind}/broken.md", b"\xff")
+        write(project / ".claude/workflows/own.py", "async def run(flow, **inputs):\n    return inputs\n")
+        client.set_trust(str(project), True)
+        real["name"] = ["own", "broken"]
+    if tag == "packages":
+        write(client.home.packages / "own/narya-package.toml", 'version = "1"')
+        client.reload_config()
+        real["name"] = ["own"]
+    if tag == "monitors":
+        real["id"] = [session, client.send(operations.StartMonitor(session, "echo one")).id]
+    if tag == "schedules":
+        made = operations.CreateSchedule(str(project), "Hello.", "0 0 1 1 *", Limits(tokens=100_000))
+        real |= {"id": [client.send(made).id], "rule": [made.rule], "limits": [{"tokens": 100_000}]}
+    if tag == "workflows":
+        run = client.send(operations.StartWorkflowRun(str(project), "own")).id
+        client.send(operations.GetWorkflowRun(run, PATIENCE))
+        real["id"] = [run]
+    return real
+
+
+def confine(parameters, project):
+    """No generated command is run, no generated address is reached, and no real folder is worked in."""
+    for key in ("command", "setup"):
+        if isinstance(parameters.get(key), str):
+            parameters[key] = "true"
+    if isinstance(directory := parameters.get("directory"), str) and os.path.isdir(directory):  # noqa: PTH112
+        parameters["directory"] = str(project)
+    if isinstance(entries := parameters.get("toolServers"), dict):
+        for entry in (each for each in entries.values() if isinstance(each, dict)):
+            entry |= {key: None for key in ("command", "url") if key in entry}
 
 
 def answer(request):
@@ -101,22 +150,8 @@ def test_no_request_gets_a_500_or_an_answer_outside_the_schema(client, operation
         + [held] * ("cancel" in operation.path),
         "type": ["tool-call", "host,permission"],
     }
-    if operation.path.startswith(("/v1/sessions", "/v1/turns", "/v1/permissions/grants")):
-        project = str(make_repository(write(scratch / "project/notes.txt").parent))
-        conversation = client.create_session(project, worktree=operation is ApplyChanges).id
-        real["id"] = [conversation, client.run(conversation, "Write made.txt").id]
-        real["directory"] = [project]
-    if operation.path.startswith(("/v1/ladder", "/v1/trust", "/v1/agents")):
-        for kind in ("commands", "agents"):
-            write(scratch / f"project/.claude/{kind}/review.md", "Review $1 and !`echo $ARGUMENTS`.")
-            write(scratch / f"project/.claude/{kind}/broken.md", b"\xff")
-        client.set_trust(str(scratch / "project"), True)
-        real |= {"directory": [str(scratch / "project")], "name": ["review", "broken"]}
-    if operation is RevokeGrant:
-        client.submit_message(conversation, "Write ../outside.txt")
-        [ask] = wait_until(lambda: [each for each in client.all_permissions() if each.grants])
-        client.decide(ask.id, "allow", remember="session")
-        real["id"] = [grant.id for grant in client.all_grants()]
+    project = make_repository(write(scratch / "project/notes.txt").parent)
+    real |= real_values(client, operation, project)
     real |= {"provider": ["ollama"], "model": ["ollama/sample"]}
     modes = list(schemathesis.GenerationMode) if operation.__attrs_attrs__ else []
     cases = st.one_of(
@@ -130,14 +165,17 @@ def test_no_request_gets_a_500_or_an_answer_outside_the_schema(client, operation
         for part in (case.path_parameters, case.query, case.body):
             for key in sorted(part.keys() & real.keys()) if isinstance(part, dict) else ():
                 part[key] = data.draw(st.sampled_from([*real[key], part[key]]))
-        if isinstance(case.body, dict) and isinstance(entries := case.body.get("toolServers"), dict):
-            # A generated command must never be started, nor a generated address reached.
-            for entry in (each for each in entries.values() if isinstance(each, dict)):
-                entry |= {key: None for key in ("command", "url") if key in entry}
+        for part in (case.query, case.body):
+            if isinstance(part, dict):
+                confine(part, project)
         response = case.call(base_url=BASE, session=session, timeout=PATIENCE)
         statuses.add(response.status_code)
         is_stream = operation is StreamEvents and response.status_code == 200
-        case.validate_response(response, checks=CHECKS[:-1] if is_stream else CHECKS)
+        # With `required`, the documented answer about a server that is down is a 503.
+        is_down = operation is operations.QueryTools and response.status_code == 503 and case.body["required"]
+        case.validate_response(
+            response, checks=CHECKS[:-1] if is_stream else CHECKS[1:] if is_down else CHECKS
+        )
 
     check()
     # Only a real redirect finishes a sign-in.
