@@ -48,6 +48,8 @@ class Sessions:
         self.more_tools: list[AddTools] = []
         # Each is awaited with the id of a session that is being archived.
         self.on_archived: list[Callable[[str], Awaitable[None]]] = []
+        # Applies a config that was just saved, and raises NRY-1035 if it cannot be read. The host sets it.
+        self.check_config: Callable[[], Awaitable[object]] = trio.lowlevel.checkpoint
         self._live: dict[str, LiveSession] = {}
         # The variables that each session was last given. They are never stored.
         self._environments: dict[str, Mapping[str, str]] = {}
@@ -102,21 +104,28 @@ class Sessions:
             (place, live[lane.id].with_status(lane) if lane.id in live else lane) for place, lane in found
         ]
 
-    async def create(self, request: CreateSession, directory: str) -> Session:
-        settings, now = self.context.settings, datetime.now(UTC)
+    async def agent_and_model(
+        self, directory: str, agent: str | None, model: str | None, environment: Mapping[str, str]
+    ) -> tuple[str, str | None]:
+        """What a new session gets, if it asks for these."""
+        settings = self.context.settings
         # With a mistake there, the default policy might be wider than the one that was meant.
         settings.check()
-        environment, agent, model = request.environment or {}, DEFAULT_AGENT, request.model or settings.model
-        if request.agent:
-            recipe = recipe_named(
-                await self.ladders.load(directory, {**self.context.environment, **environment}),
-                request.agent,
-            )
-            agent, model = recipe.name, request.model or model_of(recipe, model, self.providers, environment)
+        if agent:
+            ladder = await self.ladders.load(directory, {**self.context.environment, **environment})
+            recipe = recipe_named(ladder, agent)
+            agent, model = recipe.name, model or model_of(recipe, settings.model, self.providers, environment)
+        else:
+            agent, model = DEFAULT_AGENT, model or settings.model
         if model:
             self.providers.check(model)
+        return agent, model
+
+    async def create(self, request: CreateSession, directory: str, session_id: str | None = None) -> Session:
+        settings, now, environment = self.context.settings, datetime.now(UTC), request.environment or {}
+        agent, model = await self.agent_and_model(directory, request.agent, request.model, environment)
         session = Session(
-            id=str(uuid4()),
+            id=session_id or str(uuid4()),
             directory=directory,
             title=self._as_title(request.title or "", environment),
             agent=agent,
@@ -164,14 +173,25 @@ class Sessions:
             await session.update(kind, {"archived": archived})
         if archived:
             await session.interrupt()
-            for listener in self.on_archived:
-                await listener(session_id)
+            await self.stop_background_work(session_id)
             session.runner.close()
             async with session.changing:
                 # It may have been unarchived meanwhile.
                 if session.stored.archived:
                     await self._clean_up(session.stored)
         return session.shown
+
+    async def stop_background_work(self, session_id: str) -> None:
+        for listener in self.on_archived:
+            await listener(session_id)
+
+    async def clean_up_if_idle(self, session_id: str) -> None:
+        """Free what archiving frees, but leave the session open to messages."""
+        session = await self.open(session_id)
+        async with session.changing:
+            if not session.turns:
+                session.runner.close()
+                await self._clean_up(session.stored)
 
     async def _clean_up(self, session: Session) -> None:
         await self.context.sandboxes.forget(session.id)

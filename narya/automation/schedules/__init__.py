@@ -1,11 +1,5 @@
-"""Schedules."""
+"""Prompts that run at set times, each time in a new session with nobody present."""
 
-from narya.sessions.sessions import Sessions
+from narya.automation.schedules.schedules import Schedules
 
-
-class Schedules:
-    def __init__(self, sessions: Sessions) -> None:
-        self._sessions = sessions
-
-    async def start(self) -> None:
-        pass
+__all__ = ["Schedules"]
