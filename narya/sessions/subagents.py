@@ -3,9 +3,10 @@
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from functools import partial
-from typing import cast
+from typing import TypeAlias, cast
 from uuid import uuid4
 
+import trio
 from attrs import evolve, frozen
 
 from narya._util import limits
@@ -32,6 +33,9 @@ TASK = define_tool(
     "prompt",
 )
 
+Check: TypeAlias = Callable[[str], Awaitable[str | None]]
+"""From a subagent's last reply, to what it is told next, if anything."""
+
 
 @frozen
 class Subagents:
@@ -48,17 +52,30 @@ class Subagents:
             request.tool, self.policy.for_read(request.tool.name, None), partial(self._call, request)
         )
 
-    async def run(self, prompt: str, agent: str | None, call_id: str) -> Turn:
+    async def wait_for_room(self) -> None:
+        """The room lasts until the caller next awaits anything but `run`."""
+        while self.parent.shared.subagents_running >= limits.SUBAGENTS_AT_ONCE:
+            await self.parent.shared.subagent_ended.wait()
+
+    async def run(self, prompt: str, agent: str | None, call_id: str, check: Check | None = None) -> Turn:
         """Its part of the turn, once that has ended in any way. Raises `NaryaError` if it cannot start."""
         lane, turn = self._begin(prompt, agent or DEFAULT_AGENT, call_id)
         error: NaryaError | None = INTERRUPTED
         try:
-            error = await outcome_of(turn, partial(self.run_turn, lane, turn), self.context.tasks.log)
+            error = await outcome_of(turn, partial(self._converse, lane, turn, check), self.context.tasks.log)
         finally:
-            self.parent.shared.subagents_running -= 1
+            turn.shared.subagents_running -= 1
+            turn.shared.subagent_ended.set()
+            turn.shared.subagent_ended = trio.Event()
             del self.lanes[lane.stored.id]
             end_subagent(self.context, lane, turn, error)
         return evolve(turn.shown, text=lane.transcript.last_text(turn.shown))
+
+    async def _converse(self, lane: LiveLane, turn: ActiveTurn, check: Check | None) -> None:
+        await self.run_turn(lane, turn)
+        while check and (told := await check(lane.transcript.last_text(turn.shown) or "")):
+            turn.inbox.append(new_message(turn.shown, "parent", [TextPart(text=told)]))
+            await self.run_turn(lane, turn)
 
     async def _call(self, request: Request) -> Block:
         try:

@@ -121,12 +121,16 @@ class Toolbox:
         tool = item.tool if item else self.builtins.tools.get(call.name)
         return bool(tool and tool.is_read_only) or call.name in (FIND_TOOLS, CALL_READ_ONLY_TOOL, "task")
 
-    async def result_of(self, call: ToolCallPart) -> ToolResultPart:
-        """A failure is a result too, so that the model can act on it."""
+    async def result_of(
+        self, call: ToolCallPart, on_whole: Callable[[Raw], None] = lambda _: None
+    ) -> ToolResultPart:
+        """A failure is a result too, so that the model can act on it. `on_whole` gets it uncut, as MCP's."""
         hooks = CallHooks(self.hooks, call.id)
-        return await hooks.after(await self._result_of(call, hooks))
+        return await hooks.after(await self._result_of(call, hooks, on_whole))
 
-    async def _result_of(self, call: ToolCallPart, hooks: CallHooks) -> ToolResultPart:
+    async def _result_of(
+        self, call: ToolCallPart, hooks: CallHooks, on_whole: Callable[[Raw], None]
+    ) -> ToolResultPart:
         if call.malformed is not None:
             return self._results.of_text(call, _MALFORMED, is_error=True)
         try:
@@ -136,7 +140,8 @@ class Toolbox:
                 text = await self._servers.find_tools(*search, self._catalogue.listed)
                 return self._results.of_text(call, text, is_error=False)
             admitted = await self._admit(call, Raw(arguments), hooks)
-            result = await self._results.of_tool(call, await admitted.run())
+            on_whole(whole := await admitted.run())
+            result = await self._results.of_tool(call, whole)
             if (diff := admitted.details.diff) and len(diff) <= _LONGEST_KEPT_DIFF and not result.is_error:
                 result = evolve(result, diff=self.mask_keys(well_formed(diff)))
             return evolve(result, text=f"{result.text}\n[{admitted.comment}]") if admitted.comment else result

@@ -30,6 +30,8 @@ class Shared:
     most_subagents: int = Factory(lambda: limits.SUBAGENTS_A_TURN)
     subagents_started: int = 0
     subagents_running: int = 0
+    # It is replaced each time that it is set.
+    subagent_ended: trio.Event = Factory(trio.Event)
 
 
 @define(eq=False)

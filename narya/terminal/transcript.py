@@ -9,6 +9,7 @@ from typing import Any
 from rich.text import Text
 
 from narya._util.text import count, one_line
+from narya.cli.session_ids import short
 from narya.cli.transcripts import text_of
 from narya.terminal.calls import Call
 from narya.terminal.frames import PERSON_MARK
@@ -21,7 +22,7 @@ Json = Mapping[str, Any]
 _KEPT_FOLDS = 100
 _MESSAGE_LINES, _NOTICE_LINES, _REASONING_ROWS = 20, 6, 3
 _HOW_LONG = {None: "once", "session": "for this session", "directory": "from now on in this directory"}
-_LABELS = {"host": "Narya", "compaction": "The conversation was compacted"}
+_LABELS = {"host": "Narya", "compaction": "The conversation was compacted", "workflow": "Workflow"}
 
 
 @dataclass
@@ -31,6 +32,14 @@ class _Reply:
     lengths: dict[str, int] = field(default_factory=lambda: {"text": 0, "reasoning": 0})
     reasoning: list[str] = field(default_factory=list)
     has_rows: bool = False
+
+
+class _Step(Call):
+    """A workflow's step, which looks like a call."""
+
+    @property
+    def subject(self) -> str:
+        return str(self.arguments["title"])
 
 
 class Transcript:
@@ -64,6 +73,15 @@ class Transcript:
                     self._calls.setdefault("setup", Call("setup", has_started=True))
                 if call := self._calls.get(data["callId"]):
                     call.add_output(data["text"])
+            case "workflow.step-started":
+                self._calls[data["callId"]] = _Step(data["kind"], {"title": data["title"]}, has_started=True)
+            case "workflow.step-finished" if call := self._calls.pop(data["callId"], None):
+                result = {"text": data.get("error", ""), "isError": data["status"] != "completed"}
+                self._page.block(call.finished(result, self._page.width, hides_diff=True)[0], group="call")
+            case "workflow.finished":
+                self._calls.clear()
+                if data["status"] != "completed":
+                    self._page.note(f"To go on with the run: /workflows resume {short(data['runId'])}")
             case "lane.created":
                 if call := self._subagents.get(data.get("parentId", "")) or self._calls.get(
                     data.get("callId", "")

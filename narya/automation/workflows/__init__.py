@@ -1,11 +1,9 @@
-"""Workflows."""
+"""Workflows.
 
-from narya.sessions.sessions import Sessions
+`runs` starts and resumes each run as a turn. In that turn, `process` starts `child` with the workflow's code,
+and `steps` does what the child asks for, or answers from the store.
+"""
 
+from narya.automation.workflows.runs import Workflows
 
-class Workflows:
-    def __init__(self, sessions: Sessions) -> None:
-        self._sessions = sessions
-
-    async def start(self) -> None:
-        pass
+__all__ = ["Workflows"]
