@@ -38,8 +38,11 @@ async def check_workflows(host, check, model, project):
     await check(resume, 409, {}, **run)
     for operation in (get, steps, cancel, resume):
         await check(operation, 404, id="nothing")
+    await host.client.set_trust(str(project), False)
+    # After a write of trust that fails, the host reads it from the store again.
+    with refusing_writes(host.home.store):
+        await check("POST /v1/trust", 500, {"directory": str(project), "trusted": True})
     with refusing_reads(host.home.store):
         await check(listed, 500, query=f"?directory={project}")
         for operation in (runs, get, steps, cancel, resume):
             await check(operation, 500, **run)
-    await host.client.set_trust(str(project), False)

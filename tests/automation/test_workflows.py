@@ -3,8 +3,10 @@ import random
 import signal
 import threading
 from collections import Counter
+from contextlib import suppress
 from textwrap import dedent
 
+import psutil
 import pytest
 
 from narya._util import limits
@@ -13,7 +15,7 @@ from narya.home import Home
 from narya.model import Limits
 from narya.testing import Reply, sample_model, sample_server
 from tests.sessions.support import git, held, make_repository, open_chat, refused
-from tests.support import background_host, eventually, wait_until
+from tests.support import background_host, eventually, is_running, wait_until
 
 
 def save(directory, body, parameters=""):
@@ -46,6 +48,14 @@ async def resumed(chat, run, **options):
     return await chat.client.workflow_run(run.id, 60)
 
 
+def kill(pid):
+    os.kill(pid, signal.SIGKILL)
+    # Its files stay open until its last thread has ended.
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        wait_until(lambda: not is_running(pid) and process.num_threads() == 1)
+
+
 def test_a_hundred_steps_killed_at_seeded_points_pay_for_no_finished_step_twice(scratch, project):
     chance, paid, lock = random.Random(18), Counter(), threading.Lock()
     points, reached, go_on = sorted(chance.sample(range(5, 90), 2)), threading.Event(), threading.Event()
@@ -71,8 +81,8 @@ def test_a_hundred_steps_killed_at_seeded_points_pay_for_no_finished_step_twice(
         run = client.start_workflow(str(project), "w").id
         while points:
             wait_until(reached.is_set)
-            os.kill(client.host().pid, signal.SIGKILL)
-            wait_until(lambda: start_host(Home(home)) or True)
+            kill(client.host().pid)
+            start_host(Home(home))
             assert client.workflow_run(run).status == "interrupted"
             steps = list(client.all_workflow_steps(run))
             assert {each.status for each in steps} <= {"completed", "interrupted"}
@@ -135,7 +145,7 @@ async def test_the_code_is_sandboxed_and_gets_whole_results(project):
         assert result["content"][0]["text"] == "x" * 100000
         open("made", "w")
     """
-    async with open_chat(project, ={"good": sample_server()}) as chat:
+    async with open_chat(project, servers={"good": sample_server()}) as chat:
         run = await ran(chat, body)
     assert ("w.py, line 8: OSError" in run.error.message, (project / "made").exists()) == (True, False), run
 
