@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
@@ -15,10 +15,10 @@ from narya.cli.options import command
 from narya.cli.output import note, print_body, say
 from narya.cli.run_input import read_image, read_prompt
 from narya.cli.session_ids import find_session, short
+from narya.cli.session_options import given_settings, session_options
 from narya.cli.withheld import note_withheld
 from narya.errors import NaryaError, Problem
-from narya.home import working_directory
-from narya.model.choices import Effort, PolicyName
+from narya.home import current_directory, working_directory
 from narya.model.messages import Limits
 from narya.operations.messages import GetTurn, SubmitMessage
 from narya.operations.sessions import ArchiveSession, CreateSession, ListSessions, UpdateSession
@@ -32,14 +32,7 @@ _COUNT, _AMOUNT = click.IntRange(min=1), click.FloatRange(min=0, min_open=True)
     'run --model ollama/qwen3 "Explain this failure" < build.log',
 )
 @click.argument("prompt", required=False)
-@click.option("-c", "--continue", "continues", is_flag=True, help="Continue this directory's latest session.")
-@click.option("--session", "session_id", metavar="ID", help="Continue this session, in its own directory.")
-@click.option("--model", metavar="PROVIDER/MODEL", help="The session's model. See `narya models`.")
-@click.option("--agent", metavar="NAME", help="The session's agent. See `narya agents`.")
-@click.option("--policy", type=click.Choice(get_args(PolicyName)), help="What the model may do unasked.")
-@click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model reasons.")
-@click.option("--worktree", is_flag=True, default=None, help="Work in a git worktree, on a new branch.")
-@click.option("--setup", metavar="COMMAND", help="Run this in the worktree first, with no sandbox.")
+@session_options
 @click.option(
     "--image",
     "images",
@@ -70,11 +63,7 @@ def run(
     Piped input joins the prompt. The answer goes to stdout, and the activity to stderr. Ctrl-C interrupts
     the turn. The exit code is 0 only if the turn completed.
     """
-    if continues and session_id is not None:
-        raise click.UsageError("Give -c or --session, not both.")
-    given = {name: value for name, value in options.items() if value is not None}
-    if given.keys() & {"worktree", "setup"} and (continues or session_id is not None):
-        raise click.UsageError("--worktree and --setup are for a new session.")
+    given = given_settings(options, continues, session_id)
     limits = {name.removeprefix("max_"): given.pop(name) for name in list(given) if name.startswith("max_")}
     parts, text = list(map(read_image, images)), read_prompt(prompt, must_wait=must_wait)
     if not (text.strip() or parts):
@@ -106,16 +95,8 @@ def run(
         note(f"The turn runs in the host. See: narya sessions show {short(session)}", "dim")
 
 
-def _here() -> str:
-    if (directory := working_directory()) is None:
-        raise NaryaError(
-            Problem.INVALID_REQUEST, "The current directory no longer exists. Change to another."
-        )
-    return directory
-
-
 def _latest_here(client: CommandClient) -> Mapping[str, Any]:
-    for session in client.get(ListSessions(directory=_here(), limit=1))["items"]:
+    for session in client.get(ListSessions(directory=current_directory(), limit=1))["items"]:
         return dict(session)
     message = "This directory has no session to continue. Leave out -c to start one, or see: narya sessions"
     raise NaryaError(Problem.UNKNOWN_SESSION, message)
@@ -124,9 +105,11 @@ def _latest_here(client: CommandClient) -> Mapping[str, Any]:
 @contextmanager
 def _created(client: CommandClient, settings: Mapping[str, Any]) -> Iterator[str]:
     """A new session's id. If its first message is refused it is archived, so that -c does not pick it."""
-    session_id = client.get(CreateSession(_here(), environment=dict(os.environ), **settings))["id"]
+    session_id = client.get(CreateSession(current_directory(), environment=dict(os.environ), **settings))[
+        "id"
+    ]
     try:
-        note_withheld(client, _here())
+        note_withheld(client, current_directory())
         yield session_id
     except NaryaError:
         with suppress(NaryaError):

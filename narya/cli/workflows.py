@@ -17,8 +17,7 @@ from narya.cli.session_ids import id_argument, short
 from narya.cli.withheld import note_withheld
 from narya.cli.workflow_runs import find_run, read_inputs, usage_of
 from narya.cli.workflow_view import COLOURS, RunFollower, print_result
-from narya.errors import NaryaError, Problem
-from narya.home import working_directory
+from narya.home import current_directory
 from narya.model.choices import PolicyName
 from narya.model.messages import Limits
 from narya.operations.workflows import (
@@ -56,7 +55,7 @@ def workflows(as_json: bool) -> None:
     """List this directory's workflows, or run one."""
     if has_subcommand():
         return
-    found = list(CommandClient(start=True).every(ListWorkflows(directory=_here())))
+    found = list(CommandClient(start=True).every(ListWorkflows(directory=current_directory())))
     if as_json:
         print_body(encode(found))
         return
@@ -88,9 +87,9 @@ def run(
     completed.
     """
     client = CommandClient(start=True)
-    note_withheld(client, _here())
-    inputs = read_inputs(client, _here(), name, pairs)
-    _submit(client, StartWorkflowRun(_here(), name, inputs, model, policy), **options)
+    note_withheld(client, current_directory())
+    inputs = read_inputs(client, current_directory(), name, pairs)
+    _submit(client, StartWorkflowRun(current_directory(), name, inputs, model, policy), **options)
 
 
 @command("workflows resume 3fa8", "workflows resume 3fa8 --rerun --max-cost 5")
@@ -183,14 +182,6 @@ def _submit(
 
 def _status(item: dict[str, Any]) -> Styled:
     return Styled(item["status"], COLOURS.get(item["status"], "yellow"))
-
-
-def _here() -> str:
-    if (directory := working_directory()) is None:
-        raise NaryaError(
-            Problem.INVALID_REQUEST, "The current directory no longer exists. Change to another."
-        )
-    return directory
 
 
 for each in (run, runs, show, cancel, resume):

@@ -106,6 +106,14 @@ def working_directory() -> str | None:
     return None
 
 
+def current_directory() -> str:
+    if (directory := working_directory()) is None:
+        raise NaryaError(
+            Problem.INVALID_REQUEST, "The current directory no longer exists. Change to another."
+        )
+    return directory
+
+
 def open_private(path: HomeLike, flags: int) -> int:
     """An `opener` for `open`, which creates the file owner-only."""
     return os.open(path, flags | os.O_CLOEXEC, 0o600)

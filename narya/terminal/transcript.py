@@ -89,6 +89,8 @@ class Transcript:
                     self._subagents[data["laneId"]], call.has_started = call, True
             case "lane.finished":
                 self._subagents.pop(data["laneId"], None)
+            case "package.hook-finished" if "systemMessage" in data:
+                self._page.note(f"A hook of {data['package']} says: {data['systemMessage']}")
             case "turn.retrying" if is_main:
                 void = " The reply above is void." if self._end_reply() else ""
                 self._page.note(f"Trying again in {data['seconds']:.1f} s: {data['reason']}.{void}", "yellow")

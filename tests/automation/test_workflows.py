@@ -1,6 +1,7 @@
 import os
 import random
 import signal
+import socket
 import threading
 from collections import Counter
 from contextlib import suppress
@@ -16,6 +17,8 @@ from narya.model import Limits
 from narya.testing import Reply, sample_model, sample_server
 from tests.sessions.support import git, held, make_repository, open_chat, refused
 from tests.support import background_host, eventually, is_running, wait_until
+from tests.workspace.sandboxing import needs_sandbox
+from tests.workspace.support import write
 
 
 def save(directory, body, parameters=""):
@@ -227,3 +230,12 @@ async def test_review_covers_odd_names_and_large_diffs_and_ranks_the_findings(ch
         (await chat.client.start_workflow(str(chat.directory), "review")).id, 60
     )
     assert run.result == "1. [low] f:1: last\n2. [low] f:1: odd", run.error
+
+
+@needs_sandbox
+async def test_the_code_reaches_no_server_and_no_private_file(chat, scratch):
+    key = write(scratch / "user/.ssh/key", "made up")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connecting = await ran(chat, f"__import__('socket').create_connection({server.getsockname()})")
+    assert "ConnectionRefusedError" in connecting.error.message
+    assert "FileNotFoundError" in (await ran(chat, f"return open('{key}').read()")).error.message
