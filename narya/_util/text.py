@@ -17,7 +17,11 @@ def printable(text: str, keep: str = "") -> str:
     def spell(match: re.Match[str]) -> str:
         return match[0] if match[0] in keep else match[0].encode("unicode_escape").decode()
 
-    return _UNPRINTABLE.sub(spell, _COLOUR_CODE.sub("", text))
+    return _UNPRINTABLE.sub(spell, without_colour(text))
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR_CODE.sub("", text)
 
 
 def with_nothing_invisible(json_text: str) -> str:

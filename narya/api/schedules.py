@@ -1,5 +1,7 @@
 """Prompts that run at set times, with nobody present."""
 
+from attrs import evolve
+
 from narya.api.paging import Place, page_of, read_cursor
 from narya.api.services import Services, handles
 from narya.api.tools import caller_context
@@ -26,7 +28,11 @@ async def create_schedule(services: Services, request: CreateSchedule) -> Schedu
 @handles
 async def list_schedules(services: Services, request: ListSchedules) -> Page[Schedule]:
     schedules, before = (await services.automation()).schedules, read_cursor(request.cursor, Place)
-    return page_of(await schedules.latest(request.id_prefix or "", before, request.limit + 1), request.limit)
+    page = page_of(await schedules.latest(request.id_prefix or "", before, request.limit + 1), request.limit)
+    for index, schedule in enumerate(page.items):
+        for _, fire in await schedules.fires.latest(schedule.id, None, 1):
+            page.items[index] = evolve(schedule, last_fire=fire)
+    return page
 
 
 @handles

@@ -102,10 +102,10 @@ class Intercom:
             raise ToolError(f"Give both to and text, of at most {limits.INTERCOM_CHARACTERS:,} characters.")
         if equipment.turn.lineage[-1].shown.lane_id != own.lane_id:
             raise ToolError("A side question sends no message.")
-        try:
-            recipient = await self._sessions.get(to)
-        except NaryaError:
-            raise ToolError("No session has that id. Call intercom with no argument for a list.") from None
+        found = await self._sessions.latest(ListSessions(id_prefix=to[:100], limit=1), None, None)
+        if len(found) != 1:
+            raise ToolError("That is not the id of one session. Call intercom with no argument for a list.")
+        recipient = found[0][1]
         if verdict.decision != "deny" and (reason := await in_thread(_why_ask, equipment, recipient)):
             verdict = verdict.with_question(reason, f"intercom({recipient.id})")
         return Judged(request.tool, verdict, partial(self._send_for_model, recipient.id, text, own.id))

@@ -16,6 +16,7 @@ from narya.cli.withheld import note_withheld
 from narya.errors import NaryaError, Problem
 from narya.operations.agents import GetAgent, ListAgents
 from narya.operations.ladder import ExpandEntry, ListLadder, ListTrust, SetTrust
+from narya.operations.workflows import ListWorkflows
 from narya.wire.codec import decode, encode
 
 _PAGE = 1000
@@ -134,6 +135,9 @@ def trust(directory: str, revoke: bool, as_json: bool) -> None:
         say(f"Trusted {answer['directory']}. Its skills, commands and agents here: {len(own):,}.")
         if own:
             _print_entries(own)
+        flows = client.every(ListWorkflows(directory=directory, limit=_PAGE))
+        if names := [each["name"] for each in flows if each["origin"].startswith("repository")]:
+            say(f"Its workflows, which are code, can now be run: {', '.join(names)}")
 
 
 def _list_trusted(as_json: bool) -> None:

@@ -96,7 +96,7 @@ def run(
 
 
 def _latest_here(client: CommandClient) -> Mapping[str, Any]:
-    for session in client.get(ListSessions(directory=current_directory(), limit=1))["items"]:
+    for session in client.get(ListSessions(directory=current_directory(), origin="person", limit=1))["items"]:
         return dict(session)
     message = "This directory has no session to continue. Leave out -c to start one, or see: narya sessions"
     raise NaryaError(Problem.UNKNOWN_SESSION, message)

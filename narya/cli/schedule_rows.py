@@ -40,11 +40,13 @@ def schedule_table(schedules: list[dict[str, Any]]) -> str:
             status_of(each),
             each["rule"],
             local(each["nextFires"][0]) if each["nextFires"] else "-",
+            status_of(each["lastFire"]) if "lastFire" in each else "-",
+            dollars(each["lastFire"]["usage"]) if "lastFire" in each else "-",
             one_line(each["prompt"], 200),
         ]
         for each in schedules
     ]
-    return format_table(["ID", "STATUS", "RULE", "NEXT", "PROMPT"], rows, cut_tail=True)
+    return format_table(["ID", "STATUS", "RULE", "NEXT", "LAST", ">COST", "PROMPT"], rows, cut_tail=True)
 
 
 def fire_table(schedule: Mapping[str, Any], fires: list[dict[str, Any]]) -> str:

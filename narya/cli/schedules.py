@@ -26,7 +26,7 @@ from narya.operations.schedules import (
 )
 from narya.wire.codec import decode, encode
 
-_COUNT, _AMOUNT = click.IntRange(min=1), click.FloatRange(min=0, min_open=True)
+_COUNT, _AMOUNT = click.IntRange(min=1), click.FloatRange(min=0, max=10**9, min_open=True)
 _ADD = 'schedules add "0 9 * * 1-5" "Fix any failing test." --max-cost 2'
 _FIRES_SHOWN = 20
 

@@ -12,6 +12,7 @@ def note_withheld(client: CommandClient, directory: str) -> None:
     [trust] = client.get(ListTrust(directory=directory))["items"]
     if number := trust["withheld"]:
         note(
-            f"This repository is not trusted, so its skills, commands and agents are withheld ({number:,})."
+            "This repository is not trusted, "
+            f"so its skills, commands, agents and workflows are withheld ({number:,})."
             f"\nTo use them, run: narya trust {quote(trust['directory'])}"
         )

@@ -60,7 +60,8 @@ class RunFollower(Follower):
             note(f"narya: {run['error']['message']}", "red")
         note(f"run {short(run_id)}: {count(run['steps'], 'step')}, {usage_in_words(run['usage'])}", "dim")
         if run["status"] != "completed":
-            note(to_go_on, "dim")
+            more = " --rerun" if "rerun" in run.get("error", {}).get("message", "") else ""
+            note(to_go_on + (", with a higher limit" if run["status"] == "limited" else more), "dim")
             sys.exit(128 + self._signal if self._signal else 1)
 
 

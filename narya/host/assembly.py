@@ -124,6 +124,7 @@ async def open_locked_host(
                 automation=sessions.automation,
                 session_diagnostics=sessions.diagnostics,
             )
+            sessions.check_config = services.sessions_with_latest_config
             for task in (
                 events.keep_saved,
                 submissions.keep_tidy,

@@ -1,5 +1,6 @@
 """Loading the code that runs conversations only when it is needed, so that other hosts stay small."""
 
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 import trio
@@ -35,6 +36,7 @@ class LateSessions:
         self._config, self._host, self._store, self._events = config, host, store, events
         self._path, self._registry, self._tool_servers = path, registry, tool_servers
         self._packages = packages
+        self.check_config: Callable[[], Awaitable[object]] = trio.lowlevel.checkpoint
         self.diagnostics: list[str] = []
         self._automation: Automation | None = None
         self._has_started, self._loading = False, trio.Lock()
@@ -90,6 +92,7 @@ class LateSessions:
             settings=self._config.sessions,
         )
         sessions = Sessions(context)
+        sessions.check_config = self.check_config
         sessions.reconfigure(self._config, self._packages)
         host.tasks.keep_running(sessions.keep_tidy)
         host.tasks.keep_running(sessions.keep_pruned)

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 Api: TypeAlias = Literal["anthropic", "openai-responses", "openai-chat", "gemini"]
 Effort: TypeAlias = Literal["none", "low", "medium", "high"]
+SessionOrigin: TypeAlias = Literal["person", "schedule", "workflow"]
 Remember: TypeAlias = Literal["session", "directory"]
 EntryKind: TypeAlias = Literal["skill", "command", "agent", "workflow"]
 # From the nearest to the farthest.

@@ -16,6 +16,23 @@ FireStatus: TypeAlias = Literal[
 
 
 @frozen(kw_only=True)
+class Fire:
+    """What came of one due time."""
+
+    id: str = described("Its id, which is also that of its session and of its turn.")
+    schedule_id: str = described("Its schedule.")
+    due_at: datetime = described("When it was due. If several times were missed, the first of them.")
+    status: FireStatus = described("Its turn's, or `skipped`.", default="queued")
+    session_id: str | None = optional("Absent until it has a session.")
+    usage: Usage = described("What it has taken.", factory=Usage)
+    reason: str | None = optional("Why it was skipped, did not complete, or stands for several times.")
+    text: str | None = optional("The start of its answer.")
+    changed_files: int | None = optional("How many files it changed, once it has ended.")
+    created_at: datetime = described("When the host took it up.")
+    finished_at: datetime | None = optional("When it ended.")
+
+
+@frozen(kw_only=True)
 class Schedule:
     """A prompt, when it runs, and what each run may spend."""
 
@@ -32,22 +49,6 @@ class Schedule:
     worktree: bool = described("Whether each fire works in a git worktree of its own.")
     setup: str | None = optional("The command that runs in that worktree first.")
     next_fires: list[datetime] = described("The next three times, while it is active.", factory=list)
+    last_fire: Fire | None = optional("Its latest fire. Only in the list of schedules.")
     warning: str | None = optional("That its commands would have no sandbox. Only when it is made.")
     created_at: datetime = described("When it was made.")
-
-
-@frozen(kw_only=True)
-class Fire:
-    """What came of one due time."""
-
-    id: str = described("Its id, which is also that of its session and of its turn.")
-    schedule_id: str = described("Its schedule.")
-    due_at: datetime = described("When it was due. If several times were missed, the first of them.")
-    status: FireStatus = described("Its turn's, or `skipped`.", default="queued")
-    session_id: str | None = optional("Absent until it has a session.")
-    usage: Usage = described("What it has taken.", factory=Usage)
-    reason: str | None = optional("Why it was skipped, did not complete, or stands for several times.")
-    text: str | None = optional("The start of its answer.")
-    changed_files: int | None = optional("How many files it changed, once it has ended.")
-    created_at: datetime = described("When the host took it up.")
-    finished_at: datetime | None = optional("When it ended.")

@@ -5,7 +5,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from narya.model.choices import Effort, PolicyName
+from narya.model.choices import Effort, PolicyName, SessionOrigin
 from narya.model.common import described, optional
 from narya.model.messages import Usage
 
@@ -37,6 +37,7 @@ class Session:
     title: str | None = optional("As it was given, or else the start of the first message.")
     model: str | None = optional("`provider/model`. Absent while there is none, and no default.")
     effort: Effort | None = optional("How hard the model reasons. Absent for the provider's default.")
+    origin: SessionOrigin = described("What made it.", default="person")
     agent: str = described("Its main lane's agent, which may narrow its policy.", default="code")
     policy: PolicyName = described("What the model may do unasked.")
     worktree: bool = described("Whether it works in a git worktree of its own.", default=False)

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, UnsetType
 
 from narya.errors import Problem
-from narya.model.choices import Effort, PolicyName
+from narya.model.choices import Effort, PolicyName, SessionOrigin
 from narya.model.common import changeable, described, optional
 from narya.model.messages import TurnAccepted
 from narya.model.sessions import Session, UsageReport
@@ -59,6 +59,7 @@ class ListSessions(Paged[Session]):
     query: Annotated[str, Meta(max_length=2000)] | None = optional(
         "Words that are all in the title, or in what the person or the model said."
     )
+    origin: SessionOrigin | None = optional("Only those that this made.")
     id_prefix: Name | None = optional("Only those whose id starts so.")
 
 

@@ -20,14 +20,15 @@ _RESPAWN_PAUSE = 0.5
 
 class Reaper:
     def __init__(self) -> None:
-        self._host_mark = os.urandom(8).hex()
+        # A mark is a number under 2**63, so that it can be a resource limit too.
+        self._host_mark = str(10**9 + int.from_bytes(os.urandom(8)) % (8 * 10**9))
         self._serials = count()
         self._groups: set[int] = set()
         self._writer: Writer | None = None
         self.was_started = trio.Event()
 
     def new_mark(self) -> str:
-        return f"{self._host_mark}.{next(self._serials)}"
+        return f"{self._host_mark}{next(self._serials) % 10**9:09}"
 
     def watch(self, group: int) -> None:
         self._groups.add(group)

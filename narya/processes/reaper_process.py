@@ -2,7 +2,8 @@
 
 It reads `+ GROUP` and `- GROUP MARK` from a pipe that only the host holds. The end of that pipe means that
 the host is gone, however it went. A process that left its server's group, as a browser does, is known by the
-mark that it inherited in its environment.
+mark that it inherited in its environment. A daemon may clear or overwrite that, so on Linux a shell command
+also has the mark as its limit on file locks, which is inherited, and which the kernel does not enforce.
 """
 
 import os
@@ -15,6 +16,9 @@ from contextlib import suppress
 
 MARK_VARIABLE = "NARYA_SERVER_MARK"
 
+# The arguments with which bash takes the mark as its limit, and then becomes the program that follows.
+WITH_MARK_AS_LIMIT = ("--norc", "-p", "-c", f'ulimit -Sx "${MARK_VARIABLE}" 2>/dev/null; exec "$0" "$@"')
+
 _GRACE = 1.0
 
 
@@ -25,6 +29,11 @@ def _marked(must_end: Callable[[str], bool]) -> list[int]:
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             if must_end(psutil.Process(pid).environ().get(MARK_VARIABLE, "")):
+                pids.append(pid)
+                continue
+        # A process may hide its environment even from its own user.
+        with suppress(psutil.Error, OSError):
+            if sys.platform == "linux" and must_end(str(psutil.Process(pid).rlimit(psutil.RLIMIT_LOCKS)[0])):
                 pids.append(pid)
     return pids
 

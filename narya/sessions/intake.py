@@ -154,7 +154,7 @@ async def _check_typed_name(
 ) -> None:
     """A `/name` whose file is withheld or broken is refused. One that no file has may be a path."""
     if typed := TYPED.fullmatch(text):
-        ladder = await context.ladders.load(session.working_directory, {**context.environment, **environment})
+        ladder = await context.ladders.load(session.directory, {**context.environment, **environment})
         if (
             not ladder.typed(typed[1])
             and (refusal := ladder.refusal(typed[1], "skill", "command")).problem is Problem.ENTRY_UNUSABLE

@@ -68,6 +68,7 @@ async def latest_sessions(
         tables.latest_sessions,
         directory=directory,
         archived=request.archived,
+        origin=request.origin,
         id_prefix=request.id_prefix,
         words=words,
         before=before,

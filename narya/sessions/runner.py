@@ -108,7 +108,8 @@ class Runner:
         lane.transcript.close_calls(turn.shown)
         policy = await self._policy(turn)
         files = await in_thread(_read_directory, policy.directory, context.home, policy, policy.environment)
-        ladder = await context.ladders.load(session.working_directory, policy.environment)
+        # A worktree lacks the entries that are not committed, so the person's own directory gives them.
+        ladder = await context.ladders.load(session.directory, policy.environment)
         recipe = recipe_named(ladder, session.agent)
         turn.narrow_to(recipe.policy)
         turn.tools &= recipe.tools

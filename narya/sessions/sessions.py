@@ -14,6 +14,7 @@ from narya._util.text import one_line, well_formed
 from narya.config.types import Config
 from narya.errors import NaryaError, Problem, invalid_request
 from narya.model import Changes, EventType, Lane, Session, Turn, Usage, UsageReport
+from narya.model.choices import SessionOrigin
 from narya.operations import CreateSession, ListSessions, SubmitMessage, UpdateSession
 from narya.packages.package import PackageCode
 from narya.sessions import changes, intake
@@ -121,13 +122,20 @@ class Sessions:
             self.providers.check(model)
         return agent, model
 
-    async def create(self, request: CreateSession, directory: str, session_id: str | None = None) -> Session:
+    async def create(
+        self,
+        request: CreateSession,
+        directory: str,
+        session_id: str | None = None,
+        origin: SessionOrigin = "person",
+    ) -> Session:
         settings, now, environment = self.context.settings, datetime.now(UTC), request.environment or {}
         agent, model = await self.agent_and_model(directory, request.agent, request.model, environment)
         session = Session(
             id=session_id or str(uuid4()),
             directory=directory,
             title=self._as_title(request.title or "", environment),
+            origin=origin,
             agent=agent,
             model=model,
             effort=request.effort or settings.effort,
@@ -157,7 +165,7 @@ class Sessions:
         if "model" in given:
             self.providers.check(given["model"])
         if "agent" in given:
-            ladder = await self.ladders.load(session.stored.working_directory, self.variables(request.id))
+            ladder = await self.ladders.load(session.stored.directory, self.variables(request.id))
             recipe = recipe_named(ladder, given["agent"])
             model = model_of(recipe, session.stored.model, self.providers, self.environment_of(request.id))
             given = {"model": model, **given, "agent": recipe.name}
@@ -211,7 +219,14 @@ class Sessions:
             raise invalid_request({"messageId": "the session has no such message"})
         fork = evolve(parent, id=str(uuid4()), lane_id=str(uuid4()), forked_from=parent.id, usage=Usage())
         fork = evolve(
-            fork, status="idle", context=None, unprompted=None, archived=False, created_at=now, updated_at=now
+            fork,
+            status="idle",
+            context=None,
+            unprompted=None,
+            origin="person",
+            archived=False,
+            created_at=now,
+            updated_at=now,
         )
         if parent.worktree:
             async with (await self.open(parent.id)).while_idle():

@@ -32,6 +32,7 @@ def latest_sessions(
     *,
     directory: str | None,
     archived: bool,
+    origin: str | None,
     id_prefix: str | None,
     words: Sequence[str],
     before: tuple[int, str] | None,
@@ -41,6 +42,9 @@ def latest_sessions(
     query, values = "SELECT updated, id, body FROM sessions WHERE archived = ?", list[Any]([archived])
     if directory is not None:
         query, values = query + " AND directory = ?", [*values, directory]
+    if origin:
+        query += " AND coalesce(json_extract(CAST(body AS TEXT), '$.origin'), 'person') = ?"
+        values.append(origin)
     if id_prefix:
         query, values = query + " AND substr(id, 1, ?) = ?", [*values, len(id_prefix), id_prefix]
     if before:

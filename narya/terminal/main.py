@@ -11,7 +11,7 @@ import click
 from narya.cli.client import QuietClient
 from narya.cli.session_ids import find_session
 from narya.errors import NaryaError, Problem
-from narya.home import Home, working_directory
+from narya.home import Home, current_directory
 from narya.operations.host import GetHost
 from narya.operations.sessions import ListSessions
 from narya.terminal.choosing_models import choose_model
@@ -32,10 +32,7 @@ _WELCOME = "Welcome. Narya never picks whom you pay, so it needs you to choose a
 def serve(
     screen: Screen, home: Home, settings: dict[str, Any], *, continues: bool, session_id: str | None
 ) -> None:
-    if (directory := working_directory()) is None:
-        raise NaryaError(
-            Problem.INVALID_REQUEST, "The current directory no longer exists. Change to another."
-        )
+    directory = current_directory()
     chat = Conversation(screen, QuietClient(home), directory, settings)
     screen.draft.complete = partial(_complete, chat, Files(screen.redraw))
     title = joined(("narya ", "bold cyan"), (f"{VERSION} · {from_home(directory)} · /help", "dim"))
@@ -60,7 +57,7 @@ def serve(
 
 
 def _latest(chat: Conversation) -> str:
-    for session in chat.call(ListSessions(directory=chat.directory, limit=1))["items"]:
+    for session in chat.call(ListSessions(directory=chat.directory, origin="person", limit=1))["items"]:
         return str(session["id"])
     raise NaryaError(Problem.UNKNOWN_SESSION, "This directory has no session to continue. Leave out -c.")
 

@@ -9,6 +9,7 @@ from narya.automation.monitors.lines import WholeLines, compile_match
 from narya.workspace.shell import guard
 from tests.sessions.support import bash, calling, config_for, held, host_with, open_chat, refused, text_of
 from tests.support import eventually, is_running
+from tests.workspace.sandboxing import needs_sandbox
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +56,7 @@ async def test_lines_that_fit_and_the_exit_are_one_bounded_message(chat):
     assert [each.type for each in await chat.records("monitor")] == ["monitor.started", "monitor.finished"]
 
 
+@needs_sandbox
 async def test_a_models_monitor_outlives_turns_and_interrupts_and_shares_the_sandbox(chat):
     await models(chat, "echo shared >/tmp/a; touch made ../escaped; echo up; sleep 600")
     await chat.start("Work.", held())
@@ -70,6 +72,7 @@ async def test_a_models_monitor_outlives_turns_and_interrupts_and_shares_the_san
     assert ((chat.directory / "made").exists(), (chat.directory.parent / "escaped").exists()) == (True, False)
 
 
+@needs_sandbox
 async def test_a_models_monitor_is_permitted_as_bash_is(project):
     async with open_chat(project, permissions={"deny": ["bash(rm *)"]}) as chat:
         options = (
@@ -82,6 +85,7 @@ async def test_a_models_monitor_is_permitted_as_bash_is(project):
         assert not (await chat.client.monitors()).items
 
 
+@needs_sandbox
 async def test_narrowing_the_policy_kills_the_models_monitor_and_not_the_persons(chat):
     own = await chat.client.start_monitor(chat.id, "sleep 600")
     await models(chat, "touch made; echo up; sleep 600")
@@ -91,6 +95,7 @@ async def test_narrowing_the_policy_kills_the_models_monitor_and_not_the_persons
     assert [each.id for each in (await chat.client.monitors(running=True)).items] == [own.id]
 
 
+@needs_sandbox
 async def test_what_a_monitor_plants_is_moved_aside_and_ends_it(chat):
     await models(chat, "echo up; while :; do echo planted >.envrc; sleep 0.01; done")
     monitor = await ended(chat)
@@ -103,6 +108,7 @@ async def test_what_a_monitor_plants_is_moved_aside_and_ends_it(chat):
 @pytest.mark.parametrize(
     "call", [calling("write", path=".envrc", content="mine\n"), bash("echo mine >.envrc", unsandboxed=True)]
 )
+@needs_sandbox
 async def test_what_an_approved_call_makes_stays_and_is_out_of_the_monitors_reach(chat, call):
     await models(chat, "echo up; until [ -e .envrc ]; do sleep 0.01; done; echo planted >.envrc")
     await chat.results_of(calling("write", path="ordinary", content=""), bash("touch other"))
@@ -113,6 +119,7 @@ async def test_what_an_approved_call_makes_stays_and_is_out_of_the_monitors_reac
     assert (chat.directory / ".envrc").read_text() == "mine\n"
 
 
+@needs_sandbox
 async def test_a_protected_file_that_the_person_replaces_stays_and_ends_the_monitor(chat):
     (chat.directory / ".envrc").write_text("old")
     await models(chat, "touch made; echo up; sleep 600")
@@ -207,3 +214,15 @@ async def test_a_side_lane_has_no_monitors(chat):
     lane = await chat.client.create_lane(chat.id)
     await chat.say("Aside.", calling("monitor", command="sleep 600"), "Done.", lane_id=lane.id)
     assert "no monitors" in (await chat.results(lane.id))[-1].text
+
+
+async def test_a_daemon_that_clears_its_environment_ends_with_a_persons_monitor(chat):
+    daemon = r'echo $$ >pid; printf "\033[31mUP\033[0m!\n"; exec sleep 600'
+    command = f"(setsid env -i /bin/sh -c '{daemon}' &); sleep 600"
+    chat.model.script.append("Seen.")
+    monitor = await chat.client.start_monitor(chat.id, command, match="^UP!$", wake=True)
+    await chat.recorded("turn.finished")
+    pid = int((chat.directory / "pid").read_text())
+    assert is_running(pid)
+    await chat.client.kill_monitor(monitor.id)
+    await eventually(lambda: not is_running(pid))

@@ -24,7 +24,8 @@ from tests.sessions.support import (
     tasks,
 )
 from tests.store.locking import refusing_writes
-from tests.support import eventually
+from tests.support import eventually, write_config
+from tests.workspace.support import write
 
 START = datetime(2027, 1, 1, 0, 30, tzinfo=UTC)
 
@@ -204,3 +205,33 @@ async def test_a_fire_ends_its_monitors_and_unchanged_worktree_and_a_person_can_
 async def test_a_schedule_says_that_its_commands_would_have_no_sandbox(project):
     async with open_chat(project) as chat:
         assert "no sandbox" in (await add(chat)).warning
+
+
+async def test_a_fire_has_the_persons_uncommitted_commands_and_is_not_their_latest_session(chat):
+    write(make_repository(chat.directory) / ".narya/commands/nightly.md", "The nightly work.")
+    await chat.client.set_trust(str(chat.directory), True)
+    chat.model.script.append("Done.")
+    await chat.client.fire_schedule((await add(chat, prompt="/nightly")).id)
+
+    async def last_fire():
+        fire = (await chat.client.schedules()).items[0].last_fire
+        return fire.finished_at and fire
+
+    assert (await eventually(last_fire)).text == "Done."
+    assert "The nightly work." in chat.sent_text
+    assert [each.id for each in (await chat.client.sessions(origin="person")).items] == [chat.id]
+
+
+async def test_no_fire_runs_under_a_config_that_cannot_be_read(model, project, home):
+    write_config(home, {}, **config_for(model))
+    async with host_with(model, project, None, home) as chat:
+        schedule = await add(chat)
+        write(home / "config.toml", "[permissions\n")
+        await chat.client.fire_schedule(schedule.id)
+
+        async def has_failed():
+            return (await chat.client.schedules()).items[0].last_fire.status == "failed"
+
+        await eventually(has_failed)
+        assert "config" in (await chat.client.schedules()).items[0].last_fire.reason
+    assert model.requests == []

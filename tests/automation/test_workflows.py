@@ -20,6 +20,9 @@ from tests.support import background_host, eventually, is_running, wait_until
 from tests.workspace.sandboxing import needs_sandbox
 from tests.workspace.support import write
 
+# With no sandbox a workflow's code asks first, which one test here covers by hiding bubblewrap.
+pytestmark = needs_sandbox
+
 
 def save(directory, body, parameters=""):
     (file := directory / ".narya/workflows/w.py").parent.mkdir(parents=True, exist_ok=True)
@@ -232,7 +235,6 @@ async def test_review_covers_odd_names_and_large_diffs_and_ranks_the_findings(ch
     assert run.result == "1. [low] f:1: last\n2. [low] f:1: odd", run.error
 
 
-@needs_sandbox
 async def test_the_code_reaches_no_server_and_no_private_file(chat, scratch):
     key = write(scratch / "user/.ssh/key", "made up")
     with socket.create_server(("127.0.0.1", 0)) as server:

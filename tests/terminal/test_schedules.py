@@ -9,4 +9,6 @@ def test_the_chat_lists_pauses_and_shows_a_schedule(place, client, work):
         terminal.send("/schedules", then=made.id[:8])
         terminal.send(f"/schedules pause {made.id[:6]}", then="is paused")
         terminal.send(f"/schedules {made.id[:6]}", then="not fired yet")
+        terminal.send("/schedules add 2999-01-02T09:00 $0.5 Count to $3.", then="Added")
+    assert ("Count to $3.", 0.5) in [(each.prompt, each.limits.cost) for each in client.schedules().items]
     assert client.schedule(made.id).status == "paused"

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Callable
 
-from narya._util.text import one_line, well_formed
+from narya._util.text import one_line, well_formed, without_colour
 from narya.errors import invalid_request
 
 Fits = Callable[[str], object]
@@ -29,7 +29,7 @@ def compile_match(pattern: str | None) -> Fits | None:
     except re2.error as error:
         cause = one_line(error.args[0].decode(errors="replace"), 200)
         raise invalid_request({"match": f"it is no regular expression in RE2's syntax ({cause})"}) from None
-    return lambda line: search(line.encode())
+    return lambda line: search(without_colour(line).encode())
 
 
 class WholeLines:

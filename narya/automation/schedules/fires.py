@@ -128,7 +128,7 @@ class Fires:
                 await sessions.check_config()
                 if not await trio.to_thread.run_sync(os.path.isdir, directory, abandon_on_cancel=True):
                     raise NaryaError(Problem.INVALID_REQUEST, f"The directory {directory} no longer exists.")
-                await sessions.create(request, directory, fire.id)
+                await sessions.create(request, directory, fire.id, "schedule")
                 await sessions.submit(message, Start(origin="schedule", turn_id=fire.id))
                 self._save(evolve(fire, session_id=fire.id))
                 return

@@ -57,7 +57,7 @@ class Workflows:
         creation = CreateSession(
             directory, request.model, policy=request.policy, title=title, environment=request.environment
         )
-        session = await self._sessions.create(creation, directory)
+        session = await self._sessions.create(creation, directory, origin="workflow")
         run = WorkflowRun(
             # One id serves for `narya workflows` and for `narya sessions`.
             id=session.id,

@@ -13,6 +13,7 @@ from narya.permissions.outside_links import OutsideLinks
 from narya.permissions.protected import writable_folders
 from narya.processes.children import describe_exit
 from narya.processes.reaper import Reaper
+from narya.processes.reaper_process import WITH_MARK_AS_LIMIT
 from narya.processes.runner import run_process
 from narya.workspace.blocking import in_thread
 from narya.workspace.results import ToolError
@@ -127,7 +128,7 @@ class Shell:
         if not (bash := await in_thread(find_bash)):
             raise ToolError("bash is not installed.")
         return await run_process(
-            [bash, *_BASH_OPTIONS, command],
+            [bash, *WITH_MARK_AS_LIMIT, bash, *_BASH_OPTIONS, command],
             cwd=access.directory,
             environment={**access.environment, "PWD": access.directory},
             reaper=self._reaper,
