@@ -1,13 +1,12 @@
 """Packages' servers, merged with those of config.toml."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from narya._util import limits
 
 PackageServers: TypeAlias = Mapping[str, Mapping[str, Mapping[str, Any]]]
-"""The entries of each package, by the names that it gives them."""
+"""The entries of each package, by their names in the host, which no other server has."""
 
 
 def with_package_servers(
@@ -15,14 +14,12 @@ def with_package_servers(
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """All entries, and the package of each that has one.
 
-    An entry of the user's with no command or url adjusts the package's server of that name. It still does
-    once a second package declares the name and both get a prefix, so that an install lifts no rule.
+    An entry of the user's with no command or url adjusts the package's server of that name.
     """
     adjustments = {name: entry for name, entry in declared.items() if _is_adjustment(entry)}
-    claims = Counter(name for servers in packages.values() for name in servers)
-    taken = {*claims, *declared.keys() - adjustments.keys()}
+    packaged = {name for servers in packages.values() for name in servers}
     entries = {
-        name: entry for name, entry in declared.items() if not (name in adjustments and name in claims)
+        name: entry for name, entry in declared.items() if not (name in packaged and name in adjustments)
     }
     owners = {}
     for package, servers in packages.items():
@@ -32,16 +29,10 @@ def with_package_servers(
                 f"they would pass the limit of {limits.SERVERS:,}"
             )
             continue
-        for own_name, entry in servers.items():
-            name = own_name
-            if claims[name] > 1 or name in entries:
-                name = f"{package}-{own_name}"
-                while name in taken:
-                    name = f"{package}-{name}"
-                taken.add(name)
-            entries[name], owners[name] = entry, package
-            for each in dict.fromkeys((own_name, name)):
-                entries[name] = _adjusted(entries[name], adjustments.get(each, {}))
+        # The user's own entry wins, if it was saved after the names were given.
+        for name in [name for name in servers if name not in entries]:
+            entry = servers[name]
+            entries[name], owners[name] = _adjusted(entry, adjustments.get(name, {})), package
     return entries, owners
 
 

@@ -56,12 +56,8 @@ class Runner:
 
         `changing` is held while a message is being stored.
         """
-        self._context, self._result_folders, self._lanes, self._changing = (
-            context,
-            result_folders,
-            lanes,
-            changing,
-        )
+        self._context, self._result_folders = context, result_folders
+        self._lanes, self._changing = lanes, changing
         self._shell, self._caller = context.sandboxes.shell(session_id), Caller("narya", is_agent=True)
         self._own_servers, self._more_tools = OwnServers(context.tool_servers), more_tools
         # By turn, what takes the place of its model.
@@ -171,10 +167,8 @@ class Runner:
         info: ModelInfo,
     ) -> tuple[Equipment, Skills]:
         context = self._context
-        longest, budget = (
-            int(min(_LONGEST_RESULT, _share_of(info))),
-            int(min(context.registry.budget, _share_of(info))),
-        )
+        longest = int(min(_LONGEST_RESULT, _share_of(info)))
+        budget = int(min(context.registry.budget, _share_of(info)))
         builtins, commands = workspace_tools(context, turn, policy, lane.seen, self._shell, longest)
         results = Results(longest, self._result_folders[0], context.mask_keys_of(turn))
         hooks = Hooks(context, lane, turn, longest)

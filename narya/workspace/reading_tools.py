@@ -42,10 +42,8 @@ class ReadingTools:
                     given("offset") or 1, given("column") or 1, given("limit") or None, self.most_characters
                 )
                 return await in_thread(read, location, page, self.seen)
-            ripgrep, directory = (
-                Ripgrep(self.policy.environment, self.reaper),
-                normalised(str(self.policy.directory)),
-            )
+            ripgrep = Ripgrep(self.policy.environment, self.reaper)
+            directory = normalised(str(self.policy.directory))
             search = Search(
                 ripgrep,
                 self.policy,

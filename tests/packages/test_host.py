@@ -90,15 +90,9 @@ async def test_a_broken_package_and_a_tie_are_diagnostics(home):
 @pytest.mark.parametrize(
     ("declared", "packages", "expected"),
     [
-        ({"s": {"url": "u"}}, {"a": {"s": RUN}}, {"s": {"url": "u"}, "a-s": RUN}),
+        ({"s": {"url": "u"}}, {"a": {"s": RUN}}, {"s": {"url": "u"}}),
         ({"s": {"enabled": False}}, {"a": {"s": RUN}}, {"s": RUN | {"enabled": False}}),
         ({"s": {"deny": ["y"]}}, {"a": {"s": RUN | {"deny": ["x"]}}}, {"s": RUN | {"deny": ["x", "y"]}}),
-        (
-            {"s": {"deny": ["x"]}, "b-s": {"ask": ["y"]}},
-            {"a": {"s": RUN}, "b": {"s": RUN}},
-            {"a-s": RUN | {"deny": ["x"]}, "b-s": RUN | {"deny": ["x"], "ask": ["y"]}},
-        ),
-        ({"s": RUN, "a-s": RUN}, {"a": {"s": RUN}}, {"s": RUN, "a-s": RUN, "a-a-s": RUN}),
     ],
 )
 def test_the_users_config_wins_a_name_and_adjusts_a_packages_server(declared, packages, expected):
