@@ -1,10 +1,12 @@
-"""A disk that is read-only, or has no room. A limit on the size of files stands in for a full one."""
+"""A disk that is read-only, or has no room. A limit on the size of files mostly stands in for a full one."""
 
 import resource
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -57,6 +59,21 @@ async def test_a_host_serves_agents_on_a_full_disk_and_saves_their_records_later
     assert [record.data["tool"] for record in client.all_records(type="tool-call")] == ["echo"]
     with closing(sqlite3.connect(home / "narya.db")) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+@pytest.mark.timeout(120)
+@pytest.mark.parametrize("ending", ["room", "crash"])
+def test_a_disk_that_fills_in_a_turn_runs_no_unstored_call_and_the_session_goes_on(home, scratch, ending):
+    (scratch / "project").mkdir()
+    script = 'mount -t tmpfs -o size=8m,mode=700 tmpfs "$0" && exec "$@"'
+    program = [sys.executable, "-m", "tests.faults.full_disk", home, scratch, ending]
+    ended = subprocess.run(
+        ["unshare", "--map-root-user", "--mount", "sh", "-c", script, home, *program],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
+    assert ended.returncode == 0, ended.stderr
 
 
 @pytest.mark.parametrize("command", [["start"], ["serve"], ["add", "more", "--", "true"], ["remove", "a"]])
