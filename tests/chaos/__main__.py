@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import random
-import shutil
 import sys
 import tempfile
 import traceback
@@ -24,7 +23,6 @@ from tests.support import PATIENCE
 _WARM_UP = 4
 _RECOVERY = 120
 _TOKEN_LIFE_IN_PLAY, _TOKEN_LIFE_AT_REST = 4, 3600
-_PROBLEMS_SHOWN = 20
 
 
 async def play(world, host, agents, seconds):
@@ -113,13 +111,7 @@ def main():
     ledger.audit(world.journals.iterdir())
     for log in world.home.glob("logs/host.log*"):
         ledger.problems += [line for line in log.read_text().splitlines() if "Unexpected error" in line]
-    for title, tally in ledger.tallies().items():
-        print(f"{title} ({tally.total()}):", ", ".join(f"{name} {n}" for name, n in sorted(tally.items())))
-    if ledger.problems:
-        print(*ledger.problems[:_PROBLEMS_SHOWN], sep="\n")
-        sys.exit(f"FAILED with --seed {options.seed}: {len(ledger.problems)} problems. See {folder}")
-    shutil.rmtree(folder)
-    print("Passed.")
+    ledger.conclude(ledger.tallies(), options.seed, folder)
 
 
 main()

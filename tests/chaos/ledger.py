@@ -3,12 +3,15 @@
 import itertools
 import json
 import re
+import shutil
+import sys
 from collections import Counter
 
 from attrs import define
 
 # Far beyond every wait in the host, even on a loaded machine.
 ANSWER_WITHIN = 120
+_PROBLEMS_SHOWN = 20
 _NOT_RUN = re.compile(r"NRY-1020|not run")
 
 
@@ -106,3 +109,15 @@ class Ledger:
             "Faults": self.faults,
             "Readings": self.readings,
         }
+
+    def conclude(self, tallies, seed, folder):
+        """A failed run keeps its folder."""
+        for title, tally in tallies.items():
+            print(
+                f"{title} ({tally.total()}):", ", ".join(f"{name} {n}" for name, n in sorted(tally.items()))
+            )
+        if self.problems:
+            print(*self.problems[:_PROBLEMS_SHOWN], sep="\n")
+            sys.exit(f"FAILED with --seed {seed}: {len(self.problems)} problems. See {folder}")
+        shutil.rmtree(folder)
+        print("Passed.")
