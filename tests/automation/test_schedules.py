@@ -159,6 +159,9 @@ async def test_idle_schedules_cost_no_work_and_those_due_together_queue(move, mo
             assert set(await eventually(lambda: looks)) == {"woke"}
         move(hours=1)
         await eventually(lambda: len(model.requests) == 2)
+        # Those that are due together start in any order.
+        statuses = {each.id: each.last_fire.status for each in (await chat.client.schedules()).items}
+        made.sort(key=lambda each: statuses[each.id] == "queued")
         await chat.client.cancel_schedule(made[-1].id)
         assert ((await ended(chat, made[-1], 1))[0].status, len(model.requests)) == ("skipped", 2)
         reply.hold.set()

@@ -69,10 +69,13 @@ async def save(store, call_id, status, outcome=None):
 
 async def test_the_space_of_what_is_dropped_goes_back_to_the_disk(path, monkeypatch):
     monkeypatch.setattr(tool_calls, "KEEP_BYTES", 25)
+    with open_store(path):
+        pass
+    empty = path.stat().st_size
     with open_store(path) as store:
         await save(store, "big", CallStatus.SUCCEEDED, b"x" * 3_000_000)
         await tool_calls.drop_old_calls(store)
-    assert path.stat().st_size < 200_000
+    assert path.stat().st_size < empty + 50_000
 
 
 async def test_outcomes_are_dropped_by_age_and_by_size(path, monkeypatch):

@@ -295,10 +295,9 @@ def test_no_way_out_is_open_to_an_ordinary_user():
     needed = [Path(path).resolve() for path in (sys.base_prefix, sys.prefix, Path(__file__).parents[2])]
     closed = {parent for path in needed for parent in path.parents if not parent.stat().st_mode & 1}
     arguments = ["bwrap", "--dev-bind", "/", "/", "--die-with-parent"]
-    for folder in sorted(closed):
-        arguments += ["--tmpfs", folder]
-    for path in needed:
-        arguments += ["--dir", path, "--ro-bind", path, path]
+    # Outermost first, since a closed folder such as .tox may lie inside one that is needed.
+    for path in sorted({*closed, *needed}):
+        arguments += ["--dir", path, "--ro-bind", path, path] if path in needed else ["--tmpfs", path]
     arguments += ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--inh-caps=-all"]
     arguments += [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
     environment = {"PATH": "/usr/bin:/bin", "NARYA_TEST_SANDBOX": "required"}
