@@ -1,4 +1,4 @@
-"""Time Narya beside other MCP gateways and a direct connection, and print the figures as Markdown.
+"""Time Narya beside other MCP gateways and agent hosts, and print the figures as Markdown.
 
     tox -e benchmark -- [SECTION...] [--only narya,mcp-hub] [--rounds N] [--seconds S]
 
@@ -15,7 +15,8 @@ import time
 from pathlib import Path
 
 import narya
-from tests.benchmark import automation, calls, features, fleets, ladder, scaling, sweeps, terminal
+from tests.benchmark import agents, automation, calls, features, fleets, ladder, scaling, sweeps, terminal
+from tests.benchmark.agent_hosts import AGENT_HOSTS
 from tests.benchmark.contenders import CONTENDERS
 from tests.benchmark.report import Report
 from tests.benchmark.rounds import Run
@@ -23,6 +24,7 @@ from tests.benchmark.rounds import Run
 COMPARISONS = (
     *(calls.latency, calls.throughput, calls.payloads, calls.http_front, calls.http_server),
     *(fleets.listing, fleets.commands, fleets.start, fleets.start_reference, fleets.memory),
+    agents.agents,
 )
 NARYA_ALONE = (
     *(calls.floor, calls.eras, sweeps.sweep, sweeps.silent, sweeps.beside_sweeps, sweeps.beside_result),
@@ -30,6 +32,7 @@ NARYA_ALONE = (
     *(terminal.terminal, automation.automation),
 )
 SECTIONS = {section.__name__.replace("_", "-"): section for section in (*COMPARISONS, *NARYA_ALONE)}
+NAMES = CONTENDERS | AGENT_HOSTS
 
 
 def read_options():
@@ -37,14 +40,14 @@ def read_options():
         prog="python -m tests.benchmark", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="\n".join(SECTIONS))
-    parser.add_argument("--only", default=",".join(CONTENDERS), metavar="A,B", help="of %(default)s")
+    parser.add_argument("--only", default=",".join(NAMES), metavar="A,B", help="of %(default)s")
     parser.add_argument("--rounds", type=int, default=3, metavar="N", help="default: %(default)s")
     parser.add_argument(
         "--seconds", type=float, default=0.5, metavar="S", help="of a turn; default: %(default)s"
     )
     options = parser.parse_intermixed_args()
     options.only = options.only.split(",")
-    for given, known in ((options.sections, SECTIONS), (options.only, CONTENDERS)):
+    for given, known in ((options.sections, SECTIONS), (options.only, NAMES)):
         if unknown := set(given) - set(known):
             parser.error(f"there is no {', '.join(sorted(unknown))}. Choose from {', '.join(known)}")
     if options.rounds < 1 or options.seconds <= 0:
@@ -59,8 +62,9 @@ def main():
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     # So that the contenders are ended too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    report = Report([name for name in CONTENDERS if name in (*options.only, "direct")])
-    run = Run(options.only, options.rounds, options.seconds, report)
+    gateways, hosts = ([name for name in options.only if name in each] for each in (CONTENDERS, AGENT_HOSTS))
+    report = Report([name for name in CONTENDERS if name in (*options.only, "direct")], hosts)
+    run = Run(gateways, options.rounds, options.seconds, report, hosts)
     try:
         for name in options.sections or SECTIONS:
             if SECTIONS[name] in COMPARISONS or "narya" in run.contenders:

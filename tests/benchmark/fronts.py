@@ -21,6 +21,9 @@ class ContenderError(Exception):
         super().__init__(f"{verdict}: {detail}")
         self.verdict, self.detail = verdict, " ".join(str(detail).split())[:200]
 
+    def __reduce__(self):
+        return ContenderError, (self.verdict, self.detail)
+
 
 def _readable(poller):
     if ready := poller.poll(PATIENCE * 1000):

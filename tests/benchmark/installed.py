@@ -1,6 +1,7 @@
 """The peers and the reference servers, in the folder that NARYA_BENCHMARK_PEERS names.
 
-    node_modules/    mcp-hub, mcporter and pi
+    node_modules/    mcp-hub, mcporter, pi, Codex and opencode
+    crush/           a conda environment with Crush, which needs micromamba
     fastmcp/         a venv with fastmcp
     proxy/           a venv with mcp-proxy
     reference/       a venv with the Python reference servers, and node_modules/ with the others
@@ -19,6 +20,7 @@ from pathlib import Path
 
 VARIABLE = "NARYA_BENCHMARK_PEERS"
 _VENVS = {"fastmcp": ["fastmcp"], "proxy": ["mcp-proxy"], "reference": ["mcp-server-git", "mcp-server-time"]}
+_AGENTS = {"pi": "@earendil-works/pi-coding-agent", "codex": "@openai/codex", "opencode": "opencode-ai"}
 _NODE_SERVERS = [f"@modelcontextprotocol/server-{name}" for name in ("everything", "filesystem", "memory")]
 
 
@@ -42,6 +44,11 @@ def npm_program(name):
     return (peers() / "node_modules/.bin" / name).resolve()
 
 
+def codex():
+    """The native program, without the Node script that starts it."""
+    return next(peers().glob("node_modules/@openai/codex-linux-*/vendor/*/bin/codex"), npm_program("codex"))
+
+
 def python_of(venv):
     return str(peers() / venv / "bin/python")
 
@@ -52,7 +59,10 @@ def version_of(peer):
             return _output(
                 python_of(venv), "-c", f"import importlib.metadata as m; print(m.version({peer!r}))"
             )
-    version = json.loads((peers() / "node_modules" / peer / "package.json").read_text())["version"]
+    if peer == "crush":
+        return json.loads(next(peers().glob("crush/conda-meta/crush-*.json")).read_text())["version"]
+    package = peers() / "node_modules" / _AGENTS.get(peer, peer) / "package.json"
+    version = json.loads(package.read_text())["version"]
     return f"{version} (Node {_output(node(), '--version')})"
 
 
@@ -72,8 +82,13 @@ def install():
         subprocess.run([sys.executable, "-m", "venv", peers() / venv], check=True)
         subprocess.run([python_of(venv), "-m", "pip", "install", "--quiet", *packages], check=True)
     npm = ["npm", "install", "--no-audit", "--no-fund", "--no-package-lock", "--prefix"]
-    subprocess.run([*npm, peers(), "mcp-hub", "mcporter", "@earendil-works/pi-coding-agent"], check=True)
+    subprocess.run([*npm, peers(), "mcp-hub", "mcporter", *_AGENTS.values()], check=True)
     subprocess.run([*npm, peers() / "reference", *_NODE_SERVERS], check=True)
+    if shutil.which("micromamba"):
+        create = ["micromamba", "create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]
+        subprocess.run([*create, "--prefix", peers() / "crush", "crush"], check=True)
+    else:
+        print("Crush will show as failed: installing it needs micromamba.", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ class Row:
     at_most: float | None = None
     at_least: float | None = None
     against: str | None = None
+    peers: tuple = tuple(PEERS)
     figures: dict = field(default_factory=lambda: defaultdict(list))
     failures: dict = field(default_factory=dict)
 
@@ -38,7 +39,7 @@ class Row:
         """The ratio, the target, and whether it is met."""
         medians = self.medians()
         target = f"≥ {self.at_least:g}" if self.at_least else f"≤ {self.at_most:.3g}" if self.at_most else ""
-        rivals = [name for name in ([self.against] if self.against else PEERS) if name in medians]
+        rivals = [name for name in ([self.against] if self.against else self.peers) if name in medians]
         if "narya" not in medians or not rivals:
             return "", target, ""
         best = (max if self.at_least else min)(rivals, key=medians.get)
@@ -46,13 +47,13 @@ class Row:
             return "lost in noise", target, ""
         ratio = medians["narya"] / medians[best]
         is_met = ratio >= self.at_least if self.at_least else ratio <= (self.at_most or 0)
-        shown = f"{ratio:.2f}" + (f" of {best}" if best in PEERS else "")
+        shown = f"{ratio:.2f}" + (f" of {best}" if best in self.peers else "")
         return shown, target, target and ("yes" if is_met else "**no**")
 
 
 class Report:
-    def __init__(self, contenders):
-        self._contenders = contenders
+    def __init__(self, contenders, agents):
+        self._contenders, self._agent_hosts, self.agents = contenders, agents, {}
         self._compared, self._limits, self._features = {}, {}, {}
 
     def compared(self, work, **target):
@@ -65,8 +66,11 @@ class Report:
     def feature(self, work):
         return self._features.setdefault(work, Row(work))
 
+    def _contested(self):
+        return [*self._compared.values(), *self.agents.values()]
+
     def narya_failed(self):
-        return any("narya" in row.failures for row in self._compared.values())
+        return any("narya" in row.failures for row in self._contested())
 
     def markdown(self, rounds):
         interfaces = [
@@ -74,12 +78,13 @@ class Report:
         ]
         notes = {
             f"- {name}, {failure.verdict}: `{failure.detail.replace('`', '')}`": None
-            for row in self._compared.values()
+            for row in self._contested()
             for name, failure in row.failures.items()
         }
         parts = [
             self._setting(rounds),
             _table("Against the peers", self._compared, self._contenders),
+            _table("Against the agent hosts", self.agents, self._agent_hosts),
             "\n".join(notes),
             _table("Against the limit", self._limits, ["narya", "baseline"]),
             _table("Feature, ms", self._features, interfaces, is_judged=False),
@@ -88,8 +93,9 @@ class Report:
 
     def _setting(self, rounds):
         model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-        ran = {name for row in self._compared.values() for name in row.figures}
-        versions = [f"Narya {VERSION}", *(f"{name} {version_of(name)}" for name in PEERS if name in ran)]
+        ran = {name for row in self._contested() for name in row.figures}
+        peers = [name for name in (*PEERS, *self._agent_hosts) if name in ran - {"narya"}]
+        versions = [f"Narya {VERSION}", *(f"{name} {version_of(name)}" for name in peers)]
         cores, gibibytes = len(os.sched_getaffinity(0)), psutil.virtual_memory().total / 2**30
         return (
             f"Medians of {count(rounds, 'interleaved round')} on {count(cores, 'core')} "

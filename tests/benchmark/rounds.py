@@ -15,6 +15,7 @@ class Run:
     rounds: int
     seconds: float
     report: Report
+    agents: list
 
     def repeat(self, action, at_least=3):
         """What `action` returns each time, for the length of one turn."""
@@ -33,7 +34,7 @@ class Run:
                 try:
                     field[name].start()
                 except (ContenderError, ConnectionError) as error:
-                    field[name] = _as_failure(error)
+                    field[name] = as_failure(error)
             yield field
 
     def interleave(self, field, rows, measure, warm_up=1):
@@ -50,14 +51,14 @@ class Run:
                     figures = measure(field[name])
                 except (ContenderError, ConnectionError) as error:
                     for row in rows:
-                        row.failures[name] = _as_failure(error)
+                        row.failures[name] = as_failure(error)
                     continue
                 for row, figure in zip(rows, figures, strict=True):
                     if number >= 0 and figure is not None:
                         row.figures[name].append(figure)
 
 
-def _as_failure(error):
+def as_failure(error):
     return error if isinstance(error, ContenderError) else ContenderError("failed", error)
 
 

@@ -24,13 +24,13 @@ class Sandbox(ExitStack):
         self.servers = servers
         self.home = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="nb-", dir="/tmp")))
         self._log = self.enter_context((self.home / "output.log").open("ab"))
-        self._children = []
+        self.directory, self._children = self.home, []
         self.environment = {"HOME": str(self.home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
         self.callback(self._end)
 
     def spawn(self, *command, **streams):
         streams = {"stdin": subprocess.DEVNULL, "stdout": self._log, "stderr": self._log} | streams
-        self._children.append(subprocess.Popen(command, env=self.environment, cwd=self.home, **streams))
+        self._children.append(subprocess.Popen(command, env=self.environment, cwd=self.directory, **streams))
         return self._children[-1]
 
     def stdio(self, *command):
