@@ -29,6 +29,8 @@ from tests.benchmark.sandbox import megabytes
 from tests.benchmark.scripted import ScriptedModel
 
 DELTAS, SESSIONS, STEPS, HISTORY, MOST_FIRST_DELTA_MS = 20_000, 32, 20, 2_000_000, 5
+# Crush can exit before it prints a reply that ends at once, so one that is not timed ends late.
+_PAUSE = 0.3
 _ALONE = ("unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc")
 # The shell stays as process 1, which collects the daemons that have ended.
 _WITH_LOOPBACK = ("sh", "-c", 'PATH="$PATH:/usr/sbin" ip link set lo up && "$@"; exit', "sh")
@@ -58,19 +60,20 @@ def _submit(host):
 
 def _first_delta(host):
     def once():
-        job = host.turn(host.first, deltas=["First", " and last."], pause=0.1)
+        job = host.turn(host.first, pause=0.1)
         return (host.first.first_at - job.answered[0]) * 1000
 
     return [median(once() for _ in range(3))]
 
 
 def _read(host):
-    return [median(host.turn(host.open(), steps=host.reads(FILES)).step_times())] * 2
+    return [median(host.turn(host.open(), steps=host.reads(FILES), pause=_PAUSE).step_times())] * 2
 
 
 def _command(host):
     def timed(**options):
-        return median(host.turn(host.open(**options), steps=host.commands(STEPS)).step_times())
+        job = host.turn(host.open(**options), steps=host.commands(STEPS), pause=_PAUSE)
+        return median(job.step_times())
 
     usual = timed()
     return usual, usual, timed(policy="unrestricted") if isinstance(host, NaryaHost) else usual
@@ -121,20 +124,20 @@ def _many(host):
     sampler.start()
     try:
         began = perf_counter()
-        jobs = [host.begin(each, steps=host.reads(STEPS)) for each in conversations]
+        jobs = [host.begin(each, steps=host.reads(STEPS), pause=_PAUSE) for each in conversations]
         for conversation, job in zip(conversations, jobs, strict=True):
             conversation.finish(job)
     finally:
         done.set()
         sampler.join()
-    return max(each.ended_at for each in conversations) - began, max(samples)
+    return max(job.asked[-1] for job in jobs) - began, max(samples)
 
 
 def _history(host):
     filling, steps = 10, host.reads(10 + STEPS)
     for step in steps[:filling]:
         step.text = "Some words to keep. " * (HISTORY // filling // 20 + 1)
-    job = host.turn(host.open(), steps=steps)
+    job = host.turn(host.open(), steps=steps, pause=_PAUSE)
     check(min(job.sizes[filling:]) >= HISTORY, "it did not send the whole history")
     return [median(job.step_times()[filling:])]
 
@@ -175,7 +178,7 @@ def _started(stack, name, model):
         host = stack.enter_context(AGENT_HOSTS[name](model))
         host.start()
         host.first = host.open()
-        host.turn(host.first)
+        host.turn(host.first, pause=_PAUSE)
     except (ContenderError, OSError) as error:
         return as_failure(error)
     return host

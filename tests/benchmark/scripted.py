@@ -92,15 +92,17 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             job = Job(deltas=["A title"])
         wire = _responses if self.path.endswith("/responses") else _chat
-        first, *rest = wire(f"{job.number}x{len(job.asked)}", *job.take(body, arrived))
+        deltas, step = job.take(body, arrived)
+        first, *rest = wire(f"{job.number}x{len(job.asked)}", deltas, step)
         rest = b"".join(rest)
         head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: %d\r\n\r\n"
         first = head % (len(first) + len(rest)) + first
-        parts = [first, rest] if job.pause else [first + rest]
+        pause = 0 if step else job.pause
+        parts = [first, rest] if pause else [first + rest]
         job.answered.append(perf_counter())
         for part in parts:
             self.wfile.write(part)
-            sleep(job.pause)
+            sleep(pause)
 
 
 def _chat(name, deltas, step):
