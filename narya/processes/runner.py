@@ -40,7 +40,7 @@ async def run_process(
     all processes, which is costly. A callback that has had enough cancels the call, and does not raise.
     """
     mark = reaper.new_mark() if reaper else ""
-    child = _Child()
+    child, deadline = _Child(), trio.current_time() + seconds
     process = await child.start(
         lambda: subprocess.Popen(
             argv,
@@ -78,7 +78,7 @@ async def run_process(
             if process.stdin:
                 nursery.start_soon(_write, process.stdin, stdin)
             try:
-                with trio.move_on_after(seconds):
+                with trio.move_on_at(deadline):
                     await child.has_exited.wait()
                     code = process.returncode
                 if code is not None:
