@@ -1,5 +1,6 @@
 """The `narya` command."""
 
+import os
 import signal
 import sys
 from importlib import import_module
@@ -92,6 +93,10 @@ def narya() -> None:
 
 
 def main() -> None:
+    # Python gives None for a stream that the caller closed, as with `>&-`.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, errors="replace"))  # noqa: PTH123, SIM115
     # These signals raise SystemExit, so that a command can cancel what it started.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:

@@ -35,7 +35,7 @@ yes_option = click.option("-y", "--yes", "is_confirmed", is_flag=True, help="Go 
 def confirm(question: str, is_confirmed: bool) -> None:
     """Ends the command unless the person agrees. Piped text is not their answer."""
     if not is_confirmed:
-        if not (sys.stdin and sys.stdin.isatty()):
+        if not sys.stdin.isatty():
             raise NaryaError(Problem.INVALID_REQUEST, "Nothing was done. To go ahead, add --yes.")
         click.confirm(question, abort=True, err=True)
 

@@ -92,8 +92,6 @@ def key(name: str, extra: tuple[str, ...]) -> None:
 
 
 def _read_key(name: str) -> str:
-    if sys.stdin is None:
-        text = ""
     elif sys.stdin.isatty():
         text = click.prompt(
             printable(f"The key for {name}"), "", hide_input=True, show_default=False, err=True

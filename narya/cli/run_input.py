@@ -20,7 +20,7 @@ _OVER_THE_LIMIT = f"is over the limit of {USER_MESSAGE_BYTES >> 20} MiB for a me
 def read_prompt(prompt: str | None, *, must_wait: bool) -> str:
     """The prompt, and after it whatever is piped in."""
     is_needed = must_wait or prompt is None
-    if sys.stdin is None or (sys.stdin.isatty() and not must_wait):
+    if sys.stdin.isatty() and not must_wait:
         return prompt or ""
     # Many programs give their children a pipe that they never write to or close.
     if not (is_needed or _follows_a_command() or select.select([sys.stdin], [], [], _FIRST_BYTE_SECONDS)[0]):

@@ -24,7 +24,7 @@ def chat(prompt: str | None, continues: bool, session_id: str | None, **options:
     commands and keys.
     """
     settings = given_settings(options, continues, session_id)
-    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise click.UsageError("This needs a terminal. In a script or a pipe, use: narya run")
     (home := current_home()).check()
     with _holding_keys():

@@ -56,6 +56,14 @@ def test_the_text_of_an_earlier_step_is_never_taken_for_the_answer(shell, model,
     assert shell("run", "Hi", *options, code=code).stdout == ""
 
 
+@pytest.mark.parametrize(("closed", "out"), [(">&-", ""), ("2>&-", "Hello.\n"), ("<&-", "Hello.\n")])
+def test_a_closed_stream_does_not_fail_the_command(shell, model, closed, out):
+    model.script.append("Hello.")
+    with shell.start("run", "Hi", program=["sh", "-c", f'exec "$@" {closed}', "sh", *NARYA]) as process:
+        assert process.communicate(timeout=PATIENCE)[0] == out
+    assert process.returncode == 0
+
+
 def test_an_open_pipe_that_stays_silent_is_left_out(shell, model):
     model.script.append("Hello.")
     with shell.start("run", "Hi", stdin=subprocess.PIPE) as process:
