@@ -92,7 +92,7 @@ def key(name: str, extra: tuple[str, ...]) -> None:
 
 
 def _read_key(name: str) -> str:
-    elif sys.stdin.isatty():
+    if sys.stdin.isatty():
         text = click.prompt(
             printable(f"The key for {name}"), "", hide_input=True, show_default=False, err=True
         )
