@@ -25,7 +25,8 @@ _STATUS_OF_KINDS = {
     401: re.compile(r"authentication|invalid_api_key|unauthenticated", re.IGNORECASE),
     429: re.compile(r"rate.?limit|resource_exhausted|slow_down", re.IGNORECASE),
     400: re.compile(
-        r"invalid|policy|filter|not_found|permission|too_large|context_|unsupported", re.IGNORECASE
+        r"invalid|policy|filter|not_found|permission|too_large|context_|unsupported|image|residency",
+        re.IGNORECASE,
     ),
 }
 _OVERFLOW = re.compile(

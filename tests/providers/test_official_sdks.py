@@ -12,10 +12,14 @@ import trio
 import typing_extensions
 from anthropic.types.beta.message_create_params import MessageCreateParamsStreaming as BetaParams
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
+from anthropic.types.stop_reason import StopReason
 from google.genai import types
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
+from openai.types.responses.response_error import ResponseError
 
+from narya.providers.failures import AttemptError
+from narya.providers.model import WIRES
 from narya.providers.presets import PRESETS
 from narya.providers.quirks import Quirks
 from narya.testing import Call, ModelUsage, Reply, sample_model
@@ -187,3 +191,54 @@ async def test_the_sdk_reads_each_stream_as_we_do(kind):
                     ours.usage.output_tokens,
                 ) == theirs.usage
         sdk.client.close()
+
+
+def outcomes(api, words, event_with):
+    """The words that give each outcome, when one of them ends a stream."""
+    found = {}
+    for word in words:
+        reader = WIRES[api][1]()
+        try:
+            reader.read([json.dumps(event_with(word)).encode()])
+            outcome = reader.stop
+        except AttemptError as error:
+            outcome = "try again" if error.is_passing else error.status
+        found.setdefault(outcome, set()).add(word)
+    return found
+
+
+def test_each_stop_reason_of_anthropic_has_its_meaning():
+    def event_with(word):
+        return {"type": "message_delta", "delta": {"stop_reason": word}}
+
+    assert outcomes("anthropic", typing.get_args(StopReason), event_with) == {
+        "end": {"end_turn", "stop_sequence", "tool_use", "pause_turn"},
+        "length": {"max_tokens", "model_context_window_exceeded"},
+        "refusal": {"refusal"},
+        "try again": {"schema_enforcement_failed"},
+    }
+
+
+def test_each_finish_reason_of_gemini_has_its_meaning():
+    words = [each.value for each in types.FinishReason]
+    found = outcomes("gemini", words, lambda word: {"candidates": [{"finishReason": word}]})
+    assert found.pop("refusal") >= {"SAFETY", "ESCALATION", "PUP_LIMITED_DISABLED", "MODEL_ARMOR"}
+    assert found == {
+        "end": {"STOP"},
+        "length": {"MAX_TOKENS", "CONTINUATION"},
+        400: {"MISSING_THOUGHT_SIGNATURE"},
+        "try again": {
+            *("FINISH_REASON_UNSPECIFIED", "OTHER", "IMAGE_OTHER", "NO_IMAGE", "MALFORMED_RESPONSE"),
+            *("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS"),
+        },
+    }
+
+
+def test_a_failed_response_is_tried_again_only_if_the_request_was_not_at_fault():
+    def event_with(code):
+        return {"type": "response.failed", "response": {"error": {"code": code, "message": "No"}}}
+
+    codes = typing.get_args(ResponseError.model_fields["code"].annotation)
+    found = outcomes("openai-responses", codes, event_with)
+    assert found.keys() == {400, "try again"}
+    assert found["try again"] == {"server_error", "rate_limit_exceeded", "vector_store_timeout"}

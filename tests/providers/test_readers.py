@@ -131,6 +131,21 @@ def test_an_error_counts_even_after_a_finish_reason():
     assert (raised.value.text, raised.value.is_passing) == ("Token limit reached", False)
 
 
+def test_groq_gives_its_usage_and_its_errors_in_a_field_of_its_own():
+    usage = {"x_groq": {"usage": {"prompt_tokens": 7, "completion_tokens": 2}}}
+    assert chat(chunk("stop", content="a") | usage).usage == Usage(input_tokens=7, output_tokens=2)
+    with pytest.raises(AttemptError) as raised:
+        chat(chunk(content="a"), {"choices": [], "x_groq": {"error": "over_capacity"}})
+    assert (raised.value.text, raised.value.is_passing) == ("over_capacity", True)
+
+
+def test_an_error_event_of_responses_names_its_parameter():
+    event = {"type": "error", "code": "unsupported_value", "message": "No", "param": "reasoning.summary"}
+    with pytest.raises(AttemptError) as raised:
+        read("openai-responses", sse(event))
+    assert "reasoning.summary" in raised.value.kinds
+
+
 def test_reasoning_details_and_call_signatures_go_back_whole():
     text, secret = {"type": "reasoning.text", "index": 0}, {"type": "reasoning.encrypted", "data": "x"}
     pieces = [text | {"text": "a", "signature": ""}, text | {"text": "b"}, text | {"signature": "s"}, secret]

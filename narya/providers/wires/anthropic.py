@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from narya.model.messages import ImagePart, ReasoningPart, ToolCallPart, ToolResultPart, Usage
-from narya.providers.failures import from_error
+from narya.providers.failures import AttemptError, from_error
 from narya.providers.images import ImageRules
 from narya.providers.json_text import count_at, dig, encode
 from narya.providers.reply import Stop
@@ -185,8 +185,11 @@ class AnthropicReader(Reader):
             self._count(dig(event.message, "usage"))
         elif event.type == "message_delta":
             self._count(event.usage)
-            if event.delta and event.delta.stop_reason:
-                self.stop = _STOPS.get(event.delta.stop_reason, "end")
+            if reason := event.delta and event.delta.stop_reason:
+                # Anthropic says to discard such a reply, and not to run its calls.
+                if reason == "schema_enforcement_failed":
+                    raise AttemptError(f"its reply ended with {reason}", is_passing=True)
+                self.stop = _STOPS.get(reason, "end")
         elif event.type == "message_stop":
             self.stop, self.is_over = self.stop or "end", True
         elif event.error or event.type == "error":

@@ -159,6 +159,8 @@ class _Chunk(msgspec.Struct, gc=False):
     choices: list[_Choice] | None = None
     usage: Any = None
     error: Any = None
+    # Groq's own place for the usage, and for the reason that it stopped a stream early.
+    x_groq: Any = None
 
 
 class ChatReader(Reader):
@@ -173,10 +175,10 @@ class ChatReader(Reader):
         self._details: list[tuple[dict[str, Any], list[str]]] = []
 
     def on_event(self, event: _Chunk) -> None:
-        if event.usage:
-            self._count(event.usage)
-        if event.error:
-            raise from_error(event.error)
+        if usage := event.usage or (event.x_groq and dig(event.x_groq, "usage")):
+            self._count(usage)
+        if error := event.error or (event.x_groq and dig(event.x_groq, "error")):
+            raise from_error(error)
         if not event.choices:
             return
         choice = event.choices[0]

@@ -20,8 +20,10 @@ _VERSION = re.compile(r"gemini-(\d+(?:\.\d+)?)")
 _BUDGETS = {"none": 0, "low": 2048, "medium": 8192, "high": 24576}
 # What Google documents as the signature for a call that another model made.
 _NO_SIGNATURE = "skip_thought_signature_validator"
-_STOPS: dict[str, Stop] = {"STOP": "end", "MAX_TOKENS": "length"}
-_REFUSAL = re.compile(r"SAFETY|RECITATION|BLOCKLIST|PROHIBITED|SPII|LANGUAGE")
+_STOPS: dict[str, Stop] = {"STOP": "end", "MAX_TOKENS": "length", "CONTINUATION": "length"}
+_REFUSAL = re.compile(
+    r"SAFETY|RECITATION|BLOCKLIST|PROHIBITED|SPII|LANGUAGE|ESCALATION|PUP_LIMITED|MODEL_ARMOR"
+)
 
 
 class GeminiWriter(Writer):
@@ -157,9 +159,13 @@ class GeminiReader(Reader):
         if reason := candidate.finish_reason:
             self.stop = "refusal" if _REFUSAL.search(reason) else _STOPS.get(reason)
             if self.stop is None:
-                # Such as MALFORMED_FUNCTION_CALL, which another attempt may avoid.
                 detail = f": {candidate.finish_message}" if candidate.finish_message else ""
-                raise AttemptError(f"its reply ended with {reason}{detail}", is_passing=True)
+                text = f"its reply ended with {reason}{detail}"
+                if reason == "MISSING_THOUGHT_SIGNATURE":
+                    # The fault is in the request, which has to change before it is sent again.
+                    raise AttemptError(text, status=400)
+                # Such as MALFORMED_FUNCTION_CALL, which another attempt may avoid.
+                raise AttemptError(text, is_passing=True)
 
     def reported_usage(self) -> Usage | None:
         """Every chunk repeats the counts, so only the last are converted."""

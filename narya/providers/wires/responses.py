@@ -127,6 +127,7 @@ class _Event(msgspec.Struct, gc=False):
     error: Any = None
     code: Any = None
     message: Any = None
+    param: Any = None
 
 
 class ResponsesReader(Reader):
@@ -150,7 +151,9 @@ class ResponsesReader(Reader):
         elif event.type in ("response.completed", "response.incomplete", "response.failed"):
             self._end(event.type, event.response or _Response())
         elif event.error or event.type == "error":
-            raise from_error(event.error or {"code": event.code, "message": event.message})
+            raise from_error(
+                event.error or {"code": event.code, "message": event.message, "param": event.param}
+            )
 
     def _open_item(self, key: str | int | None, item: _Item) -> Block:
         kind = _KINDS.get(item.type, "unknown")
