@@ -374,3 +374,10 @@ async def test_a_copy_has_the_same_files_and_a_life_of_its_own(session, reposito
     assert git(copied, "branch", "--show-current") == f"narya/{OTHER_ID}"
     shutil.rmtree(f"{root}.state")
     assert await session.apply(OTHER_ID) == {"b.md": "changed", "committed": "added", "image": "deleted"}
+
+
+async def test_a_setting_of_the_users_hides_no_change(session, scratch):
+    write(scratch / "user", {".gitconfig": "[core]\nignoreStat = true\n"})
+    session.environment["HOME"] = str(scratch / "user")
+    write(await session.create(), {"b.md": "changed\n"})
+    assert await session.apply() == {"b.md": "changed"}

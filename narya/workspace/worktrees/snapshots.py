@@ -21,8 +21,6 @@ from narya.workspace.blocking import in_thread
 from narya.workspace.git import Git, split_names
 from narya.workspace.worktrees.record import Record
 
-# A setting of the user's, such as core.ignoreStat, could hide a change.
-_NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _NO_CONVERSION = "* -text -filter -ident -working-tree-encoding\n"
 
 
@@ -62,8 +60,9 @@ class Snapshots:
         self._record = record
         self._folder = record.state / "snapshots"
         self._git = git
-        variables = {"GIT_DIR": str(self._folder), "GIT_WORK_TREE": record.root}
-        self._own = evolve(git, variables=variables | _NO_CONFIG)
+        variables = {"GIT_DIR": str(self._folder), "GIT_WORK_TREE": record.root, "GIT_CONFIG_NOSYSTEM": "1"}
+        # With no HOME, git reads no setting of the user's. One such as core.ignoreStat could hide a change.
+        self._own = evolve(git, environment={}, variables=variables)
 
     async def create(self) -> None:
         kind = (await run_in_worktree(self._git, self._record, "rev-parse", "--show-object-format")).decode()
