@@ -50,7 +50,7 @@ class Follower:
             async for lane in self.host.all_lanes(self._session.id):
                 if lane.kind == "subagent" and lane.status in ("running", "waiting"):
                     self.view.subagents[lane.id] = lane.agent
-                    await self._replay(lane.id, is_sent=True)
+                    await self._replay(lane.id, is_sent=replays)
         # Each of these first waits for the host, so the editor has the session's id before any update.
         for work in (self._follow(newest.id), self._list_models(), self._list_commands(), self._put_asks()):
             self._start_task(work)

@@ -19,7 +19,7 @@ from narya.acp.view import note
 from narya.cli.transcripts import fenced as fenced
 from narya.client.asynchronous import AsyncClient
 from narya.client.base import as_exception
-from narya.errors import NoHostError, invalid_request
+from narya.errors import NaryaError, NoHostError, invalid_request
 from narya.model import ImagePart, Session, Turn, TurnAccepted
 from narya.model.choices import PolicyName
 from narya.model.tools import ToolServerEntry
@@ -43,6 +43,17 @@ class OpenSession:
     _cancels: int = 0
 
     async def prompt(self, text: str, images: list[ImagePart]) -> schema.StopReason:
+        """After a cancel, the protocol allows no answer but `cancelled`, not even an error."""
+        cancels = self._cancels
+        try:
+            reason = await self._carry_out(text, images)
+        except NaryaError:
+            if self._cancels == cancels:
+                raise
+            return "cancelled"
+        return reason if self._cancels == cancels else "cancelled"
+
+    async def _carry_out(self, text: str, images: list[ImagePart]) -> schema.StopReason:
         session_id, environment = self._opened_as.id, dict(os.environ)
         match text.split(maxsplit=2):
             case ["/undo", *turn]:
@@ -136,6 +147,8 @@ def _stop_reason(turn: Turn) -> schema.StopReason:
         return "end_turn"
     if turn.status == "interrupted":
         return "cancelled"
+    if turn.error.cause == "tokens":
+        return "max_tokens"
     if turn.status == "limited":
         return "max_tokens" if "cut off" in turn.error.message else "max_turn_requests"
     if turn.error.message.startswith("The model refused"):

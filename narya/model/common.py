@@ -1,12 +1,12 @@
 """What every tag uses: ways to declare a field, the error envelope, and pages."""
 
 from types import UnionType
-from typing import Any, Generic, NewType, TypeVar, Union, get_args, get_origin
+from typing import Any, Generic, Literal, NewType, TypeAlias, TypeVar, Union, get_args, get_origin
 
 from attrs import field, frozen
 from msgspec import UNSET, UnsetType
 
-from narya.errors import NaryaError
+from narya.errors import NaryaError, Problem
 
 T = TypeVar("T")
 
@@ -37,6 +37,17 @@ def alternatives(kind: Any) -> list[Any]:
     return [member for member in members if member is not UnsetType]
 
 
+Cause: TypeAlias = Literal["tokens", "refusal"]
+
+
+class TurnError(NaryaError):
+    """What ended a turn, for a client that has to tell apart causes that share a code."""
+
+    def __init__(self, problem: Problem, message: str, cause: Cause | None) -> None:
+        super().__init__(problem, message)
+        self.cause = cause
+
+
 @frozen(kw_only=True)
 class Error:
     """The envelope of every error."""
@@ -45,11 +56,13 @@ class Error:
     title: str = described("The class of error.")
     message: str = described("The cause, and what to do about it.")
     fields: dict[str, str] | None = optional("What is wrong with each parameter. Only with status 422.")
+    cause: Cause | None = optional("Only for a turn that ran out of tokens, or whose model refused.")
 
     @classmethod
     def of(cls, error: NaryaError) -> "Error":
         fields = None if error.fields is None else dict(error.fields)
-        return cls(code=error.code, title=error.title, message=error.message, fields=fields)
+        cause = error.cause if isinstance(error, TurnError) else None
+        return cls(code=error.code, title=error.title, message=error.message, fields=fields, cause=cause)
 
 
 @frozen(kw_only=True)

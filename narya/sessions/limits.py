@@ -10,6 +10,7 @@ import trio
 
 from narya.errors import NaryaError, Problem
 from narya.model import Limits, ToolCallPart, ToolResultPart, Usage
+from narya.model.common import TurnError
 from narya.providers.model import Model
 from narya.wire.codec import encode
 
@@ -26,8 +27,9 @@ _REPEATS = 5
 _LONGEST_CYCLE = 8
 
 
-def limit_reached(cause: str) -> NaryaError:
-    return NaryaError(Problem.LIMIT_REACHED, f"The turn was stopped, because {cause}.{GO_ON}")
+def limit_reached(cause: str, *, by_tokens: bool = False) -> NaryaError:
+    message = f"The turn was stopped, because {cause}.{GO_ON}"
+    return TurnError(Problem.LIMIT_REACHED, message, "tokens" if by_tokens else None)
 
 
 def check_cost_limit(model: Model, limits: Limits) -> None:
@@ -121,7 +123,8 @@ class Allowance:
             raise self._exhausted(self._tokens > self._most_tokens)
 
     def _exhausted(self, by_tokens: bool) -> NaryaError:
-        return limit_reached(f"its next request could pass its limit of {self._limit(by_tokens)}")
+        cause = f"its next request could pass its limit of {self._limit(by_tokens)}"
+        return limit_reached(cause, by_tokens=by_tokens)
 
     def _limit(self, by_tokens: bool) -> str:
         return f"{self._most_tokens:,.0f} tokens" if by_tokens else f"${self._most_cost:g}"

@@ -13,7 +13,7 @@ from acp import schema
 
 from narya.errors import NoHostError
 from narya.testing import Reply, http_sample_server, sample_server
-from tests.acp.support import COMMAND, open_editor, selected, text_in, until
+from tests.acp.support import COMMAND, Thread, open_editor, selected, text_in, until
 from tests.sessions.support import PNG, bash, calling, held, tasks
 from tests.support import is_running
 from tests.workspace.support import write
@@ -192,6 +192,48 @@ async def test_a_turn_says_why_it_stopped(shared, thread, script, reason):
     shared.model.script += script
     assert await thread.say("Go") == reason
     assert "**Narya:**" in thread.text()
+
+
+@on_asyncio
+async def test_a_limit_on_tokens_is_told_from_one_on_requests(shared, project):
+    config = shared.client.home.config
+    written = config.read_text()
+    config.write_text(written.replace("[sessions]\n", "[sessions]\nlimits = { tokens = 10 }\n"))
+    try:
+        assert await (await shared.editor.new(project)).say("Go") == "max_tokens"
+    finally:
+        config.write_text(written)
+
+
+@on_asyncio
+async def test_a_prompt_that_fails_after_a_cancel_is_answered_as_cancelled(shared, thread):
+    shared.client.archive_session(thread.id)
+    with pytest.raises(acp.RequestError, match="archived"):
+        await thread.say("Go")
+    # The host is paused, so that the prompt cannot fail before the cancel has been read.
+    os.kill(pid := shared.client.host().pid, signal.SIGSTOP)
+    try:
+        turn = thread.start("Go")
+        await thread.agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+        await thread.agent.cancel(session_id=thread.id)
+        await thread.agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert await turn == "cancelled"
+
+
+@on_asyncio
+async def test_resuming_replays_nothing_and_still_puts_a_subagents_ask(shared, thread, project):
+    shared.model.script += [tasks("Write", agent="code"), write_outside(), "Written.", "Done."]
+    turn = thread.start("Delegate")
+    await thread.ask()
+    async with open_editor(shared.home) as second:
+        resumed = second.threads[thread.id] = Thread(second.agent, thread.id)
+        await second.agent.resume_session(session_id=thread.id, cwd=str(project))
+        ask = await resumed.ask()
+        assert resumed.of("tool_call") == []
+        ask.answer.set_result(selected("once"))
+        assert await turn == "end_turn"
 
 
 @on_asyncio
