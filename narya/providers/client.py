@@ -1,8 +1,8 @@
 """The HTTP of every wire. It follows no redirect, so a key reaches only its own provider."""
 
-import ssl
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
+from functools import lru_cache
 from typing import Any
 
 import httpx2
@@ -14,7 +14,8 @@ from narya.providers.event_stream import EventStream, not_a_stream
 from narya.providers.failures import AttemptError, describe_page, from_response
 from narya.providers.reply import DeltaKind
 from narya.providers.wires.reader import Reader
-from narya.wire.http_defaults import CONNECT_TIMEOUT, USER_AGENT, tls_context
+from narya.wire.connections import DirectPool, ProxyPool, may_use_proxy
+from narya.wire.http_defaults import USER_AGENT, login_header, tls_context
 
 # Seconds of silence. A server on this machine may read a long prompt for many minutes before it says a word.
 _TIMEOUT, _SELF_HOSTED_TIMEOUT = 300, 900
@@ -24,15 +25,16 @@ _KEEP_ALIVE_TIMEOUTS = 4
 _END_SECONDS = 0.25
 _ERROR_BYTES = 64 * 1024
 _LIST_BYTES = 16 * 1024 * 1024
-_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=60)
-_TIMEOUTS = {"timeout": httpx2.Timeout(None, connect=CONNECT_TIMEOUT).as_dict()}
+_KEEP_ALIVE = 60
+
+_parsed_url = lru_cache(64)(httpx2.URL)
 
 
 class Client:
     """Every failure is an `AttemptError`."""
 
     def __init__(self) -> None:
-        self._clients: dict[tuple[bool, bool], httpx2.AsyncClient] = {}
+        self._pools: dict[tuple[str, bytes], DirectPool | ProxyPool] = {}
 
     async def stream(
         self,
@@ -41,16 +43,16 @@ class Client:
         headers: Mapping[str, str],
         body: bytes,
         reader: Reader,
-        on_delta: Callable[[DeltaKind, str], None],
+        on_delta: Callable[[DeltaKind, str], Awaitable[None]],
     ) -> None:
         """Post a request, and give its events to `reader`."""
         timeout = endpoint.config.timeout or (_SELF_HOSTED_TIMEOUT if endpoint.is_self_hosted else _TIMEOUT)
         events = EventStream()
 
-        def read(data: list[bytes]) -> None:
+        async def read(data: list[bytes]) -> None:
             reader.read(data)
             for kind, text in reader.take_deltas():
-                on_delta(kind, text)
+                await on_delta(kind, text)
 
         progress_at, characters = trio.current_time(), 0
         with trio.move_on_after(timeout) as silence:
@@ -60,7 +62,7 @@ class Client:
                     async for chunk in chunks:
                         if reader.is_over:
                             continue
-                        read(events.feed(chunk))
+                        await read(events.feed(chunk))
                         now = trio.current_time()
                         if reader.characters > characters:
                             progress_at, characters = now, reader.characters
@@ -73,7 +75,7 @@ class Client:
                         else:
                             silence.deadline = now + _END_SECONDS
                     else:
-                        read(last := events.finish())
+                        await read(last := events.finish())
                         if last and events.is_plain_json and reader.stop is None:
                             raise not_a_stream(last[0])
                 except httpx2.TransportError:
@@ -96,22 +98,18 @@ class Client:
             raise AttemptError(cause) from None
 
     async def aclose(self) -> None:
-        while self._clients:
-            await self._clients.popitem()[1].aclose()
+        while self._pools:
+            await self._pools.popitem()[1].aclose()
 
     @asynccontextmanager
     async def _open(
         self, endpoint: Endpoint, url: str, body: bytes | None, headers: Mapping[str, str]
     ) -> AsyncIterator[httpx2.Response]:
         with _as_attempt_errors(endpoint):
-            request = httpx2.Request(
-                "GET" if body is None else "POST",
-                url,
-                headers=_headers(endpoint, headers),
-                content=body,
-                extensions=_TIMEOUTS,
-            )
-            response = await self._client(endpoint).send(request, stream=True)
+            method, target = "GET" if body is None else "POST", _parsed_url(url)
+            headers = _headers(endpoint, headers) | login_header(target)
+            request = httpx2.Request(method, target, headers=headers, content=body)
+            response = await self._pool(endpoint, target).send(request)
             try:
                 if response.status_code >= 300:
                     content = await _read(response, _ERROR_BYTES)
@@ -121,20 +119,17 @@ class Client:
                 with trio.move_on_after(_END_SECONDS, shield=True):
                     await response.aclose()
 
-    def _client(self, endpoint: Endpoint) -> httpx2.AsyncClient:
+    def _pool(self, endpoint: Endpoint, url: httpx2.URL) -> DirectPool | ProxyPool:
         """Loopback goes through no proxy, and without TLS it needs no certificates loaded."""
-        is_local = endpoint.is_local
-        kind = is_local, is_local and endpoint.url.startswith("http:")
-        if kind not in self._clients:
+        if (origin := (url.scheme, url.netloc)) not in self._pools:
             try:
-                # With no authority trusted, this context would refuse every certificate.
-                verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if kind[1] else tls_context()
-                self._clients[kind] = httpx2.AsyncClient(
-                    verify=verify, trust_env=not is_local, limits=_LIMITS
-                )
+                if url.scheme == "https":
+                    tls_context()
+                is_direct = endpoint.is_local or not may_use_proxy(url)
+                self._pools[origin] = DirectPool(_KEEP_ALIVE) if is_direct else ProxyPool(_KEEP_ALIVE)
             except (ImportError, OSError, ValueError) as error:
                 raise AttemptError(f"the host's proxy or certificates cannot be used: {error}") from None
-        return self._clients[kind]
+        return self._pools[origin]
 
 
 def _headers(endpoint: Endpoint, of_request: Mapping[str, str]) -> dict[str, str]:

@@ -20,7 +20,7 @@ class Reply:
 
 
 class Listener(Protocol):
-    def on_delta(self, kind: DeltaKind, text: str) -> None:
+    async def on_delta(self, kind: DeltaKind, text: str) -> None:
         """More of the reply."""
 
     async def on_retry(self, attempt: int, seconds: float, cause: str) -> None:

@@ -46,7 +46,7 @@ class Conversation:
         return self.window is not None and self.prompt.tokens > self.window * _FULL_AT
 
     async def prepare(self) -> None:
-        """Deliver the inbox, and bring the prompt up to date. All that the model is shown is then stored."""
+        """Deliver the inbox, and bring the prompt up to date."""
         self.hooks.check_not_stopped()
         if self.turn.notices:
             self.turn.inbox[:0] = self.turn.notices.take(self.turn.shown)
@@ -56,7 +56,9 @@ class Conversation:
             self.transcript.deliver(self.turn.shown, await self._expand(self.turn.inbox[0]))
             del self.turn.inbox[0]
             self.hooks.add_context(answers)
-        await self._journal.events.flush()
+        # A request need not wait for the store, but none is paid for while its reply could not be kept.
+        if self._journal.events.refusal:
+            await self._journal.events.flush()
         if self.prompt.context is not self.transcript.context:
             self.prompt = LanePrompt(self.prompt.setup, self.transcript.context, self.prompt.cache_key)
         await self.prompt.catch_up()
@@ -110,8 +112,11 @@ class Conversation:
 
     # What the provider's client reports.
 
-    def on_delta(self, kind: Literal["text", "reasoning"], text: str) -> None:
+    async def on_delta(self, kind: Literal["text", "reasoning"], text: str) -> None:
         if self._streaming:
+            if not any(self._streaming.lengths.values()):
+                # Deltas are streamed from memory, and must not overtake the records of what came before.
+                await self._journal.events.catch_up()
             self._journal.events.add_delta(self._streaming, kind, text)
 
     async def on_retry(self, attempt: int, seconds: float, cause: str) -> None:

@@ -91,7 +91,7 @@ class Heard:
         self.deltas, self.retries, self.usages = [], [], []
         self.has_delta, self.has_retry = trio.Event(), trio.Event()
 
-    def on_delta(self, kind, text):
+    async def on_delta(self, kind, text):
         self.deltas.append((kind, text))
         self.has_delta.set()
 
@@ -157,14 +157,13 @@ class Network:
 
     def __init__(self, monkeypatch):
         self.replies, self.pages, self.requests = [], {}, []
-        client = httpx2.AsyncClient(transport=httpx2.MockTransport(self._answer), trust_env=False)
-        monkeypatch.setattr(Client, "_client", lambda *_: client)
+        monkeypatch.setattr(Client, "_pool", lambda *_: self)
 
     @property
     def bodies(self):
         return [json.loads(each.content) for each in self.requests if b'"stream"' in each.content]
 
-    async def _answer(self, request):
+    async def send(self, request):
         self.requests.append(request)
         path = request.url.raw_path.decode()
         if path in self.pages:

@@ -1,11 +1,8 @@
 """Requests to one server, with its headers, cookies and tokens, none of which may reach another origin."""
 
-from base64 import b64encode
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import aclosing, suppress
-from functools import partial
 from math import inf
-from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 import trio
@@ -15,10 +12,12 @@ from narya._util.tasks import ungrouped
 from narya.config.types import HttpTarget
 from narya.toolservers.protocol.faults import Fault
 from narya.toolservers.signin.sign_in import SignIn
-from narya.toolservers.transports.http.connections import ConnectionPool
 from narya.toolservers.transports.http.faults import network_fault
-from narya.wire.http_defaults import CONNECT_TIMEOUT, KEEP_ALIVE, USER_AGENT, client_options, port_of
+from narya.wire.connections import DirectPool, ProxyPool, may_use_proxy
+from narya.wire.http_defaults import USER_AGENT, login_header, port_of
 
+# Common servers drop an idle connection at 5 s, and a call that meets that close has an unknown outcome.
+_KEEP_ALIVE = 4
 _MOST_REDIRECTS = 20
 # An error that is sent with no length has no end on a connection that stays open. Its status is enough.
 _WAIT_FOR_EXPLANATION = 1
@@ -36,30 +35,18 @@ class ServerClient:
         self._sign_in = sign_in
         self._headers = {"host": url.netloc.decode(), "accept-encoding": "gzip, deflate", **USER_AGENT}
         self._headers |= {name.lower(): value for name, value in remote.headers.items()}
-        if url.userinfo:
-            login = b64encode(f"{url.username}:{url.password}".encode()).decode()
-            self._headers["authorization"] = f"Basic {login}"
+        self._headers |= login_header(url)
         # A load balancer may use a cookie to keep a session on one machine.
         self._cookies = httpx2.Cookies()
         self.proved_concurrent = trio.Event()
         self._pauses, self._next_test = iter(_PAUSES), -inf
         # The least time that the server has needed for an answer once nothing was in its way.
         self._answer_time: float | None = None
-        self._pool: ConnectionPool | httpx2.AsyncClient
-        self._send: Callable[[httpx2.Request], Awaitable[httpx2.Response]]
-        if _may_use_proxy(url):
-            # Only httpx2's client, and not its transport, reads the proxy variables.
-            self._pool = httpx2.AsyncClient(
-                timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
-                limits=httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE),
-                **client_options(),
-            )
-            self._send = partial(self._pool.send, stream=True)
+        is_direct = not may_use_proxy(url)
+        self._pool = DirectPool(_KEEP_ALIVE) if is_direct else ProxyPool(_KEEP_ALIVE)
+        if not is_direct:
             # Perhaps only the proxy can reach the server, so its concurrency cannot be tested.
             self.proved_concurrent.set()
-        else:
-            self._pool = ConnectionPool()
-            self._send = self._pool.send
 
     async def aclose(self) -> None:
         await self._pool.aclose()
@@ -98,7 +85,7 @@ class ServerClient:
             # httpx2 would assume ASCII, which a server's cookie need not be.
             request.headers.encoding = "utf-8"
             self._cookies.set_cookie_header(request)
-        send = self._send if self.proved_concurrent.is_set() else self._send_testing_concurrency
+        send = self._pool.send if self.proved_concurrent.is_set() else self._send_testing_concurrency
         response = await send(request)
         response.request = request
         if "set-cookie" in response.headers:
@@ -123,13 +110,13 @@ class ServerClient:
         """
         request.headers["connection"] = "close"
         if trio.current_time() < self._next_test:
-            return await self._send(request)
+            return await self._pool.send(request)
         self._next_test = trio.current_time() + next(self._pauses, _LAST_PAUSE)
         seconds = min(_SHORTEST_TEST + 2 * (self._answer_time or 0), _LONGEST_TEST)
         with ungrouped():
             async with trio.open_nursery() as nursery:
                 closes_at = await nursery.start(_hold_silent_connection, request.url, seconds)
-                response = await self._send(request)
+                response = await self._pool.send(request)
                 late_by = trio.current_time() - closes_at
                 nursery.cancel_scope.cancel()
         if late_by < 0:
@@ -147,12 +134,6 @@ async def read_whole(response: httpx2.Response) -> bytes:
         if len(body) > limits.MESSAGE_BYTES:
             raise Fault(limits.MESSAGE_TOO_LARGE)
     return bytes(body)
-
-
-def _may_use_proxy(url: httpx2.URL) -> bool:
-    # On the default port, an http:// address may redirect to https://.
-    schemes = {"all", url.scheme, url.scheme if url.port else "https"}
-    return bool(schemes & getproxies().keys()) and not proxy_bypass(url.netloc.decode())
 
 
 def _redirect_to_follow(response: httpx2.Response) -> httpx2.URL | None:

@@ -1,33 +1,56 @@
-"""Direct HTTP/1.1 connections, for httpx2's requests and responses.
+"""HTTP/1.1 connections, for httpx2's requests and responses.
 
 httpx2's own transport takes 0.32 ms of CPU for a small request, mostly in locks and timeouts that are not
-needed here. This takes half of that, with the same parser.
+needed here, and more with each open connection. A direct one takes half of that, with the same parser.
 """
 
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from urllib.request import getproxies, proxy_bypass
 
 import h11
 import httpx2
 import trio
 
-from narya.wire.http_defaults import CONNECT_TIMEOUT, KEEP_ALIVE, port_of, tls_context
+from narya.wire.http_defaults import CONNECT_TIMEOUT, client_options, port_of, tls_context
 from narya.wire.lines import READ_BYTES
 
 _HEAD_BYTES = 100 * 1024
 
 
-class ConnectionPool:
+def may_use_proxy(url: httpx2.URL) -> bool:
+    # On the default port, an http:// address may redirect to https://.
+    schemes = {"all", url.scheme, url.scheme if url.port else "https"}
+    return bool(schemes & getproxies().keys()) and not proxy_bypass(url.netloc.decode())
+
+
+class ProxyPool:
+    """Only httpx2's client, and not its transport, reads the proxy variables."""
+
+    def __init__(self, keep_alive: float) -> None:
+        limits = httpx2.Limits(max_connections=None, keepalive_expiry=keep_alive)
+        timeout = httpx2.Timeout(None, connect=CONNECT_TIMEOUT)
+        self._client = httpx2.AsyncClient(timeout=timeout, limits=limits, **client_options())
+
+    async def send(self, request: httpx2.Request) -> httpx2.Response:
+        return await self._client.send(request, stream=True)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+
+class DirectPool:
     """For requests whose body is in memory. Closing a response never waits."""
 
-    def __init__(self) -> None:
+    def __init__(self, keep_alive: float) -> None:
+        self._keep_alive = keep_alive
         # Idle connections by origin, oldest first.
         self._idle = defaultdict[tuple[str, bytes], deque[_Connection]](deque)
 
     async def send(self, request: httpx2.Request) -> httpx2.Response:
         idle = self._idle[request.url.scheme, request.url.netloc]
-        connection = _take(idle) or await _connect(request.url, idle)
+        connection = _take(idle, self._keep_alive) or await _connect(request.url, idle)
         try:
             head = await connection.exchange(request)
         except BaseException:
@@ -46,7 +69,7 @@ class _Connection(httpx2.AsyncByteStream):
 
     def __init__(self, tcp: trio.SocketStream, stream: trio.abc.Stream, idle: "deque[_Connection]") -> None:
         self.socket, self._stream, self._idle = tcp.socket, stream, idle
-        self.expires_at = 0.0
+        self.idle_since = 0.0
         self._http = h11.Connection(h11.CLIENT, _HEAD_BYTES)
 
     async def exchange(self, request: httpx2.Request) -> h11.Response:
@@ -74,7 +97,7 @@ class _Connection(httpx2.AsyncByteStream):
         http = self._http
         if http.our_state is h11.DONE and http.their_state is h11.DONE and http.trailing_data == (b"", False):
             http.start_next_cycle()
-            self.expires_at = trio.current_time() + KEEP_ALIVE
+            self.idle_since = trio.current_time()
             self._idle.append(self)
         else:
             self.socket.close()
@@ -93,8 +116,8 @@ class _Connection(httpx2.AsyncByteStream):
         return event
 
 
-def _take(idle: deque[_Connection]) -> _Connection | None:
-    while idle and idle[0].expires_at < trio.current_time():
+def _take(idle: deque[_Connection], keep_alive: float) -> _Connection | None:
+    while idle and idle[0].idle_since + keep_alive < trio.current_time():
         idle.popleft().socket.close()
     # An idle connection is readable only if the server has closed it.
     while idle and idle[-1].socket.is_readable():
@@ -120,4 +143,4 @@ async def _connect(url: httpx2.URL, idle: deque[_Connection]) -> _Connection:
     except trio.TooSlowError:
         raise httpx2.ConnectTimeout(f"no connection within {CONNECT_TIMEOUT} s") from None
     except (OSError, UnicodeError, trio.BrokenResourceError) as error:
-        raise httpx2.ConnectError(str(error)) from error
+        raise httpx2.ConnectError(str(error) or str(error.__cause__ or "")) from error
