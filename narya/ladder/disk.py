@@ -11,8 +11,8 @@ import time
 from collections.abc import Callable
 from itertools import islice
 
-from narya.ladder.inotify import CONTENT, EVERY_NAME, NAMES, Inotify, Subscription
 from narya.workspace.files import open_real
+from narya.workspace.inotify import CONTENT, EVERY_NAME, NAMES, Inotify, Subscription
 
 FILE_BYTES = 1024 * 1024
 FOLDER_NAMES = 10_000
@@ -39,7 +39,6 @@ class DiskView:
     def __init__(self, inotify: Inotify) -> None:
         self._inotify, self._subscription = inotify, Subscription()
         self._statuses: dict[str, os.stat_result | OSError] = {}
-        self._local_devices: dict[int, bool] = {}
         self._unwatched: dict[str, tuple[Callable[[os.stat_result], object], object]] = {}
 
     @property
@@ -126,10 +125,7 @@ class DiskView:
             return file.read(status.st_size)
 
     def _watch(self, path: str, events: int, name: bytes) -> bool:
-        device = self.status(path).st_dev
-        if device not in self._local_devices:
-            self._local_devices[device] = self._inotify.is_local(path)
-        return self._local_devices[device] and self._inotify.watch(self._subscription, path, events, name)
+        return self._inotify.watch(self._subscription, path, self.status(path).st_dev, events, name)
 
 
 def _summary(path: str, summarise: Callable[[os.stat_result], object]) -> object:

@@ -15,7 +15,6 @@ from narya.events.log import EventLog, now
 from narya.home import Home
 from narya.ladder.disk import DiskView
 from narya.ladder.documents import Document, Documents
-from narya.ladder.inotify import Inotify
 from narya.ladder.ladder import Ladder
 from narya.ladder.repositories import find_repository
 from narya.ladder.scanning import Scan
@@ -26,6 +25,7 @@ from narya.permissions.private import PrivatePaths
 from narya.store import trust as table
 from narya.store.database import Store
 from narya.workspace.blocking import SECONDS, in_thread
+from narya.workspace.inotify import Inotify
 from narya.workspace.results import ToolError
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from narya.ladder import disk, documents, loading
-from narya.ladder.inotify import Inotify
+from narya.workspace.inotify import Inotify
 from tests.ladder.loaded import bodies, link, states
 from tests.workspace.support import write
 
@@ -18,7 +18,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linu
 def _every_way_to_notice(request, monkeypatch):
     watch, calls = Inotify.watch, count()
     if request.param == "network file system":
-        monkeypatch.setattr(Inotify, "is_local", lambda *_: False)
+        monkeypatch.setattr(Inotify, "_is_local", lambda *_: False)
     elif request.param == "few watches left":
         monkeypatch.setattr(Inotify, "watch", lambda *args: next(calls) % 3 == 0 and watch(*args))
 
@@ -80,7 +80,7 @@ async def test_only_a_changed_file_is_parsed_and_only_a_change_makes_a_new_ladde
 async def test_without_inotify_files_that_have_settled_are_compared_and_not_read(
     ladders, project, user, monkeypatch
 ):
-    monkeypatch.setattr(Inotify, "is_local", lambda *_: False)
+    monkeypatch.setattr(Inotify, "_is_local", lambda *_: False)
     monkeypatch.setattr(disk, "_SETTLING_NS", 0)
     file = write(user / ".claude/commands/a.md")
     first = await ladders.load(str(project))

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from narya.permissions.locations import is_within
 from narya.workspace.checkpoints import limits
@@ -30,27 +31,40 @@ from narya.workspace.checkpoints.states import (
     state_of,
 )
 from narya.workspace.checkpoints.store import Store, Turn
+from narya.workspace.checkpoints.watching import Watch
+from narya.workspace.inotify import Inotify
 
 # One transaction holds the store for every session, so it is kept short.
 _BATCH_FILES = 2000
 _BATCH_BYTES = 8 * limits.MB
 
 
+class _LastScan(NamedTuple):
+    watch: Watch
+    tracked: Set[str]
+    # It left out only what all of these ignore.
+    rules: Sequence[Rules]
+
+
 class Index:
     """Its methods block, and raise `LimitError` or `NaryaError`."""
 
-    def __init__(self, store: Store, root: str, is_being_written: Callable[[str], bool]) -> None:
+    def __init__(
+        self, store: Store, inotify: Inotify, root: str, is_being_written: Callable[[str], bool]
+    ) -> None:
         self.root = root
         self.tracked = Tracked()
         self.commands: set[Command] = set()
         self.used = time.time()
-        self._store = store
+        self.scan_seconds = 0.0
+        self._store, self._inotify = store, inotify
         self._is_being_written = is_being_written
         self._narya_home = os.path.realpath(store.home.path)
         self._lock = threading.RLock()
         self._number: int | None = None
         self._stamps: dict[str, int] = {}
         self._skipped: set[str] = set()
+        self._last_scan: _LastScan | None = None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -61,35 +75,67 @@ class Index:
         finally:
             self._lock.release()
 
-    @property
-    def size(self) -> int:
-        return len(self._stamps)
-
     def unload(self) -> None:
         with self.locked():
             self._number, self._stamps, self._skipped = None, {}, set()
+            self._forget_scan()
             if not self.commands:
                 self.tracked = Tracked()
 
-    def scan(self, turn_rules: Rules | None = None) -> Scan:
-        """Bring all of it up to date. What differs is put down to the commands that are running."""
-        deadline = time.monotonic() + limits.SCAN_SECONDS
+    def catch_up(self, turn_rules: Rules | None = None) -> None:
+        """As `scan`, but it takes no time if the kernel knows that nothing has changed."""
         with self.locked():
-            number, running = self._load(), self._running()
-            earlier = [each for each in (turn_rules, *(c.rules for c in running)) if each is not None]
-            scan = Scan(self.root, self._stamps, self.tracked.paths, self._narya_home, earlier, bool(running))
-            scan.run(deadline)
-            sizes = _sizes_to_copy(scan)
-            if sum(sizes.values()) > limits.SCAN_BYTES and not running:
+            last, self.used = self._last_scan, time.time()
+            if not (
+                last
+                and last.tracked is self.tracked.paths
+                and all(rules in last.rules for rules in self._earlier_rules(turn_rules))
+                and not last.watch.has_changed()
+            ):
+                self.scan(turn_rules)
+
+    def scan(self, turn_rules: Rules | None = None) -> Rules:
+        """Bring all of it up to date. What differs is put down to the commands that are running."""
+        began = time.monotonic()
+        with self.locked():
+            number, running, earlier = self._load(), self._running(), self._earlier_rules(turn_rules)
+            watch, tracked = Watch(self._inotify, self.root), self.tracked.paths
+            scan = Scan(self.root, self._stamps, tracked, self._narya_home, earlier, bool(running), watch)
+            try:
+                scan.run(began + limits.SCAN_SECONDS)
+                self._take(scan, number, running, began + limits.SCAN_SECONDS)
+            except BaseException:
+                watch.close()
+                raise
+            finally:
+                # This comes after the scan, which then shares the kernel's watches that are there.
+                self._forget_scan()
+            self._last_scan = _LastScan(watch, tracked, [scan.rules, *earlier])
+            self.scan_seconds = time.monotonic() - began
+            return scan.rules
+
+    def _take(self, scan: Scan, number: int, running: Sequence[Command], deadline: float) -> None:
+        sizes = _sizes_to_copy(scan)
+        if sum(sizes.values()) > limits.SCAN_BYTES:
+            if not running:
                 raise LimitError(
                     f"the folder has over {limits.SCAN_BYTES // limits.MB:,} MB of files to copy"
                 )
-            self._update(scan.differing, sizes, self._skipped | scan.skipped, deadline)
-            if scan.skipped != self._skipped:
-                self._record_losses(scan.skipped, running)
-                self._store.set_skipped(number, scan.skipped)
-                self._skipped = scan.skipped
-            return scan
+            # The rest is left for the next scan.
+            scan.watch.close()
+        self._update(scan.differing, sizes, self._skipped | scan.skipped, deadline)
+        if scan.skipped != self._skipped:
+            self._record_losses(scan.skipped, running)
+            self._store.set_skipped(number, scan.skipped)
+            self._skipped = scan.skipped
+
+    def _earlier_rules(self, turn_rules: Rules | None) -> list[Rules]:
+        return [each for each in (turn_rules, *(c.rules for c in self._running())) if each is not None]
+
+    def _forget_scan(self) -> None:
+        if self._last_scan:
+            self._last_scan.watch.close()
+        self._last_scan = None
 
     def refresh(self, paths: Iterable[str] | None = None) -> None:
         """As `scan`, for some paths. With None, for those that are in the index."""

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Collection, Set
 from contextlib import suppress
+from functools import cached_property
 
 from attrs import define
 
@@ -15,6 +16,7 @@ from narya.workspace.checkpoints.index import Index
 from narya.workspace.checkpoints.limits import LimitError
 from narya.workspace.checkpoints.states import FOLDER, UNKNOWN, Change, Doubt
 from narya.workspace.checkpoints.store import Store
+from narya.workspace.inotify import Inotify
 
 FAILURES = (LimitError, NaryaError, OSError)
 
@@ -35,6 +37,10 @@ class Recorder:
         self.claims: set[Claim] = set()
         self._recovery = threading.Lock()
         self._recovered = False
+
+    @cached_property
+    def _inotify(self) -> Inotify:
+        return Inotify()
 
     def index(self, root: str) -> Index:
         self.recover()
@@ -61,7 +67,7 @@ class Recorder:
         try:
             with index.locked():
                 try:
-                    index.scan()
+                    index.catch_up()
                 except LimitError:
                     # A command that made too many files may also have changed those that were there.
                     index.refresh()
@@ -96,7 +102,7 @@ class Recorder:
 
     def _index(self, root: str) -> Index:
         return self.indexes.get(root) or self.indexes.setdefault(
-            root, Index(self.store, root, self._is_claimed)
+            root, Index(self.store, self._inotify, root, self._is_claimed)
         )
 
     def _is_claimed(self, path: str) -> bool:

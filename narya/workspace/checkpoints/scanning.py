@@ -17,6 +17,7 @@ from narya.workspace.checkpoints.ignoring import (
     read_ignore_file,
 )
 from narya.workspace.checkpoints.limits import LimitError
+from narya.workspace.checkpoints.watching import Watch
 
 # The stamp of a file that has to be read again at the next scan.
 UNSURE = 0
@@ -55,6 +56,7 @@ class Scan:
     earlier_rules: Sequence[Rules]
     # While a command runs, a folder that is in the index stays there.
     keeps_folders: bool
+    watch: Watch
 
     # The paths whose stamps differ, and None for those that are gone.
     differing: dict[str, os.stat_result | None] = Factory(dict)
@@ -93,6 +95,7 @@ class Scan:
     def _visit(
         self, folder: str, descriptor: int, only_tracked: bool, deadline: float
     ) -> list[tuple[str, bool]]:
+        self.watch.add(folder, os.fstat(descriptor).st_dev)
         entries = self._list(descriptor)
         if not MARKERS.isdisjoint(entries) and folder != self.root and self._may_skip(folder):
             if folder not in self.tracked:
@@ -125,6 +128,8 @@ class Scan:
                 self.differing[path] = status
             if is_folder:
                 below.append((path, ignored))
+            elif status.st_nlink > 1:
+                self.watch.add(path, status.st_dev)
             if not len(seen) % 1024:
                 check_time(deadline)
         return below
@@ -140,7 +145,10 @@ class Scan:
         return entries
 
     def _may_skip(self, path: str) -> bool:
-        return not (self.keeps_folders and path in self.stamps)
+        if is_kept := self.keeps_folders and path in self.stamps:
+            # The next scan has work to do even if nothing changes.
+            self.watch.close()
+        return not is_kept
 
     def _is_ignored(self, path: str, *, is_folder: bool) -> bool:
         return all(

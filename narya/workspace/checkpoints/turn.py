@@ -33,14 +33,6 @@ from narya.workspace.results import ToolError
 Args = TypeVarTuple("Args")
 
 _FAILURES = (*FAILURES, ToolError)
-# The scan that `problem` made serves the command if it is this fresh, and another would be slow.
-_FRESH_SECONDS = 0.01
-_SLOW_TO_SCAN = 2000
-
-
-class _Scanned(NamedTuple):
-    ended: float
-    seconds: float
 
 
 class _Write(NamedTuple):
@@ -58,7 +50,6 @@ class TurnCheckpoint:
         self._git = git
         self._problem = None if turn.root else "the session has no workspace"
         self._rules: Rules | None = None
-        self._trial: _Scanned | None = None
         self._made_uncovered: set[str] = set()
 
     async def problem(self, real_path: str | None) -> str | None:
@@ -71,7 +62,7 @@ class TurnCheckpoint:
             return None
         if self._problem is None and self._rules is None:
             try:
-                self._trial = await in_thread(self._try_command, await self._index())
+                await in_thread(self._try_command, await self._index())
             except _FAILURES as error:
                 self._problem = _clause(error)
         return self._problem
@@ -125,28 +116,26 @@ class TurnCheckpoint:
             index.tracked = Tracked(version, await in_thread(tracked_paths, root, listing))
         return index
 
-    def _scan(self, index: Index) -> _Scanned:
-        began = time.monotonic()
-        scan = index.scan(self._rules)
+    def _catch_up(self, index: Index) -> None:
+        # A turn's first scan is whole, since the kernel gives no notice of a write through a memory map.
         if self._rules is None:
-            self._rules = scan.rules
-        return _Scanned(time.monotonic(), time.monotonic() - began)
+            self._rules = index.scan()
+        else:
+            index.catch_up(self._rules)
 
-    def _try_command(self, index: Index) -> _Scanned:
+    def _try_command(self, index: Index) -> None:
         self._store.check_room(0)
-        return self._scan(index)
+        self._catch_up(index)
 
     def _begin_command(self, index: Index, command: Command, heartbeat: Heartbeat) -> None:
         def scan_meanwhile() -> None:
             with suppress(*FAILURES):
-                index.scan()
+                index.catch_up()
 
         with index.locked():
-            scanned, self._trial = self._trial, None
-            if not scanned or index.size < _SLOW_TO_SCAN or time.monotonic() > scanned.ended + _FRESH_SECONDS:
-                scanned = self._scan(index)
+            self._catch_up(index)
             command.rules, command.started_ns = self._rules, time.time_ns()
-            heartbeat.start(command, scan_meanwhile, scanned.seconds)
+            heartbeat.start(command, scan_meanwhile, index.scan_seconds)
             command.running = True
 
     def _end_command(self, index: Index, command: Command, heartbeat: Heartbeat) -> None:
@@ -162,7 +151,6 @@ class TurnCheckpoint:
 
     def _begin_write(self, path: str, claim: Claim) -> _Write:
         self._recorder.recover()
-        self._trial = None
         missing = list(takewhile(lambda folder: not os.path.lexists(folder), folders_above(path)))
         state, content = _read_for_write(path)
         self._recorder.claim(claim, {path, *missing})

@@ -44,10 +44,11 @@ class Subscription:
     is_closed: bool = False
     # The names that matter, by watch descriptor.
     names: dict[int, set[bytes]] = field(factory=dict)
+    local_devices: dict[int, bool] = field(factory=dict)
 
 
 class Inotify:
-    """Only `watch` and `is_local` touch the disk. Any thread may call any method."""
+    """Only `watch` touches the disk. Any thread may call any method."""
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None)
@@ -55,21 +56,27 @@ class Inotify:
         self._descriptor = (
             self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if sys.platform == "linux" else -1
         )
+        self._most_watches = 0
         if self._descriptor >= 0:
             weakref.finalize(self, os.close, self._descriptor)
+            # The user's editors need watches too.
+            with suppress(OSError), open("/proc/sys/fs/inotify/max_user_watches") as limit:
+                self._most_watches = int(limit.read()) // 4
         self._subscribers: dict[int, set[Subscription]] = {}
         self._lock, self._removals = threading.Lock(), 0
 
-    def is_local(self, path: str) -> bool:
+    def _is_local(self, path: str) -> bool:
         # `struct statfs` starts with the type, and is smaller than this.
         status = (ctypes.c_ulong * 64)()
         if self._descriptor < 0 or self._libc.statfs(os.fsencode(path), status):
             return False
         return status[0] & 0xFFFFFFFF in _LOCAL_FILE_SYSTEMS
 
-    def watch(self, subscription: Subscription, path: str, events: int, name: bytes) -> bool:
-        """False if it cannot be watched, as when the user's limit on watches is reached."""
-        while not subscription.is_closed:
+    def watch(self, subscription: Subscription, path: str, device: int, events: int, name: bytes) -> bool:
+        """False if it cannot be watched, as on a network's file system or past the limit on watches."""
+        if device not in (local := subscription.local_devices):
+            local[device] = self._is_local(path)
+        while local[device] and not subscription.is_closed and len(self._subscribers) < self._most_watches:
             removals = self._removals
             mask = events | _DONT_FOLLOW | _MASK_ADD
             if (watch := self._libc.inotify_add_watch(self._descriptor, os.fsencode(path), mask)) < 0:

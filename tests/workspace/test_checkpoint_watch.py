@@ -1,0 +1,87 @@
+import sys
+
+import pytest
+
+from narya.workspace.checkpoints.scanning import Scan
+from narya.workspace.inotify import Inotify
+from tests.workspace.checkpoint_support import Agent, agent, folder, kinds, shell, snapshot
+
+__all__ = ["agent", "folder"]
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
+
+
+@pytest.fixture
+def scans(monkeypatch):
+    made, run = [], Scan.run
+    monkeypatch.setattr(Scan, "run", lambda scan, deadline: (made.append(scan), run(scan, deadline)))
+    return made
+
+
+async def test_the_folder_is_scanned_at_a_turns_first_command_and_after_a_change(agent, scans):
+    for command in ("true", "cat a src/c", "echo new > build/new"):
+        await agent.run(command)
+    assert len(scans) == 1
+    await agent.run("echo more >> src/deep/d")
+    await agent.run("true")
+    assert len(scans) == 2
+    agent.next_turn()
+    await agent.run("true")
+    assert len(scans) == 3
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo more >> src/deep/d",
+        "chmod 600 src/c",
+        "mv src/deep empty/",
+        "rm -r src",
+        "ln -sf b link",
+        "echo more >> ../twin",
+        "cd ..; mv work moved; cp -a moved work; echo more >> work/a",
+        f"""{sys.executable} -c 'import mmap; f = open("a", "r+b"); mmap.mmap(f.fileno(), 0)[0] = 65'""",
+    ],
+)
+async def test_a_change_after_a_quiet_command_is_undone(agent, folder, command):
+    shell(folder, "ln twin ../twin")
+    before = snapshot(folder)
+    await agent.run("true")
+    await agent.run(command)
+    assert (await agent.undo()).files
+    assert snapshot(folder) == before
+
+
+async def test_a_persons_edit_between_quiet_commands_is_not_the_turns(agent, folder):
+    await agent.run("true")
+    (folder / "src/deep/d").write_text("theirs")
+    await agent.run("echo more >> a")
+    assert kinds(await agent.diff()) == {"a": "changed"}
+
+
+async def test_a_folder_that_is_above_the_workspace_may_be_swapped(agent, folder):
+    inner = Agent(agent.checkpoints, folder / "src/deep")
+    await inner.run("true")
+    await inner.run("cd ../..; mv src old; cp -a old src; echo more >> src/deep/d")
+    assert kinds(await inner.diff()) == {"d": "changed"}
+
+
+async def test_a_folder_that_became_a_virtualenv_is_left_out_from_the_next_command(agent):
+    for command in ("mkdir env", "touch env/pyvenv.cfg", "touch env/package"):
+        await agent.run(command)
+    assert "env/package" not in kinds(await agent.diff())
+
+
+async def test_a_folder_that_another_turn_left_out_is_still_covered_by_this_turns_rules(agent, folder):
+    await agent.run("echo src/ >> .gitignore")
+    await Agent(agent.checkpoints, folder, "other").run("true")
+    await agent.run("echo more >> src/c")
+    assert "src/c" in kinds(await agent.diff())
+
+
+async def test_with_no_watch_every_command_is_scanned(agent, scans, monkeypatch):
+    monkeypatch.setattr(Inotify, "_is_local", lambda *_: False)
+    await agent.run("true")
+    await agent.run("echo more >> a")
+    assert len(scans) == 5
+    assert kinds(await agent.diff()) == {"a": "changed"}
