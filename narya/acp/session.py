@@ -150,7 +150,7 @@ def _stop_reason(turn: Turn) -> schema.StopReason:
     if turn.error.cause == "tokens":
         return "max_tokens"
     if turn.status == "limited":
-        return "max_tokens" if "cut off" in turn.error.message else "max_turn_requests"
-    if turn.error.message.startswith("The model refused"):
+        return "max_turn_requests"
+    if turn.error.cause == "refusal":
         return "refusal"
     raise as_exception(turn.error.code, turn.error.message)

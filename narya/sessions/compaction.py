@@ -145,7 +145,7 @@ async def _request_summary(conversation: Conversation, prompt: Prompt, tokens: i
     reply = await conversation.request(prompt, tokens, [ask], _summary_tokens(conversation))
     # The few words that were left of an allowance must not stand for the conversation in every later turn.
     if reply.stop == "length" and (limit := conversation.binding_limit):
-        raise limit_reached(f"a summary was cut off at the turn's limit of {limit}")
+        raise limit_reached(f"a summary was cut off at the turn's limit of {limit}", by_tokens=True)
     return reply
 
 

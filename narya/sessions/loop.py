@@ -2,6 +2,7 @@
 
 from narya.errors import NaryaError, Problem
 from narya.model import ToolCallPart
+from narya.model.common import TurnError
 from narya.providers.reply import ContextOverflowError, Reply
 from narya.sessions.compaction import compact, compact_after_overflow
 from narya.sessions.conversation import Conversation
@@ -38,10 +39,9 @@ def _check_last_reply(reply: Reply, limit: str | None, *, may_be_empty: bool) ->
             if limit
             else "the limit on its output (see max_output in the provider's entry)"
         )
-        raise limit_reached(f"the reply was cut off at {where}")
+        raise limit_reached(f"the reply was cut off at {where}", by_tokens=True)
     if reply.stop == "refusal":
-        raise NaryaError(
-            Problem.PROVIDER_FAILED, f"The model refused to answer. {text_in(reply.parts)}".strip()
-        )
+        message = f"The model refused to answer. {text_in(reply.parts)}".strip()
+        raise TurnError(Problem.PROVIDER_FAILED, message, "refusal")
     if not (text_in(reply.parts).strip() or may_be_empty):
         raise NaryaError(Problem.PROVIDER_FAILED, "The model gave an empty reply.")
