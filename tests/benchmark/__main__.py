@@ -18,7 +18,10 @@ import narya
 from tests.benchmark import agents, automation, calls, features, fleets, ladder, scaling, sweeps, terminal
 from tests.benchmark.agent_hosts import AGENT_HOSTS
 from tests.benchmark.contenders import CONTENDERS
+from tests.benchmark.conversation_scaling import conversation_scaling
+from tests.benchmark.conversations import conversations
 from tests.benchmark.report import Report
+from tests.benchmark.repository import repository
 from tests.benchmark.rounds import Run
 
 COMPARISONS = (
@@ -29,7 +32,7 @@ COMPARISONS = (
 NARYA_ALONE = (
     *(calls.floor, calls.eras, sweeps.sweep, sweeps.silent, sweeps.beside_sweeps, sweeps.beside_result),
     *(fleets.idle, scaling.scaling, features.features, features.records, ladder.ladder),
-    *(terminal.terminal, automation.automation),
+    *(terminal.terminal, automation.automation, conversations, conversation_scaling, repository),
 )
 SECTIONS = {section.__name__.replace("_", "-"): section for section in (*COMPARISONS, *NARYA_ALONE)}
 NAMES = CONTENDERS | AGENT_HOSTS

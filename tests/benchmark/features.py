@@ -51,7 +51,7 @@ def _time_import(size):
         return narya.time_command(*narya.command, "import", narya.config, expect=servers)
 
 
-def _timed(action):
+def timed(action):
     began = perf_counter()
     result = action()
     return (perf_counter() - began) * 1000, result
@@ -107,7 +107,7 @@ class Interfaces:
         return {
             "CLI": self._cli(*command.split(), expect=expect),
             "API": _holding(expect, partial(self._send, operation)),
-            "Python": _holding(expect, lambda: _timed(lambda: self.client.send(operation))),
+            "Python": _holding(expect, lambda: timed(lambda: self.client.send(operation))),
         }
 
     def _mcp(self, method, expect, **params):
@@ -126,7 +126,7 @@ class Interfaces:
             waiting, outcome = self._send(operations.GetToolCall(call["id"], wait=30))
             return submitting + waiting, outcome
 
-        python = partial(_timed, lambda: self.client.call("main", "echo", work.arguments))
+        python = partial(timed, lambda: self.client.call("main", "echo", work.arguments))
         return {
             "CLI": cli,
             "API": _holding(work.expected, api),
@@ -155,14 +155,14 @@ class Interfaces:
                 return list(islice(events, page))[page - 1]
 
         readers = {"CLI": cli, "API": api, "Python": python}
-        return {name: _holding("old", partial(_timed, reader)) for name, reader in readers.items()}
+        return {name: _holding("old", partial(timed, reader)) for name, reader in readers.items()}
 
     def _reload(self):
         def toggle(reload):
             if self.narya.servers.pop("extra", None) is None:
                 self.narya.servers["extra"] = sample()
             self.narya.configure()
-            taken, _ = _timed(reload)
+            taken, _ = timed(reload)
             names = {server.name for server in self.client.tool_servers()}
             check(names == self.narya.servers.keys(), "the reload did not apply")
             return taken

@@ -25,7 +25,7 @@ def ladder(run):
         narya.start()
         client, bare, full = Client(narya.narya_home.path), narya.home / "bare", narya.home / "full"
         bare.mkdir()
-        _fill(full / ".claude")
+        fill_ladder(full / ".claude", ENTRIES)
         client.set_trust(str(full), True)
 
         def until_first_request(directory, expected):
@@ -45,8 +45,8 @@ def ladder(run):
             row.add(narya=with_entries, baseline=without + MOST_ADDED_MS)
 
 
-def _fill(folder):
-    for number in range(ENTRIES):
+def fill_ladder(folder, entries):
+    for number in range(entries):
         name = f"number-{number}"
         path = folder / (f"skills/{name}/SKILL.md", f"commands/{name}.md", f"agents/{name}.md")[number % 3]
         path.parent.mkdir(parents=True, exist_ok=True)

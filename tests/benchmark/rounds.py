@@ -1,7 +1,8 @@
 """Taking turns, so that whatever else the machine does falls on every contender alike."""
 
+import math
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 from tests.benchmark.contenders import CONTENDERS, Narya
@@ -16,6 +17,10 @@ class Run:
     seconds: float
     report: Report
     agents: list
+
+    def briefly(self):
+        """The same with a third of the rounds, for work that is long."""
+        return replace(self, rounds=math.ceil(self.rounds / 3))
 
     def repeat(self, action, at_least=3):
         """What `action` returns each time, for the length of one turn."""
