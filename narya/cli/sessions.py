@@ -197,7 +197,7 @@ def compact(start: str) -> None:
     from narya.cli.following import Follower
 
     session_id = find_session(client := CommandClient(start=True), start)["id"]
-    follower = Follower(client, session_id, None, as_json=False)
+    follower = Follower(client, session_id, None, as_json=False, has_answer=False)
     turn = follower.follow(client.get(CompactSession(session_id, dict(os.environ)))["turnId"])
     if not turn["usage"]["inputTokens"]:
         note("There was nothing to summarise.", "dim")

@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Mapping
-from threading import Thread
 from typing import Any
 
 import click
@@ -11,7 +10,7 @@ import click
 from narya._util.text import count, one_line
 from narya.cli.amounts import usage_in_words
 from narya.cli.client import CommandClient
-from narya.cli.following import Follower
+from narya.cli.following import TurnWatcher
 from narya.cli.output import note, print_body, say
 from narya.cli.session_ids import short
 from narya.cli.turn_view import TurnView
@@ -34,21 +33,19 @@ class _StepsView(TurnView):
             super().show(kind, data)
 
 
-class RunFollower(Follower):
+class RunFollower:
     """Make it before the run is started or resumed, so that it misses no event and no Ctrl-C."""
 
     def __init__(self, client: CommandClient, terminal: int | None, *, as_json: bool) -> None:
-        super().__init__(client, "", terminal, as_json=as_json)
-        self._view = _StepsView(shows_answer=False)
+        self._client, self._as_json = client, as_json
+        self._watcher = TurnWatcher(client, terminal, _StepsView(shows_answer=False))
 
-    def follow_run(self, run_id: str) -> None:
+    def follow(self, run_id: str) -> None:
         """The command exits unless the run completes."""
         to_go_on = f"To go on: narya workflows resume {short(run_id)}"
         try:
             run = self._client.get(GetWorkflowRun(run_id))
-            self._session_id, self._stream = run["sessionId"], self._stream.replace(session=run["sessionId"])
-            Thread(target=self._read_events, args=[run["turnId"]], daemon=True).start()
-            self._wait(run["turnId"])
+            self._watcher.watch(run["sessionId"], run["turnId"])
             run = self._client.get(GetWorkflowRun(run_id))
         except NoHostError:
             raise NoHostError(f"The host went away during the run. {to_go_on}") from None
@@ -62,7 +59,7 @@ class RunFollower(Follower):
         if run["status"] != "completed":
             more = " --rerun" if "rerun" in run.get("error", {}).get("message", "") else ""
             note(to_go_on + (", with a higher limit" if run["status"] == "limited" else more), "dim")
-            sys.exit(128 + self._signal if self._signal else 1)
+            sys.exit(self._watcher.failure_code)
 
 
 def print_result(run: Mapping[str, Any]) -> None:

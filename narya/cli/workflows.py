@@ -135,12 +135,12 @@ def show(start: str, as_json: bool) -> None:
         return
     print_fields(
         {
-            "Run": shown["id"],
-            "Workflow": f"{shown['name']} {encode(shown['inputs']).decode()}",
-            "Directory": shown["directory"],
-            "Status": _status(shown),
-            "Usage": usage_in_words(shown["usage"]),
-            "Error": shown.get("error", {}).get("message"),
+            "run": shown["id"],
+            "workflow": f"{shown['name']} {encode(shown['inputs']).decode()}",
+            "directory": shown["directory"],
+            "status": _status(shown),
+            "usage": usage_in_words(shown["usage"]),
+            "error": shown.get("error", {}).get("message"),
         }
     )
     steps = client.every(ListWorkflowSteps(shown["id"], limit=1000))
@@ -172,7 +172,7 @@ def _submit(
     )
     run_id = client.get(request)["id"]
     if follower:
-        follower.follow_run(run_id)
+        follower.follow(run_id)
     elif as_json:
         print_body(client.fetch(GetWorkflowRun(run_id)))
     else:

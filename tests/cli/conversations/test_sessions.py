@@ -48,7 +48,7 @@ def test_compact_waits_for_the_summary(shell, model, session):
     model.script.append("A door.")
     done = shell("sessions", "compact", session[:8])
     assert done.stdout == ""
-    assert "Compacted" in done.stderr
+    assert [line.split()[0] for line in done.stderr.splitlines()] == ["Compacted", "session"]
 
 
 def test_a_sessions_records_and_events_are_in_words_and_without_deltas(shell, session):
