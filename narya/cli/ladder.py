@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, cast
 
 import click
@@ -13,7 +14,7 @@ from narya.cli.listing import ListingGroup, has_subcommand, json_list_option
 from narya.cli.options import command, json_option
 from narya.cli.output import Styled, note, print_body, print_fields, print_table, say
 from narya.cli.withheld import note_withheld
-from narya.errors import NaryaError, Problem
+from narya.home import current_directory
 from narya.operations.agents import GetAgent, ListAgents
 from narya.operations.ladder import ExpandEntry, ListLadder, ListTrust, SetTrust
 from narya.operations.workflows import ListWorkflows
@@ -24,11 +25,9 @@ _COLOURS = {"active": "green", "shadowed": "dim", "withheld": "yellow", "broken"
 
 
 def _absolute(_: click.Context, __: click.Parameter, path: str | None) -> str:
-    try:
-        return os.path.realpath(path or ".")
-    except OSError:
-        message = "The current directory no longer exists. Change to another."
-        raise NaryaError(Problem.INVALID_REQUEST, message) from None
+    # An absolute path is usable even if the current directory has been deleted.
+    given = Path(path or ".")
+    return os.path.realpath(given if given.is_absolute() else current_directory() / given)
 
 
 _directory_option = click.option(
