@@ -18,11 +18,11 @@ _MOST_NAMES = 40
 def print_summary(manifest: Manifest, origin: Origin | None) -> None:
     print_fields(
         {
-            "Package": f"{manifest.name} {manifest.version or ''}".strip(),
-            "About": manifest.description,
-            "Source": origin.source if origin else "put there by hand",
-            "Ref": origin.ref if origin else None,
-            "Commit": origin.commit if origin else None,
+            "package": f"{manifest.name} {manifest.version or ''}".strip(),
+            "about": manifest.description,
+            "source": origin.source if origin else "put there by hand",
+            "ref": origin.ref if origin else None,
+            "commit": origin.commit if origin else None,
         }
     )
     _print_part("Not supported, and left out", list(manifest.unsupported))

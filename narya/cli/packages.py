@@ -171,7 +171,7 @@ def show(name: str, as_json: bool) -> None:
     print_summary(manifest, origin)
     print_code(review_package(manifest), home.packages / name)
     click.echo()
-    print_fields({"Installed": origin.installed_at if origin else None, "Data": str(data_folder(home, name))})
+    print_fields({"installed": origin.installed_at if origin else None, "data": str(data_folder(home, name))})
 
 
 def _name_servers(home: Home, name: str) -> None:

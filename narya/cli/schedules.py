@@ -104,16 +104,16 @@ def show(start: str, as_json: bool) -> None:
     limits = schedule["limits"].items()
     print_fields(
         {
-            "Schedule": schedule["id"],
-            "Status": status_of(schedule),
-            "Rule": f"{schedule['rule']} ({schedule['timezone']})",
-            "Next": ", ".join(map(local, schedule["nextFires"])),
-            "Directory": schedule["directory"] + (", in a worktree" if schedule["worktree"] else ""),
-            **{key.title(): schedule.get(key) for key in ("model", "agent", "policy", "setup")},
-            "Limits": ", ".join(
+            "schedule": schedule["id"],
+            "status": status_of(schedule),
+            "rule": f"{schedule['rule']} ({schedule['timezone']})",
+            "next": ", ".join(map(local, schedule["nextFires"])),
+            "directory": schedule["directory"] + (", in a worktree" if schedule["worktree"] else ""),
+            **{key: schedule.get(key) for key in ("model", "agent", "policy", "setup")},
+            "limits": ", ".join(
                 f"${most:g}" if key == "cost" else f"{most:,.15g} {key}" for key, most in limits
             ),
-            "Prompt": one_line(schedule["prompt"], 1000),
+            "prompt": one_line(schedule["prompt"], 1000),
         }
     )
     fires = client.get(ListFires(schedule["id"], limit=_FIRES_SHOWN))["items"]
