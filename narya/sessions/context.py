@@ -1,7 +1,8 @@
 """What one host lends to all of its sessions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
 from attrs import define, field
 
@@ -10,6 +11,7 @@ from narya.config.sessions import SessionSettings
 from narya.home import Home
 from narya.ladder.loading import Ladders
 from narya.packages.package import PackageCode
+from narya.permissions.policy import Policy
 from narya.processes.reaper import Reaper
 from narya.providers.registry import Providers
 from narya.sessions.journal import Journal
@@ -45,6 +47,12 @@ class SessionContext:
     package_code: PackageCode = field(factory=PackageCode)
     # Those whose end is not in the store yet, by id.
     turns: dict[str, ActiveTurn] = field(factory=dict)
+
+    def policy_of(self, turn: ActiveTurn, result_folders: Sequence[Path] = ()) -> Policy:
+        session, environment = turn.session, {**self.environment, **turn.environment}
+        own_folders = [*result_folders, *([self.home.worktrees / session.id] if session.worktree else [])]
+        directory = Path(session.working_directory)
+        return Policy(lambda: turn.policy, self.settings, directory, self.home, environment, own_folders)
 
     def mask_keys_of(self, turn: ActiveTurn) -> Callable[[str], str]:
         return partial(self.providers.mask_keys, client_environment=turn.environment)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
 
 from narya.model import EventType
 from narya.packages.hooks.running import Finished, run_program, search_path
@@ -22,12 +21,7 @@ class Programs:
     @cached_property
     def policy(self) -> Policy:
         """It only says where paths lead and where a model can write."""
-        context, turn = self.context, self.turn
-        directory, environment = (
-            Path(turn.session.working_directory),
-            {**context.environment, **turn.environment},
-        )
-        return Policy(lambda: turn.policy, context.settings, directory, context.home, environment, [])
+        return self.context.policy_of(self.turn)
 
     async def run(self, program: Program, given: bytes, directory: str) -> Finished:
         self._environment = self._environment or await in_thread(self._make_environment)

@@ -102,8 +102,10 @@ class Runner:
             )
         model = context.providers.model(session.model, turn.environment)
         lane.transcript.close_calls(turn.shown)
-        policy = await self._policy(turn)
-        files = await in_thread(_read_directory, policy.directory, context.home, policy, policy.environment)
+        policy = context.policy_of(turn, self._result_folders)
+        if session.worktree:
+            await self._make_worktree_ready(turn, policy.environment)
+        files = await in_thread(_read_directory, context.home, policy)
         # A worktree lacks the entries that are not committed, so the person's own directory gives them.
         ladder = await context.ladders.load(session.directory, policy.environment)
         recipe = recipe_named(ladder, session.agent)
@@ -141,21 +143,11 @@ class Runner:
             tools.hooks,
         ), equipment
 
-    async def _policy(self, turn: ActiveTurn) -> Policy:
-        context, session = self._context, turn.session
-        environment, own_folders = {**context.environment, **turn.environment}, list(self._result_folders)
-        if session.worktree:
-            # The output of `setup` is streamed as that of a call.
-            with output_of(
-                context.journal.events, turn.shown, "setup", context.mask_keys_of(turn)
-            ) as on_output:
-                own_folders.append(
-                    Path((await context.worktrees.make_ready(session.id, environment, on_output)).root)
-                )
-        directory = Path(session.working_directory)
-        return Policy(
-            lambda: turn.policy, context.settings, directory, context.home, environment, own_folders
-        )
+    async def _make_worktree_ready(self, turn: ActiveTurn, environment: Mapping[str, str]) -> None:
+        """The output of `setup` is streamed as that of a call."""
+        context = self._context
+        with output_of(context.journal.events, turn.shown, "setup", context.mask_keys_of(turn)) as on_output:
+            await context.worktrees.make_ready(turn.session.id, environment, on_output)
 
     def _equip(
         self,
@@ -210,9 +202,10 @@ def _share_of(info: ModelInfo) -> float:
     return (info.context_window or inf) * _CHARACTERS_A_TOKEN_OF_WINDOW
 
 
-def _read_directory(
-    directory: Path, home: Home, policy: Policy, environment: Mapping[str, str]
-) -> Sequence[tuple[Path, str]]:
+def _read_directory(home: Home, policy: Policy) -> Sequence[tuple[Path, str]]:
+    directory = policy.directory
     if not directory.is_dir():
         raise NaryaError(Problem.INVALID_REQUEST, f"The session's directory {directory} no longer exists.")
-    return read_instructions(directory, home, policy, environment)
+    # Finding the workspace looks at the disk, which the event loop must not be the first to do.
+    _ = policy.workspace
+    return read_instructions(directory, home, policy, policy.environment)

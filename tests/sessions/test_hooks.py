@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import subprocess
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from narya.model import Limits
 from narya.testing import sample_server
 from tests.sessions.support import bash, by_prompt, calling, config_for, held, host_with, starts_with, tasks
 from tests.support import eventually, is_running
+from tests.workspace.repositories import git
 from tests.workspace.support import write
 
 READS = calling("read", path="notes.txt")
@@ -66,6 +68,17 @@ async def test_tool_hooks_get_the_names_and_fields_that_they_expect(hooked, log,
     assert all("Mind the gap." in each.text for each in results)
     assert [(each.data["package"], each.data["outcome"]) for each in records] == [("guard", "passed")] * 4
     assert "gap" not in str(records)
+
+
+@pytest.mark.parametrize("worktree", [False, True])
+async def test_a_hook_finds_no_program_where_the_model_can_write(hooked, project, scratch, worktree):
+    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
+    git(project, "commit", "--allow-empty", "-m", "Start")
+    async with hooked(UserPromptSubmit=hook(f'echo "$CLAUDE_PROJECT_DIR $PATH" > {scratch}/seen')) as chat:
+        session = await chat.client.create_session(str(project), worktree=worktree)
+        root = session.worktree_path or str(project)
+        await chat.of(session).say("Hi", "Hello.", environment={"PATH": f"{root}/bin:/usr/bin"})
+    assert (scratch / "seen").read_text() == f"{root} /usr/bin\n"
 
 
 async def test_a_denial_holds_for_subagents_side_lanes_and_commands(hooked, model, project, scratch):
