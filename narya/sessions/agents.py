@@ -13,14 +13,10 @@ from narya.providers.registry import Providers
 
 DEFAULT_AGENT = "code"
 
-# What skills that were written for Claude Code call its built-in agents.
-_OTHER_NAMES = {"general-purpose": "code", "Explore": "explore", "Plan": "explore"}
-
 
 def recipe_named(ladder: Ladder, name: str) -> Recipe:
     """Raises `NaryaError`. No other agent stands in for a missing one, since it might have more rights."""
-    agents = ladder.active("agent")
-    if entry := agents.get(name) or agents.get(_OTHER_NAMES.get(name, "")):
+    if entry := ladder.active("agent").get(name):
         return recipe_of(entry)
     raise ladder.refusal(name, "agent")
 

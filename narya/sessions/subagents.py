@@ -33,6 +33,9 @@ TASK = define_tool(
     "prompt",
 )
 
+# What skills that were written for Claude Code call its built-in subagents.
+_OTHER_NAMES = {"general-purpose": "code", "Explore": "explore", "Plan": "explore"}
+
 Check: TypeAlias = Callable[[str], Awaitable[str | None]]
 """From a subagent's last reply, to what it is told next, if anything."""
 
@@ -92,6 +95,8 @@ class Subagents:
         return text_block(ended.text or "[The subagent ended with no answer.]")
 
     def _begin(self, prompt: str, agent: str, call_id: str) -> tuple[LiveLane, ActiveTurn]:
+        if agent not in self.ladder.active("agent"):
+            agent = _OTHER_NAMES.get(agent, agent)
         parent, now, recipe = self.parent, datetime.now(UTC), recipe_named(self.ladder, agent)
         if not prompt.strip():
             raise NaryaError(Problem.INVALID_REQUEST, "The prompt is empty.")

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from narya._util import limits
+from narya.errors import NaryaError
 from narya.model import Limits
 from narya.testing import ModelUsage, Reply, sample_model, sample_server
 from tests.sessions.support import PRICED, bash, by_prompt, calling, held, open_chat, refused, tasks
@@ -261,3 +262,13 @@ async def test_only_an_agent_that_may_be_a_subagent_is_listed_and_run(project, s
         assert [result.is_error for result in await lead.results()] == [True, True, False]
         listed = chat.model.requests[0].instructions.partition("# Agents")[2]
         assert ("explore" in listed, "plan" in listed, "lead" in listed) == (True, False, False)
+
+
+async def test_the_names_of_claude_codes_subagents_stand_for_subagents_only(project):
+    script = by_prompt(go=[tasks("x", agent=name) for name in ("general-purpose", "Plan")])
+    async with open_chat(project, script) as chat:
+        await chat.say("go")
+        lanes = (await chat.client.lanes(chat.id)).items
+        assert [lane.agent for lane in lanes if lane.kind == "subagent"] == ["code", "explore"]
+        with pytest.raises(NaryaError, match='"Plan"'):
+            await chat.new(agent="Plan")
