@@ -1,5 +1,6 @@
 """The `narya` command."""
 
+import errno
 import os
 import signal
 import sys
@@ -77,6 +78,13 @@ class _Commands(click.Group):
         except NaryaError as error:
             click.echo(click.style("narya: ", fg="red") + printable(error.message, keep="\n"), err=True)
             ctx.exit(_EXIT_NO_HOST if isinstance(error, NoHostError) else _EXIT_FAILED)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            # Python would try to write the rest of the output as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            click.echo(click.style("narya: ", fg="red") + f"{error.strerror}.", err=True)
+            ctx.exit(_EXIT_FAILED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -4,6 +4,7 @@ import shlex
 import signal
 import subprocess
 from base64 import b64decode
+from pathlib import Path
 from threading import Event
 
 import pytest
@@ -62,6 +63,14 @@ def test_a_closed_stream_does_not_fail_the_command(shell, model, closed, out):
     with shell.start("run", "Hi", program=["sh", "-c", f'exec "$@" {closed}', "sh", *NARYA]) as process:
         assert process.communicate(timeout=PATIENCE)[0] == out
     assert process.returncode == 0
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs /dev/full")
+def test_output_to_a_full_disk_is_an_error_of_one_line(shell, model):
+    model.script.append("Hello.")
+    with shell.start("run", "Hi", program=["sh", "-c", 'exec "$@" >/dev/full', "sh", *NARYA]) as process:
+        assert process.communicate(timeout=PATIENCE)[1] == "narya: No space left on device.\n"
+    assert process.returncode == 1
 
 
 def test_an_open_pipe_that_stays_silent_is_left_out(shell, model):
