@@ -1,4 +1,4 @@
-"""Narya: one long-lived host for your MCP tool servers."""
+"""Narya: one long-lived host for your agents' conversations and MCP tool servers."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -15,26 +15,12 @@ from narya.api import calls, events, health, host, permissions, records, sign_in
 from narya.api.parameters import Given, read_body, read_parameters
 from narya.api.services import HANDLERS, Services
 from narya.errors import NaryaError, Problem, invalid_request
-from narya.model import Error, Page
+from narya.model import CONVERSATION_TAGS, Error, Page
 from narya.model.conversion import converter
 from narya.operations import LAST_EVENT_HEADER, VERSION_HEADER, Operation, StreamEvents
 from narya.version import VERSION
 from narya.wire.codec import Raw, encode
 
-_LATE_TAGS = (
-    "sessions",
-    "messages",
-    "changes",
-    "lanes",
-    "ladder",
-    "agents",
-    "providers",
-    "monitors",
-    "intercom",
-    "schedules",
-    "workflows",
-    "packages",
-)
 _LATE_PATHS = (
     "/v1/sessions",
     "/v1/turns",
@@ -57,7 +43,7 @@ class Api:
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if not self._is_whole and scope["path"].startswith(_LATE_PATHS):
-            for tag in _LATE_TAGS:
+            for tag in CONVERSATION_TAGS:
                 await load(f"narya.api.{tag}")
             if not self._is_whole:
                 self._app, self._is_whole = _create_app(self._services), True

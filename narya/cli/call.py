@@ -19,7 +19,8 @@ from narya.cli.result import Output, print_result
 from narya.client.base import as_exception
 from narya.errors import NaryaError, Problem
 from narya.home import working_directory
-from narya.operations.calls import LONGEST_WAIT, GetToolCall, SubmitToolCall
+from narya.operations.calls import GetToolCall, SubmitToolCall
+from narya.operations.common import LONGEST_WAIT
 from narya.operations.permissions import ListPermissions
 from narya.operations.tools import QueryTools
 from narya.wire.codec import MalformedError, Raw, decode, decode_fields, encode

@@ -16,7 +16,7 @@ def with_package_servers(
 
     An entry of the user's with no command or url adjusts the package's server of that name.
     """
-    adjustments = {name: entry for name, entry in declared.items() if _is_adjustment(entry)}
+    adjustments = {name: entry for name, entry in declared.items() if is_adjustment(entry)}
     packaged = {name for servers in packages.values() for name in servers}
     entries = {
         name: entry for name, entry in declared.items() if not (name in packaged and name in adjustments)
@@ -36,7 +36,8 @@ def with_package_servers(
     return entries, owners
 
 
-def _is_adjustment(entry: Any) -> bool:
+def is_adjustment(entry: Any) -> bool:
+    """Whether it only changes a package's server, and declares none of its own."""
     return isinstance(entry, Mapping) and "command" not in entry and "url" not in entry
 
 

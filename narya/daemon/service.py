@@ -18,7 +18,7 @@ _EX_CONFIG = 78
 
 _UNIT = """\
 [Unit]
-Description=Narya, a host for MCP tool servers
+Description=Narya, a host for agents and MCP tool servers
 StartLimitIntervalSec=60
 StartLimitBurst=5
 

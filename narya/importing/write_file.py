@@ -71,7 +71,7 @@ def is_under_version_control(path: Path) -> bool:
         return False
     try:
         listed = subprocess.run(
-            ["git", "-c", "core.fsmonitor=false", "--literal-pathspecs", "ls-files", "--", real.name],
+            ["git", "-c", "core.fsmonitor=", "--literal-pathspecs", "ls-files", "--", real.name],
             cwd=real.parent,
             env={name: value for name, value in os.environ.items() if not name.startswith("GIT_")},
             stdin=subprocess.DEVNULL,

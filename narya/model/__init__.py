@@ -10,27 +10,11 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-TAGS = (
-    "host",
-    "sign_in",
-    "tools",
-    "calls",
-    "events",
-    "records",
-    "permissions",
-    "messages",
-    "sessions",
-    "changes",
-    "lanes",
-    "ladder",
-    "agents",
-    "providers",
-    "monitors",
-    "intercom",
-    "schedules",
-    "workflows",
-    "packages",
+CONVERSATION_TAGS = (
+    *("messages", "sessions", "changes", "lanes", "ladder", "agents", "providers"),
+    *("monitors", "intercom", "schedules", "workflows", "packages"),
 )
+TAGS = ("host", "sign_in", "tools", "calls", "events", "records", "permissions", *CONVERSATION_TAGS)
 
 
 @cache

@@ -1,16 +1,11 @@
 """Tool calls."""
 
-from typing import Annotated, Any
-
-from msgspec import Meta
+from typing import Any
 
 from narya.errors import Problem
 from narya.model.calls import ToolCall
 from narya.model.common import Accepted, described, optional
-from narya.operations.common import DIRECTORY, ENVIRONMENT, Directory, Operation, route
-
-LONGEST_WAIT = 600
-Wait = Annotated[float, Meta(ge=0, le=LONGEST_WAIT)]
+from narya.operations.common import DIRECTORY, ENVIRONMENT, Directory, Operation, Wait, route
 
 
 @route(

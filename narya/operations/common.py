@@ -26,6 +26,8 @@ C = TypeVar("C", bound="type[Operation[Any]]")
 VERSION_HEADER = "Narya-Version"
 LAST_EVENT_HEADER = "Last-Event-ID"
 
+LONGEST_WAIT = 600
+Wait = Annotated[float, Meta(ge=0, le=LONGEST_WAIT)]
 Directory = Annotated[str, Meta(pattern="^/[^\\x00]*$", max_length=4096)]
 DIRECTORY = "Where the caller works, as an absolute path. It chooses among the instances of a server."
 ENVIRONMENT = "The caller's environment variables, for such an instance. They are not stored."

@@ -5,8 +5,7 @@ from narya.errors import Problem
 from narya.model.common import Accepted, described, optional
 from narya.model.messages import ImagePart, Limits, Message, Turn, TurnAccepted
 from narya.model.tools import ToolServerEntry
-from narya.operations.calls import Wait
-from narya.operations.common import Operation, Paged, route
+from narya.operations.common import Operation, Paged, Wait, route
 from narya.operations.sessions import CLIENTS_VARIABLES, STARTS_A_TURN, Name
 
 _LANE = "The lane. By default, the main one."

@@ -7,8 +7,7 @@ from msgspec import Meta
 from narya.errors import Problem
 from narya.model.common import described, optional
 from narya.model.monitors import Monitor, MonitorOutput
-from narya.operations.calls import Wait
-from narya.operations.common import Operation, Paged, route
+from narya.operations.common import Operation, Paged, Wait, route
 from narya.operations.sessions import CHANGES_A_SESSION, Command, Name
 
 

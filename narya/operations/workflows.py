@@ -5,8 +5,7 @@ from narya.model.choices import PolicyName
 from narya.model.common import Accepted, JsonObject, described, optional
 from narya.model.messages import Limits
 from narya.model.workflows import Workflow, WorkflowRun, WorkflowStep
-from narya.operations.calls import Wait
-from narya.operations.common import Directory, Operation, Paged, route
+from narya.operations.common import Directory, Operation, Paged, Wait, route
 from narya.operations.ladder import LADDERS_DIRECTORY, LOADS_A_LADDER
 from narya.operations.sessions import CLIENTS_VARIABLES, Name
 

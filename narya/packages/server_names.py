@@ -12,7 +12,7 @@ from typing import Any
 from attrs import frozen
 
 from narya.config.loading import parse_toml, read_text
-from narya.config.package_servers import PackageServers
+from narya.config.package_servers import PackageServers, is_adjustment
 from narya.home import Home, replace_private
 
 _RECORD = "server-names.json"
@@ -62,12 +62,11 @@ def name_servers(home: Home, servers: PackageServers, config: Mapping[str, Any] 
 
 
 def _users_servers(config: Mapping[str, Any]) -> set[str]:
-    """Any other entry only adjusts a package's server."""
     entries = config.get("servers")
     return {
         name
         for name, entry in (entries.items() if isinstance(entries, Mapping) else ())
-        if not isinstance(entry, Mapping) or "command" in entry or "url" in entry
+        if not is_adjustment(entry)
     }
 
 

@@ -29,8 +29,8 @@ from narya.sessions.turn import ActiveTurn, Shared
 from narya.store import sessions as tables
 
 _NO_MODEL = (
-    "No model is chosen, and Narya never picks whom you pay. See them with `narya models`, and then run: "
-    "narya models --default PROVIDER/MODEL"
+    "No model is chosen, and Narya never picks whom you pay. List the models with `narya models`, "
+    "and then run: narya models --default PROVIDER/MODEL"
 )
 
 

@@ -54,13 +54,8 @@ class Toolbox:
     ) -> None:
         """`budget` is the most characters for the servers' tools, and likewise for their instructions."""
         self._path, self._turn, self._policy, self._results = path, turn, policy, results
-        self.builtins, self.mask_keys, self._servers, self._budget = (
-            builtins,
-            results.mask_keys,
-            servers,
-            budget,
-        )
-        self.hooks = hooks
+        self.builtins, self.hooks, self.mask_keys = builtins, hooks, results.mask_keys
+        self._servers, self._budget = servers, budget
         self._catalogue = servers.catalogue(max(budget, FIXED_SIZE))
 
     @cached_property

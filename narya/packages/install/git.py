@@ -14,7 +14,7 @@ from narya.processes.runner import run_process
 
 _SECONDS = 600
 _ERROR_BYTES = 2000
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "maintenance.auto=false", "gc.auto=0")
+_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=", "maintenance.auto=false", "gc.auto=0")
 # These outrank the repository's own attributes, which could name a filter of the user's.
 _ATTRIBUTES = "* -filter -text -ident -working-tree-encoding\n"
 _SIGNING_IN = ("GIT_SSH*", "GIT_ASKPASS", "SSH_ASKPASS", "GH_TOKEN", "GITHUB_TOKEN")
