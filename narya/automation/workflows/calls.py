@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import evolve
 
-from narya.automation.workflows.channel import Bash, Tool
+from narya.automation.workflows.channel import Bash, Tool, as_json
 from narya.model import JsonObject, ToolCallPart
 from narya.sessions.equipment import Equipment
 from narya.tools.fixed import CALL_TOOL
@@ -18,7 +18,7 @@ from narya.workspace.shell.shell import CommandResult
 
 RESULT_BYTES = 16 * 1024 * 1024
 
-_TOO_LARGE = f"Its result is over the limit of {RESULT_BYTES >> 20} MiB."
+_TOO_LARGE = f"Its result is over the limit of {RESULT_BYTES >> 20} MiB, as JSON."
 
 
 class _KeepingStdout(Shell):
@@ -63,6 +63,9 @@ class Calls:
         if len(shell.stdout) > RESULT_BYTES:
             raise ToolError(_TOO_LARGE)
         stdout = self._tools.mask_keys(shell.stdout.decode(errors="surrogateescape"))
+        # A control character takes six bytes in the store and on the way to the workflow.
+        if len(as_json(stdout)) > RESULT_BYTES:
+            raise ToolError(_TOO_LARGE)
         if result.is_error:
             raise CallError(result.text, stdout)
         return stdout

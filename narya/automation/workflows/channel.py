@@ -58,6 +58,11 @@ Step: TypeAlias = Agent | Bash | Tool
 FromChild: TypeAlias = Step | Checked | Returned | Raised
 
 
+def as_json(value: object) -> bytes:
+    """For `json.loads`, which reads back the surrogates that stand for bytes that are not UTF-8."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="surrogatepass")
+
+
 def misbehaved(what: str) -> NaryaError:
     return NaryaError(Problem.WORKFLOW_FAILED, f"The workflow's process sent {what}.")
 
@@ -70,7 +75,7 @@ class Channel:
         # The end of the process is reported by whoever waits for it.
         with suppress(trio.BrokenResourceError):
             async with self._sending:
-                await self._stream.send_all(json.dumps(message).encode() + b"\n")
+                await self._stream.send_all(as_json(message) + b"\n")
 
     async def messages(self) -> AsyncGenerator[FromChild, None]:
         """Raises NRY-1081."""

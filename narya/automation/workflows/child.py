@@ -6,6 +6,7 @@ It imports nothing of Narya's, so that it starts quickly. Its argument is the de
 import json
 import os
 import re
+import resource
 import shlex
 import signal
 import socket
@@ -18,11 +19,12 @@ from functools import cache
 from hashlib import blake2b
 from threading import Thread
 from types import ModuleType
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NoReturn
 
 import trio
 
 _CHECK_SECONDS = 5
+_SPARE_BYTES = 4 * 1024 * 1024
 _FENCED = re.compile(r"^```\w*\n(.*)\n```", re.DOTALL | re.MULTILINE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # The index in each `map` that the running code is inside.
@@ -44,6 +46,9 @@ class Flow:
         self._connection, self._setup = connection, setup
         self._occurrences, self._room = Counter[str](), trio.Semaphore(setup["most_open"])
         self._waiting: dict[str, tuple[trio.MemorySendChannel[Any], Any]] = {}
+        self._first_line = 1
+        # This is freed when memory has run out, so that there is room to say so.
+        self._spare = [bytes(_SPARE_BYTES)]
 
     async def agent(self, prompt: str, *, agent: str | None = None, schema: Any = None) -> Any:
         """A subagent's last reply: its text, or with `schema` its value."""
@@ -86,6 +91,8 @@ class Flow:
             _PLACE.set((*_PLACE.get(), index))
             try:
                 results[index] = await function(item)
+            except MemoryError as error:
+                self._fail(error)
             except Exception as error:
                 failures[index] = error
 
@@ -140,22 +147,31 @@ class Flow:
         try:
             for line in lines:
                 token.run_sync_soon(self._receive, json.loads(line))
+        except MemoryError:
+            self._spare.clear()
+            print(f"It is {_over_memory_limit()}.", file=sys.stderr)
         finally:
             os._exit(1)
 
     async def _main(self, lines: BinaryIO) -> None:
         Thread(target=self._listen, args=(lines, trio.lowlevel.current_trio_token()), daemon=True).start()
-        path, line = self._setup["path"], 1
+        path = self._setup["path"]
         try:
             module = sys.modules["workflow"] = ModuleType("workflow")
             module.__file__ = path
             exec(compile(self._setup["source"], path, "exec"), vars(module))
-            line = module.run.__code__.co_firstlineno
-            ending = self._line(type="returned", value=await module.run(self, **self._setup["inputs"]))
+            self._first_line = module.run.__code__.co_firstlineno
+            self._end(type="returned", value=await module.run(self, **self._setup["inputs"]))
         except BaseException as error:
-            keys = [each.key for each in _causes(error) if isinstance(each, StepError)]
-            ending = self._line(type="raised", message=_described(error, path, line), keys=keys)
-        self._connection.sendall(ending)
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> NoReturn:
+        self._spare.clear()
+        keys = [each.key for each in _causes(error) if isinstance(each, StepError)]
+        self._end(type="raised", message=_described(error, self._setup["path"], self._first_line), keys=keys)
+
+    def _end(self, **message: Any) -> NoReturn:
+        self._connection.sendall(self._line(**message))
         os._exit(0)
 
 
@@ -223,12 +239,27 @@ def _described(error: BaseException, path: str, line: int) -> str:
         line = number if frame.f_code.co_filename == path else line
     if isinstance(error, SyntaxError) and error.filename == path:
         line = error.lineno or line
+    if isinstance(error, MemoryError):
+        return f"{path}, line {line}: the workflow is {_over_memory_limit()}"
     kind = "" if isinstance(error, StepError) else f"{type(error).__name__}: "
     return f"{path}, line {line}: {kind}{str(error)[:3000]}"
+
+
+def _limit_memory(most: int) -> None:
+    """Not the address space, of which threads reserve far more than they use. A lower limit stays."""
+    inherited, _ = resource.getrlimit(resource.RLIMIT_DATA)
+    if sys.platform == "linux" and (inherited == resource.RLIM_INFINITY or inherited > most):
+        resource.setrlimit(resource.RLIMIT_DATA, (most, most))
+
+
+def _over_memory_limit() -> str:
+    return f"over the limit of {resource.getrlimit(resource.RLIMIT_DATA)[0] >> 20:,} MiB of memory"
 
 
 if __name__ == "__main__":
     host = socket.socket(fileno=int(sys.argv[1]))
     host.set_inheritable(False)
     from_host = host.makefile("rb")
-    trio.run(Flow(host, json.loads(from_host.readline()))._main, from_host)
+    setup = json.loads(from_host.readline())
+    _limit_memory(setup["most_memory"])
+    trio.run(Flow(host, setup)._main, from_host)

@@ -68,6 +68,7 @@ async def run_code(
                 most_open=MOST_OPEN,
                 most_steps=limits.WORKFLOW_STEPS,
                 most_bytes=MESSAGE_BYTES,
+                most_memory=limits.WORKFLOW_MEMORY_BYTES,
             )
             async with trio.open_nursery() as running, aclosing(channel.messages()) as messages:
                 steps = Steps(context.journal, equipment, run.id, channel, running, rerun)

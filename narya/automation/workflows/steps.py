@@ -16,7 +16,7 @@ from attrs import evolve
 from narya._util import limits
 from narya._util.text import one_line, shorten
 from narya.automation.workflows.calls import CallError, Calls
-from narya.automation.workflows.channel import Agent, Bash, Channel, Checked, Step, misbehaved
+from narya.automation.workflows.channel import Agent, Bash, Channel, Checked, Step, as_json, misbehaved
 from narya.errors import NaryaError, Problem
 from narya.events.log import Write
 from narya.model import EventType, StepKind, TurnStatus, WorkflowStep
@@ -174,7 +174,7 @@ class Steps:
             await self._journal.events.commit(kind, self._data(shown), self._saving(step, shown, outcome))
 
     def _saving(self, step: Step, shown: WorkflowStep, outcome: object) -> Write:
-        result = json.dumps(outcome).encode() if outcome else None
+        result = as_json(outcome) if outcome else None
         return partial(table.save_step, run=self._run_id, key=step.key, body=as_body(shown), result=result)
 
     def _data(self, shown: WorkflowStep) -> dict[str, Any]:
