@@ -68,8 +68,8 @@ def _read_fields(given: Mapping[str, Given], fields: Iterable[Any]) -> dict[str,
         if name not in given:
             if field.default is attrs.NOTHING:
                 causes[f".{name}"] = "required"
-        elif len(given[name]) > (limit := field.metadata["max_bytes"]) and _is_walked(field.type):
-            causes[f".{name}"] = f"over the limit of {limit / 2**20:g} MiB"
+        elif len(given[name]) > field.metadata["max_bytes"] and _is_walked(field.type):
+            causes[f".{name}"] = field.metadata["too_large"]
         else:
             wanted[field.name] = (f".{name}", given[name], field.type)
     return dict(zip(wanted, _read_each(wanted.values(), causes), strict=True))

@@ -17,9 +17,13 @@ OPAQUE = (JsonObject, dict[str, Any])
 """The types whose values are never walked: they may be megabytes, and in the host they are undecoded."""
 
 
-def described(text: str, *, max_bytes: int = 2 * 1024 * 1024, **options: Any) -> Any:
-    """A field with its OpenAPI description. In a request, `max_bytes` bounds a list or an object."""
-    return field(metadata={"description": text, "max_bytes": max_bytes}, **options)
+def described(text: str, *, max_bytes: int = 2 * 1024 * 1024, too_large: str = "", **options: Any) -> Any:
+    """A field with its OpenAPI description.
+
+    In a request, `max_bytes` bounds the JSON of a list or an object, and `too_large` words the refusal.
+    """
+    too_large = too_large or f"over the limit of {max_bytes / 2**20:g} MiB"
+    return field(metadata={"description": text, "max_bytes": max_bytes, "too_large": too_large}, **options)
 
 
 def optional(text: str) -> Any:

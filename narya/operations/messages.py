@@ -19,7 +19,10 @@ class SubmitMessage(Operation[TurnAccepted]):
     text: str = described("What to tell the model. It may be empty only beside images.")
     lane_id: Name | None = optional(_LANE)
     images: list[ImagePart] | None = described(
-        "Images to show it.", default=None, max_bytes=2 * USER_MESSAGE_BYTES
+        "Images to show it.",
+        default=None,
+        max_bytes=2 * USER_MESSAGE_BYTES,
+        too_large=f"over the limit of {USER_MESSAGE_BYTES >> 20} MiB for a message",
     )
     steer: bool = described("Join the running turn at its next step, if there is one.", default=False)
     unattended: bool = described("Deny at once whatever would wait for a person.", default=False)

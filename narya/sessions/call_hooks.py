@@ -8,6 +8,7 @@ from attrs import evolve
 from narya._util.text import one_line
 from narya.model import ToolResultPart
 from narya.packages.hooks.answers import Answer
+from narya.packages.hooks.running import MOST_BYTES
 from narya.packages.hooks.translation import HookTool, built_in_tool, server_tool
 from narya.packages.package import HookEvent
 from narya.permissions.verdicts import Verdict
@@ -87,6 +88,8 @@ class CallHooks:
 
 def _question(answer: Answer) -> str:
     hook = f'a hook of the package "{answer.package}"'
+    if answer.outcome == "flooded":
+        return f"{hook} gave no answer (its output is over the limit of {MOST_BYTES >> 20} MiB)"
     if answer.outcome != "asked":
         return f"{hook} gave no answer ({answer.outcome})"
     return f"{hook} asks about it" + (f" ({one_line(answer.reason, 300)})" if answer.reason else "")
