@@ -31,12 +31,12 @@ def refusal_by(home, *args, **options):
 
 
 @contextmanager
-def capped_host(home, servers):
+def capped_host(home, servers, env=None, **sections):
     """It must end the block as the same process, and with no unexpected error in its log."""
-    write_config(home, servers)
+    write_config(home, servers, **sections)
     try:
-        assert run_capped(home, "start").returncode == 0
-        run_capped(home, "status", "--wait")
+        assert run_capped(home, "start", env=env).returncode == 0
+        run_capped(home, "status", "--wait", env=env)
         client = narya.Client(home)
         pid = client.host().pid
         yield client
