@@ -104,7 +104,9 @@ async def test_a_week_asleep_is_one_fire_and_an_overlap_or_a_pause_is_none(move,
     assert (await chat.client.turn(last.id)).origin == "schedule"
 
 
-async def test_a_crash_between_deciding_and_starting_says_so_and_repeats_nothing(move, model, project, home):
+async def test_a_stop_as_a_fire_starts_says_so_and_a_clock_set_back_repeats_nothing(
+    move, model, project, home
+):
     reached = trio.Event()
 
     async def hang(*_):
@@ -208,6 +210,16 @@ async def test_a_fire_ends_its_monitors_and_unchanged_worktree_and_a_person_can_
 async def test_a_schedule_says_that_its_commands_would_have_no_sandbox(project):
     async with open_chat(project) as chat:
         assert "no sandbox" in (await add(chat)).warning
+
+
+async def test_a_schedule_warns_of_a_key_that_only_this_host_has(model, project, home, monkeypatch):
+    monkeypatch.setenv("SAMPLE_KEY", "only-in-this-host")
+    write_config(home, {}, **{"providers.sample": model.provider() | {"api_key": "${SAMPLE_KEY}"}})
+    async with host_with(model, project, None, home) as chat:
+        assert "narya providers key sample" in (await add(chat, model="sample/sample")).warning
+        write(home / ".env", "SAMPLE_KEY=saved-for-every-host\n")
+        await chat.client.reload_config()
+        assert "SAMPLE_KEY" not in ((await add(chat, model="sample/sample")).warning or "")
 
 
 async def test_a_fire_has_the_persons_uncommitted_commands_and_is_not_their_latest_session(chat):

@@ -20,7 +20,10 @@ from narya.sessions.sessions import Sessions
 DEFAULT_SECONDS = 3600
 
 
-async def checked(sessions: Sessions, request: CreateSchedule, directory: str, now: datetime) -> Schedule:
+async def checked(
+    sessions: Sessions, request: CreateSchedule, directory: str, now: datetime
+) -> tuple[Schedule, str | None]:
+    """The schedule, and a warning about what may go wrong in its fires."""
     if directory != well_formed(directory):
         raise invalid_request({"directory": "expected a path in UTF-8"})
     if not (request.limits.cost or request.limits.tokens):
@@ -38,9 +41,9 @@ async def checked(sessions: Sessions, request: CreateSchedule, directory: str, n
         raise invalid_request({"worktree": "the directory is in no git repository"})
     if request.setup and not worktree:
         raise invalid_request({"setup": "it is only for a schedule with a worktree"})
-    await _check_model(sessions, request, directory)
+    model_id = await _checked_model(sessions, request, directory)
     seconds = request.limits.seconds or sessions.context.settings.limits.get("seconds") or DEFAULT_SECONDS
-    return Schedule(
+    schedule = Schedule(
         id=str(uuid4()),
         directory=directory,
         prompt=sessions.providers.mask_keys(well_formed(request.prompt), {}),
@@ -54,9 +57,23 @@ async def checked(sessions: Sessions, request: CreateSchedule, directory: str, n
         setup=request.setup and well_formed(request.setup),
         created_at=now,
     )
+    return schedule, await _warning(sessions, model_id)
 
 
-async def _check_model(sessions: Sessions, request: CreateSchedule, directory: str) -> None:
+async def _warning(sessions: Sessions, model_id: str) -> str | None:
+    warnings, name = [], model_id.partition("/")[0]
+    provider = next(each for each in sessions.providers.describe({}) if each.name == name)
+    if provider.key_source == "host":
+        warnings.append(
+            f"Its key, {provider.key_variable}, is only in this host's environment, so every fire would fail "
+            f"under a host that starts without it. To save it, run: narya providers key {name}"
+        )
+    if problem := await sessions.context.sandboxes.problem():
+        warnings.append(f"Its commands would have no sandbox, so any that would ask is denied. {problem}")
+    return "\n".join(warnings) or None
+
+
+async def _checked_model(sessions: Sessions, request: CreateSchedule, directory: str) -> str:
     _, model_id = await sessions.agent_and_model(directory, request.agent, request.model, {})
     if not model_id:
         advice = "Name one, or run: narya models --default PROVIDER/MODEL"
@@ -71,6 +88,7 @@ async def _check_model(sessions: Sessions, request: CreateSchedule, directory: s
     if request.limits.cost:
         await model.describe()
         check_cost_limit(model, request.limits)
+    return model_id
 
 
 def _checked_zone(given: str | None) -> str:

@@ -43,16 +43,13 @@ class Schedules:
 
     async def create(self, request: CreateSchedule, directory: str) -> Schedule:
         now = clock.now()
-        timing = Timing.of(await checked(self._sessions, request, directory, now), now)
-        problem = await self._sessions.context.sandboxes.problem()
+        schedule, warning = await checked(self._sessions, request, directory, now)
+        timing = Timing.of(schedule, now)
         async with self._changing:
             if len(self._timings) >= limits.SCHEDULES:
                 cause = f"The host is at the limit of {limits.SCHEDULES:,} schedules. Cancel one first."
                 raise NaryaError(Problem.TOO_MANY_SCHEDULES, cause)
             await self._commit(EventType.SCHEDULE_CREATED, timing)
-        warning = (
-            problem and f"Its commands would have no sandbox, so any that would ask is denied. {problem}"
-        )
         return evolve(timing.shown, warning=warning)
 
     async def get(self, schedule_id: str) -> Schedule:
