@@ -33,13 +33,13 @@ class Census:
             f"{self.memory / MIB:.1f} MiB resident"
         )
 
-    def excess_over(self, start):
+    def excess_over(self, start, idle_connections=1):
         spare = {"threads": 0, "children": 0, "zombies": 0}
         spare |= {"blocks": SPARE_BLOCKS, "memory": SPARE_MEMORY}
         grown = {name: getattr(self, name) - getattr(start, name) for name in spare}
         excess = {name: by for name, by in grown.items() if by > spare[name]}
-        # The pool may or may not hold one idle connection to a remote server at any moment.
-        idle = Counter(name for name in self.descriptors if name.startswith("connection to"))
+        # The pool may or may not hold its idle connections to a server at any moment.
+        idle = Counter({name: idle_connections for name in self.descriptors if name.startswith("connection")})
         return excess | (self.tasks - start.tasks) | (self.descriptors - start.descriptors - idle)
 
 
@@ -96,9 +96,11 @@ async def census_at_rest(host):
     return Census(**least)
 
 
-async def census_back_at(start, host):
+async def census_back_at(start, host, idle_connections=1):
     """The first census with no excess, or the last in a minute."""
     deadline = trio.current_time() + 60
-    while (end := await take_census(host)).excess_over(start) and trio.current_time() < deadline:
+    while True:
+        end = await take_census(host)
+        if not end.excess_over(start, idle_connections) or trio.current_time() > deadline:
+            return end
         await trio.sleep(1)
-    return end

@@ -1,20 +1,35 @@
 """Those who use the host, and the one who kills it."""
 
 import signal
+import time
 from contextlib import aclosing, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
 import psutil
 import trio
+from attrs import evolve
 
+from narya.config.types import Timing
 from narya.errors import NaryaError, NoHostError
-from narya.model import Limits
-from tests.chaos.conversations.world import MODELS
+from tests.chaos.conversations.leaks import check_that_processes_end
+from tests.chaos.conversations.world import DEFAULT_LIMITS, MODELS
 from tests.chaos.readers import sweep
 
-FIRE_STEPS = 4
-# The ceiling on a sweep's pings, and as much again for a loaded machine.
-_SWEEP_SECONDS = 4
+CRON = "* * * * *"
+_SWEEP_CEILING = Timing().ping_timeout
+# For the request's way to the host and back, on a loaded machine.
+_SWEEP_SLACK = 1
+
+
+def _limits(random):
+    """One of them is tight, so that each kind ends some turns."""
+    tight = {
+        "steps": random.randint(1, 4),
+        "tokens": random.randint(4000, 16_000),
+        "cost": random.uniform(0.1, 0.8),
+    }
+    kind = random.choice(list(tight))
+    return evolve(DEFAULT_LIMITS, **{kind: tight[kind]})
 
 
 @asynccontextmanager
@@ -31,12 +46,12 @@ async def attempt(world):
 
 async def _send(world, random, session):
     """It sends the same key until the host has answered."""
-    text, steps, steer, turn = world.token("message"), random.randint(1, 8), random.random() < 0.2, None
+    text, limits, steer, turn = world.token("message"), _limits(random), random.random() < 0.2, None
     options = {
         "steer": steer,
         "key": text,
         "unattended": random.random() < 0.3,
-        "limits": Limits(steps=steps),
+        "limits": limits,
     }
     while world.goes_on and not turn:
         async with attempt(world):
@@ -45,7 +60,7 @@ async def _send(world, random, session):
     if turn:
         world.acknowledged[session].append(text)
         if not steer:
-            world.most_steps[turn] = steps
+            world.limits[turn] = limits
         await world.client.turn(turn, random.uniform(0, 4))
 
 
@@ -82,20 +97,32 @@ async def approver(world, random):
         await trio.sleep(0.3)
 
 
+async def newcomer(world, random):
+    """Makes sessions with worktrees, and at times leaves before the answer."""
+    while world.goes_on:
+        async with attempt(world):
+            with trio.move_on_after(random.choice([random.uniform(0, 0.2), 60])):
+                await world.client.create_session(world.repository, worktree=True)
+        await trio.sleep(random.uniform(0, 3))
+
+
 async def scheduler(world, random):
-    project = world.new_project()
+    """A cron schedule in each place, and then others that fire once. One place gives fires worktrees."""
+    places = [world.new_project(), world.repository]
+    needs_cron = list(places)
     while world.goes_on:
         async with attempt(world):
             due = datetime.now(UTC) + timedelta(seconds=random.uniform(2, 4))
             schedule = await world.client.create_schedule(
-                project,
+                needs_cron[-1] if needs_cron else random.choice(places),
                 prompt=world.token("fire"),
-                rule=due.isoformat(timespec="seconds"),
-                limits=Limits(steps=FIRE_STEPS, tokens=10**6),
+                rule=CRON if needs_cron else due.isoformat(timespec="seconds"),
+                limits=_limits(random),
                 timezone="UTC",
             )
-            world.schedules.append(schedule)
-        await trio.sleep(random.uniform(0, 3))
+            world.schedules.append(schedule.id)
+            del needs_cron[-1:]
+        await trio.sleep(0 if needs_cron else random.uniform(0, 3))
 
 
 async def workflow_runner(world, random):
@@ -109,7 +136,9 @@ async def workflow_runner(world, random):
             else:
                 await client.set_trust(project, True)
                 inputs = {"token": world.token("step")}
-                run = await client.start_workflow(project, "w", inputs=inputs, unattended=True)
+                run = await client.start_workflow(
+                    project, "w", inputs=inputs, unattended=True, limits=_limits(random)
+                )
                 world.runs.append(run.id)
 
 
@@ -125,37 +154,45 @@ async def follower(world, random):
         world.ledger.faults["hang up on the event stream"] += 1
 
 
+async def _timed_sweep(world):
+    """None if it took too long."""
+    readings, began, entries = world.ledger.readings, trio.current_time(), None
+    with trio.move_on_after(_SWEEP_CEILING + _SWEEP_SLACK):
+        entries = await sweep(world)
+    world.ledger.check(entries, f"a sweep passed its ceiling of {_SWEEP_CEILING} s")
+    took = round((trio.current_time() - began) * 1000)
+    readings["slowest sweep in ms"] = max(took, readings["slowest sweep in ms"])
+    return entries
+
+
 async def health_reader(world, random):
     while world.goes_on:
         async with attempt(world):
-            began = trio.current_time()
-            await sweep(world)
-            took = trio.current_time() - began
-            world.ledger.check(took < _SWEEP_SECONDS, f"a sweep took {took:.1f} s")
-            world.ledger.readings["slowest sweep in ms"] = max(
-                round(took * 1000), world.ledger.readings["slowest sweep in ms"]
-            )
+            await _timed_sweep(world)
         await trio.sleep(random.uniform(0, 1))
 
 
 async def freezer(world, random):
-    """A server that does not answer makes a sweep wait for as long as it may."""
+    """A server stays frozen for the whole of a sweep, so that only the ceiling can end that."""
     while world.goes_on:
-        await trio.sleep(random.uniform(0, 3))
         async with attempt(world):
             if pid := (await world.client.tool_server("s1")).pid:
                 with suppress(psutil.NoSuchProcess):
                     (server := psutil.Process(pid)).suspend()
-                    world.ledger.faults["freeze a server"] += 1
-                    await trio.sleep(_SWEEP_SECONDS + 1)
-                    server.resume()
+                    try:
+                        await _timed_sweep(world)
+                        world.ledger.faults["sweep a frozen server"] += 1
+                    finally:
+                        server.resume()
+        await trio.sleep(random.uniform(0, 3))
 
 
 async def killer(world, random):
-    while True:
-        await trio.sleep_until(min(trio.current_time() + random.uniform(2, 10), world.ends_at))
-        world.ledger.faults["kill the host"] += 1
-        await world.end_host(signal.SIGKILL)
-        await world.start_host()
-        if not world.goes_on:
-            return
+    """It also strikes just after each full minute, as the cron schedules fire."""
+    async with trio.open_nursery() as nursery:
+        while world.goes_on:
+            seconds = min(random.uniform(2, 10), 60 - time.time() % 60 + random.uniform(0, 0.3))
+            await trio.sleep_until(min(trio.current_time() + seconds, world.ends_at))
+            world.ledger.faults["kill the host"] += 1
+            nursery.start_soon(check_that_processes_end, world, await world.end_host(signal.SIGKILL))
+            await world.start_host()

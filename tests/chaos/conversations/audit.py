@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
+from datetime import datetime, timedelta
 from itertools import pairwise
 
-import psutil
-
-from tests.chaos.conversations.actors import FIRE_STEPS
+from tests.chaos.conversations.actors import CRON
+from tests.chaos.conversations.leaks import audit_files
+from tests.chaos.conversations.spending import audit_limits
 from tests.sessions.support import text_of
-from tests.support import is_running, received
+from tests.support import received
 
 _ONLY_STREAMED = ("message.delta", "tool.output")
+_MINUTE, _TIME_TO_FIRE = timedelta(minutes=1), timedelta(seconds=5)
 
 
 async def _messages(client, session):
@@ -34,21 +35,38 @@ async def audit_store(world):
         stored = sum(bool(re.search(rf"\b{text}\b", text_of(each))) for each in transcripts[session])
         check(stored == 1, f"{text} is in session {session} {stored} times")
 
-    prompts = Counter(text_of(message) for message in messages if message.origin == "schedule")
-    for schedule in world.schedules:
-        fires = (await client.fires(schedule.id)).items
-        readings.update(f"{fire.status} fires" for fire in fires)
-        check(len(fires) == 1 and prompts[schedule.prompt] <= 1, f"{schedule.prompt} fired as {fires}")
-        world.most_steps |= {fire.id: FIRE_STEPS for fire in fires}
-    for run in world.runs:
-        readings[f"{(await client.workflow_run(run)).status} workflows"] += 1
-
-    steps = Counter(message.turn_id for message in messages if message.origin == "model")
-    for turn, most in world.most_steps.items():
-        check(steps[turn] <= most, f"turn {turn} took {steps[turn]} steps of {most}")
-
+    records = [record async for record in client.all_records()][::-1]
+    await _audit_schedules(world, messages)
+    await audit_limits(world, messages, records)
     _audit_calls(world, transcripts)
-    await _audit_stream(world)
+    _audit_stream(world, records)
+    audit_files(world, sessions)
+
+
+async def _audit_schedules(world, messages):
+    client, check = world.client, world.ledger.check
+    schedules = [schedule async for schedule in client.all_schedules()]
+    check(not (lost := {*world.schedules} - {each.id for each in schedules}), f"schedules are lost: {lost}")
+    prompts = Counter(text_of(message) for message in messages if message.origin == "schedule")
+    for schedule in schedules:
+        fires = [fire async for fire in client.all_fires(schedule.id)]
+        kind, due = "cron" if schedule.rule == CRON else "single", sorted(fire.due_at for fire in fires)
+        world.ledger.readings.update(f"{fire.status} {kind} fires" for fire in fires)
+        check(
+            _is_each_time_once(world, schedule, due), f"{schedule.prompt} ({schedule.rule}) fired for {due}"
+        )
+        check(prompts[schedule.prompt] <= len(fires), f"{schedule.prompt} was sent more often than it fired")
+        check(all(fire.finished_at for fire in fires), f"a fire of {schedule.prompt} has not ended")
+        world.limits |= {fire.id: schedule.limits for fire in fires}
+
+
+def _is_each_time_once(world, schedule, due):
+    """The host is never off for a minute, so no fire stands for two times."""
+    if schedule.rule != CRON:
+        return due == [datetime.fromisoformat(schedule.rule)]
+    first = schedule.created_at.replace(second=0, microsecond=0) + _MINUTE
+    is_complete = first + len(due) * _MINUTE > world.cancelled_at[schedule.id] - _TIME_TO_FIRE
+    return is_complete and due == [first + number * _MINUTE for number in range(len(due))]
 
 
 def _audit_calls(world, transcripts):
@@ -60,7 +78,8 @@ def _audit_calls(world, transcripts):
         check(results == Counter(call.id for call in calls), f"calls and results differ in {session}")
         stored.update(re.findall(r"call-\d+", str([call.arguments for call in calls])))
         world.ledger.readings.update(f"calls of {call.name}" for call in calls)
-    ran = Counter(token for file in world.folder.glob("project-*/ran") for token in file.read_text().split())
+    files = [*world.folder.glob("project-*/ran"), *world.home.glob("worktrees/*/ran")]
+    ran = Counter(token for file in files for token in file.read_text().split())
     ran.update(
         each["message"]["params"]["arguments"]["text"] for each in received(world.journal, "tools/call")
     )
@@ -70,11 +89,15 @@ def _audit_calls(world, transcripts):
         check(token in stored or not token.startswith("call-"), f"{token} ran, and is not stored")
 
 
-async def _audit_stream(world):
+def _audit_stream(world, records):
     check, ids = world.ledger.check, [int(event.id) for event in world.followed]
     for earlier, later in pairwise(ids):
         check(earlier < later, f"event {later} came after {earlier}")
-    records = [record async for record in world.client.all_records()]
+    lengths = Counter()
+    for delta in (event.data for event in world.followed if event.type in _ONLY_STREAMED):
+        key = (delta["turnId"], delta.get("messageId") or delta["callId"], delta["kind"])
+        check(delta["offset"] == lengths[key], f"after {lengths[key]} characters came {delta}")
+        lengths[key] = delta["offset"] + len(delta["text"])
     stored = {(record.id, record.type) for record in records if int(record.id) <= ids[-1]}
     seen = {(event.id, event.type) for event in world.followed if event.type not in _ONLY_STREAMED}
     check(seen == stored, f"the stream and the store differ in {sorted(seen ^ stored)[:10]}")
@@ -83,13 +106,3 @@ async def _audit_stream(world):
         check("NRY-1000" not in str(record.data), f"a bug is on record: {record}")
         if record.type == "turn.finished":
             world.ledger.readings[f"{record.data['status']} turns"] += 1
-
-
-def processes_left(world):
-    """Those that a host had as it ended, and any other that works in the run's folder."""
-    left = {each for each in world.processes if each.is_running() and is_running(each.pid)}
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.cwd().startswith(f"{world.folder}/"):
-                left.add(process)
-    return left

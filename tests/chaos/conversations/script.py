@@ -4,11 +4,13 @@ import random
 from collections import Counter
 from itertools import count
 
-from narya.testing import Call, Reply
+from narya.testing import Call, ModelUsage, Reply
+from narya.testing.model.answer import prefixes
 
 JUST_ANSWER = "Just answer."
 _FAULTS = (400, 429, 500, 529, "overflow", "html", "stream-error", "cut", "unfinished", "silent")
 _STOPS = ("length", "refusal")
+_LONG_REPLY_TOKENS = 8000
 
 
 class Script:
@@ -26,10 +28,14 @@ class Script:
         calls = [] if ends else [self._call(request) for _ in range(chance.randint(1, 2))]
         mishap = chance.choice(_FAULTS + _STOPS) if chance.random() < 0.15 else None
         self.faults[f"model {mishap}"] += bool(mishap)
+        # A reply that takes all the room that it is given brings a turn to the very edge of its limit.
+        output = min(request.max_output or _LONG_REPLY_TOKENS, _LONG_REPLY_TOKENS)
+        usage = ModelUsage(input_tokens=prefixes(request)[-1].tokens, output_tokens=output)
         return Reply(
             text="Here are some words. " * chance.randint(1, 8),
             reasoning="Let me think.",
             calls=calls,
+            usage=usage if chance.random() < 0.3 else None,
             delay=chance.choice([0, 0, 0.01]),
             **{"stop" if mishap in _STOPS else "fault": mishap},
         )
