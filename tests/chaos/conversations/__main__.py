@@ -111,7 +111,7 @@ async def run(world, options):
             await play_rounds(world, options.sessions, options.seconds)
             nursery.cancel_scope.cancel()
         await audit_store(world)
-        world.ledger.check(world.ledger.faults["sweep a frozen server"], "no sweep met a frozen server")
+        world.ledger.check(world.ledger.faults["sweep a frozen server"], "no sweep reached its ceiling")
     finally:
         processes = []
         with trio.move_on_after(PATIENCE, shield=True):

@@ -9,14 +9,13 @@ import psutil
 import trio
 from attrs import evolve
 
-from narya.config.types import Timing
 from narya.errors import NaryaError, NoHostError
 from tests.chaos.conversations.leaks import check_that_processes_end
 from tests.chaos.conversations.world import DEFAULT_LIMITS, MODELS
 from tests.chaos.readers import sweep
 
 CRON = "* * * * *"
-_SWEEP_CEILING = Timing().ping_timeout
+_SWEEP_CEILING = 2
 # For the request's way to the host and back, on a loaded machine.
 _SWEEP_SLACK = 1
 
@@ -155,14 +154,14 @@ async def follower(world, random):
 
 
 async def _timed_sweep(world):
-    """None if it took too long."""
+    """Returns its seconds."""
     readings, began, entries = world.ledger.readings, trio.current_time(), None
     with trio.move_on_after(_SWEEP_CEILING + _SWEEP_SLACK):
         entries = await sweep(world)
     world.ledger.check(entries, f"a sweep passed its ceiling of {_SWEEP_CEILING} s")
-    took = round((trio.current_time() - began) * 1000)
-    readings["slowest sweep in ms"] = max(took, readings["slowest sweep in ms"])
-    return entries
+    took = trio.current_time() - began
+    readings["slowest sweep in ms"] = max(round(took * 1000), readings["slowest sweep in ms"])
+    return took
 
 
 async def health_reader(world, random):
@@ -180,8 +179,8 @@ async def freezer(world, random):
                 with suppress(psutil.NoSuchProcess):
                     (server := psutil.Process(pid)).suspend()
                     try:
-                        await _timed_sweep(world)
-                        world.ledger.faults["sweep a frozen server"] += 1
+                        took = await _timed_sweep(world)
+                        world.ledger.faults["sweep a frozen server"] += took >= _SWEEP_CEILING
                     finally:
                         server.resume()
         await trio.sleep(random.uniform(0, 3))
