@@ -10,7 +10,7 @@ _SEPARATOR = re.compile(r"""[\s,\[\]"']|#.*""")
 
 def field_of(fields: Mapping[str, Any], *keys: str, default: Any = None) -> Any:
     """The value of the first key that is there. `maxTurns`, `max-turns` and `max_turns` are one key."""
-    found = {re.sub("[-_]", "", str(key)).lower(): value for key, value in fields.items()}
+    found = {str(key).replace("-", "").replace("_", "").lower(): value for key, value in fields.items()}
     return next((found[key] for key in keys if key in found), default)
 
 

@@ -9,6 +9,7 @@ from narya.wire.codec import checked_object
 # A page of large messages ends early, so that reading it takes bounded memory.
 PAGE_BYTES = 16 * 1024 * 1024
 _INDEXED_AT_ONCE = 200
+_LAST_CHARACTER = "\U0010ffff"
 SUMS = "sum(input), sum(cache_read), sum(cache_write), sum(output), sum(cost)"
 
 
@@ -39,14 +40,16 @@ def latest_sessions(
     limit: int,
 ) -> list[tuple[tuple[int, str], bytes]]:
     """Each with its place in the order. Every word must be in the title, or start an indexed word."""
-    query, values = "SELECT updated, id, body FROM sessions WHERE archived = ?", list[Any]([archived])
+    # With the plus, SQLite looks the ids up, and does not walk through every session in the order of use.
+    query = f"SELECT updated, id, body FROM sessions WHERE {'+' if id_prefix else ''}archived = ?"
+    values: list[Any] = [archived]
     if directory is not None:
         query, values = query + " AND directory = ?", [*values, directory]
     if origin:
         query += " AND coalesce(json_extract(CAST(body AS TEXT), '$.origin'), 'person') = ?"
         values.append(origin)
     if id_prefix:
-        query, values = query + " AND substr(id, 1, ?) = ?", [*values, len(id_prefix), id_prefix]
+        query, values = query + " AND id BETWEEN ? AND ?", [*values, id_prefix, id_prefix + _LAST_CHARACTER]
     if before:
         query, values = query + " AND (updated, id) < (?, ?)", [*values, *before]
     for word in words:

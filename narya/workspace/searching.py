@@ -6,9 +6,10 @@ gets the lines of as many as fit. That run is given open files, so a link that i
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from io import FileIO
+from itertools import islice
 
 import trio
 from attrs import define, field
@@ -54,12 +55,18 @@ class Search:
 
     async def run(self) -> str:
         """Raises `ToolError` and `OSError`."""
-        files = await self._find() if await in_thread(self._is_folder) else [self.root]
+        if await in_thread(self._is_folder):
+            names = await self._find()
+            # Lazily, since few of a large folder's files fit in the result.
+            files: Iterator[Location] = map(self.root.joined, names)
+            total, seconds = len(names), _SECONDS_FOR_LINES
+        else:
+            files, total, seconds = iter([self.root]), 1, SECONDS
         if self.pattern is None:
             all(self._add(self._shown(file)) for file in files)
         else:
-            await self._add_matches(files)
-        return "\n".join(self._lines + self._notes(len(files)))
+            await self._add_matches(files, trio.current_time() + seconds)
+        return "\n".join(self._lines + self._notes(total))
 
     def _is_folder(self) -> bool:
         with open_real(self.root.real) as (descriptor, status):
@@ -69,7 +76,7 @@ class Search:
                 raise ToolError("It is a binary file. Only text is searched.")
         return False
 
-    async def _find(self) -> list[Location]:
+    async def _find(self) -> list[str]:
         deadline = trio.current_time() + SECONDS
         walk, may_object = await in_thread(self._prepare)
         matching = ["--files"]
@@ -97,7 +104,7 @@ class Search:
         self._is_whole &= output.is_whole
         return output.content
 
-    def _permitted(self, found: bytes, everything: bytes, may_object: bool) -> list[Location]:
+    def _permitted(self, found: bytes, everything: bytes, may_object: bool) -> list[str]:
         names = _split(everything)
         if may_object:
             # Files are counted whether they match or not, or the count would tell what is in them.
@@ -107,13 +114,12 @@ class Search:
             names -= withheld
         if found is not everything:
             names &= _split(found)
-        return [self.root.joined(name) for name in sorted(names)]
+        return sorted(names)
 
-    async def _add_matches(self, files: Sequence[Location]) -> None:
-        deadline = trio.current_time() + (SECONDS if files == [self.root] else _SECONDS_FOR_LINES)
+    async def _add_matches(self, files: Iterator[Location], deadline: float) -> None:
         options = [*_LINES, f"--max-columns={_LONGEST_LINE}", "--max-columns-preview", self._regexp]
-        for start in range(0, len(files), _FILES_AT_ONCE):
-            opened = await in_thread(_open_texts, files[start : start + _FILES_AT_ONCE])
+        while batch := list(islice(files, _FILES_AT_ONCE)):
+            opened = await in_thread(_open_texts, batch)
             try:
                 by_path = {f"/dev/fd/{file.fileno()}": location for file, location in opened}
                 if not by_path:

@@ -1,6 +1,7 @@
 """A running host with sessions, asks, grants, a ladder, packages and automation, for timing them."""
 
 import sqlite3
+import time
 from contextlib import closing
 from itertools import count, cycle, islice
 from typing import NamedTuple
@@ -14,7 +15,9 @@ from tests.benchmark.ladder import fill_ladder
 from tests.benchmark.scripted import Step
 from tests.support import wait_until
 
-RULE, LIMITS = "0 9 29 2 *", Limits(tokens=100_000)
+# Daily, and half a day away so that nothing fires.
+RULE = f"0 {(time.localtime().tm_hour + 12) % 24} * * *"
+LIMITS = Limits(tokens=100_000)
 _WORKFLOW = '''"""Ask some agents."""
 async def run(flow, prompt: str):
     return await flow.map(lambda _: flow.agent(prompt), range({}))
