@@ -5,15 +5,12 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-import trio
 from attrs import frozen
 
 from narya._util.text import suggestion
 from narya.errors import NaryaError, Problem
 from narya.home import Home
-from narya.packages.install.build import run_build
 from narya.packages.install.files import copy_package, delete_tree
-from narya.packages.install.git import fetch_commit
 from narya.packages.install.marketplace import Entry, inside, locate, read_marketplace, save_entry
 from narya.packages.install.review import ROOT, Review, declared_commands, review_package
 from narya.packages.install.sources import Source, refusal
@@ -59,6 +56,11 @@ def finish(home: Home, candidate: Candidate, on_output: Callable[[bytes], None])
     data = data_folder(home, manifest.name)
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     if manifest.build:
+        # Imported late, since trio is slow to load and only a build or a fetch needs it.
+        import trio
+
+        from narya.packages.install.build import run_build
+
         argv = list(manifest.build)
         for variable, value in manifest.source.variables.items():
             # A shell reads the variables itself, which keeps a path with spaces in one piece.
@@ -115,6 +117,9 @@ def _obtain(source: Source, download: Path, progress: Progress) -> tuple[Path, s
     if source.is_folder:
         progress(f"Reading {source.location}")
         return Path(source.location).resolve(strict=True), None
+    # Imported late, since it loads trio.
+    from narya.packages.install.git import fetch_commit
+
     progress(f"Fetching {source.location}")
     return download, fetch_commit(source, download)
 
