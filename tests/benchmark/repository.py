@@ -13,13 +13,15 @@ _ONE_MATCH = "a search with one match"
 
 
 def repository(run):
-    """The baseline is the same work among a tenth of the files."""
+    """The baseline is the same work among a tenth of the files. The two hosts take turns."""
+    rounds = run.briefly().rounds
     with ConversationHost(FILES // 10) as small, ConversationHost(FILES) as large:
-        for column, host, files in (("baseline", small, FILES // 10), ("narya", large, FILES)):
-            host.start()
-            for name, taken in _measure(host, files, run.briefly().rounds):
-                work = f"{FILES:,} files against {FILES // 10:,}: {name}, ms"
-                run.report.limit(work, 12).add(**{column: taken})
+        small.start()
+        large.start()
+        pairs = zip(_measure(small, FILES // 10, rounds), _measure(large, FILES, rounds), strict=True)
+        for (name, baseline), (_, taken) in pairs:
+            row = run.report.limit(f"{FILES:,} files against {FILES // 10:,}: {name}, ms", 12)
+            row.add(narya=taken, baseline=baseline)
 
 
 def _append(line):
