@@ -73,15 +73,25 @@ class Model:
         return Prompt(WIRES[self._endpoint.api][0], self.id, instructions, tools, cache_key, effort)
 
     async def ask(
-        self, prompt: Prompt, listener: Listener, max_output: int | None = None, extra: Sequence[Message] = ()
+        self,
+        prompt: Prompt,
+        listener: Listener,
+        max_output: int | None = None,
+        extra: Sequence[Message] = (),
+        reserved_input: int | None = None,
     ) -> Reply:
-        """The reply to the prompt, followed this once by `extra`. Raises `ProviderError`."""
+        """The reply to the prompt, followed this once by `extra`. Raises `ProviderError`.
+
+        Input that the provider does not count is charged as at most `reserved_input` tokens.
+        """
         if self._known.discovered is None:
             await self.describe()
         recovery = Recovery(prompt, self._known, self._endpoint)
         for attempt in count(1):
             request = prompt.request(self._known.quirks, extra)
             limit = self._output_limit(request, recovery.room or max_output)
+            if reserved_input and reserved_input < request.estimated_tokens:
+                request = evolve(request, estimated_tokens=reserved_input)
             try:
                 return await self._attempt(request, limit, prompt.tool_names, listener)
             except AttemptError as error:

@@ -97,7 +97,7 @@ class Conversation:
         for shares in (max(sharers, 1), 1):
             async with self._allowance.reserve(tokens, most_output, prices, shares) as reservation:
                 self.binding_limit = reservation.binding_limit
-                reply = await self._model.ask(prompt, self, reservation.most_output, extra)
+                reply = await self._model.ask(prompt, self, reservation.most_output, extra, tokens)
             if not (reply.stop == "length" and reservation.is_shared):
                 break
             await self.on_retry(1, 0, "the reply needs more than its share of the turn's limit")

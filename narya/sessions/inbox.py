@@ -15,6 +15,8 @@ from narya.store import sessions as tables
 class Inbox:
     def __init__(self, journal: Journal, session: Session, on_wake: Callable[[], None]) -> None:
         self._journal, self._session, self._on_wake = journal, session, on_wake
+        # Turns keep their messages in the same table, and a fire's turn has the id of its session.
+        self._owner = session.lane_id
         self._messages: dict[str, Message] = {}
         # The origin of a message that should start a turn.
         self.wakes_for: Origin | None = None
@@ -26,7 +28,7 @@ class Inbox:
         return len(self._messages)
 
     async def load(self) -> None:
-        bodies = await self._journal.read(partial(tables.inbox_of, owner=self._session.id))
+        bodies = await self._journal.read(partial(tables.inbox_of, owner=self._owner))
         self._messages = {each.id: each for each in (from_body(body, Message) for body in bodies)}
 
     def message(self, message_id: str, origin: Origin, text: str, note: str) -> Message:
@@ -43,7 +45,7 @@ class Inbox:
         )
 
     def saving(self, message: Message) -> Write:
-        return partial(tables.add_to_inbox, message=message.id, owner=self._session.id, body=as_body(message))
+        return partial(tables.add_to_inbox, message=message.id, owner=self._owner, body=as_body(message))
 
     def put(self, message: Message, *, wakes: bool, is_stored: bool = False) -> None:
         """It replaces a waiting one with the same id. If it is not stored yet, the next flush does that."""

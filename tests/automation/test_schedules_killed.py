@@ -61,3 +61,19 @@ def test_a_killed_host_repeats_neither_a_fire_that_was_starting_nor_one_that_ran
             (lost,), (cut,) = client.fires(starting.id).items, client.fires(running.id).items
     assert (lost.status, lost.session_id, "not tried again" in lost.reason) == ("interrupted", None, True)
     assert (cut.status, cut.session_id, len(model.requests)) == ("interrupted", cut.id, 1)
+    assert list(home.glob("worktrees/*")) == []
+
+
+def test_a_prompt_that_a_kill_caught_before_its_delivery_is_stored_once(home, project, scratch):
+    reached = scratch / "reached"
+    setup = f"test -e {reached} || {{ touch {reached}; sleep 60; }}"
+    with sample_model(["Going on."]) as model:
+        write_config(home, {}, **config_for(model))
+        with host_until_sigkill(home, os.environ["PATH"]) as client:
+            schedule = due_at_once(client, make_repository(project), setup=setup)
+            wait_until(reached.exists)
+        with host_until_sigkill(home, os.environ["PATH"]) as client:
+            wait_until(lambda: client.fires(schedule.id).items[0].finished_at)
+            session = client.fires(schedule.id).items[0].session_id
+            assert client.run(session, "Go on.").status == "completed"
+            assert [each.origin for each in client.messages(session).items] == ["schedule", "person", "model"]

@@ -96,3 +96,11 @@ async def test_the_same_call_with_new_results_is_no_cycle(chat):
         return calling("read", path="log")
 
     assert (await chat.say("Watch it.", *[poll] * 12, "Done.")).text == "Done."
+
+
+async def test_a_request_that_is_cut_before_its_count_costs_no_more_than_it_reserved(chat):
+    await chat.say("Count.", Reply("Counted.", usage=ModelUsage(input_tokens=10, output_tokens=1)))
+    size = len(chat.model.requests[-1].raw) // 4
+    turn = await chat.run("Go.", Reply("Some words.", fault="cut"), limits=Limits(tokens=size * 9 // 10))
+    assert (turn.status, len(chat.model.requests)) == ("limited", 2)
+    assert turn.usage.input_tokens + turn.usage.output_tokens <= size * 9 // 10

@@ -120,6 +120,18 @@ class Worktrees:
             await discard(git, record)
             return True
 
+    async def session_ids(self) -> list[str]:
+        """Of every session that a worktree was begun for."""
+        return await in_thread(lambda: [path.stem for path in self._home.worktrees.glob("*.state")])
+
+    async def forget(self, session_id: str, environment: Mapping[str, str]) -> None:
+        """For a session that is not in the store. A worktree with work in it stays."""
+        state = Path(f"{await self._root(session_id)}.state")
+        has_record = await in_thread((state / "record.json").exists)
+        if not has_record or await self.remove_if_unchanged(session_id, environment):
+            with _reported("Cannot remove a worktree that has no session", "Remove it by hand."):
+                await in_thread(remove_folder, state)
+
     @asynccontextmanager
     async def _open(
         self, session_id: str, environment: Mapping[str, str], verb: str
