@@ -86,6 +86,8 @@ class Runner:
                 return
             finally:
                 lane.prompt = conversation.prompt
+                if turn.shared.guard and not turn.parent:
+                    await turn.shared.guard.finish()
         raise limit_reached(f"it reached its limit of {turn.limits.seconds:g} s")
 
     def close(self) -> None:

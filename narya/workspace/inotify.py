@@ -22,6 +22,7 @@ CONTENT = _ATTRIB | _MODIFY | _CLOSE_WRITE
 # No file has this name.
 EVERY_NAME = b"/"
 
+_MOST_CHANGES = 1000
 _EVENT = struct.Struct("iIII")
 # On other file systems, such as NFS and FUSE, files can change without this kernel's knowledge.
 _LOCAL_FILE_SYSTEMS = {
@@ -40,11 +41,18 @@ _LOCAL_FILE_SYSTEMS = {
 
 @define(eq=False)
 class Subscription:
-    has_changed: bool = False
+    # The paths that notices have named, unless there were too many.
+    changed: set[str] = field(factory=set)
+    has_lost_count: bool = False
     is_closed: bool = False
-    # The names that matter, by watch descriptor.
+    # What is watched, and the names in it that matter, by watch descriptor.
+    paths: dict[int, set[str]] = field(factory=dict)
     names: dict[int, set[bytes]] = field(factory=dict)
     local_devices: dict[int, bool] = field(factory=dict)
+
+    @property
+    def has_changed(self) -> bool:
+        return self.has_lost_count or bool(self.changed)
 
 
 class Inotify:
@@ -85,13 +93,15 @@ class Inotify:
                 # Subscriptions share a watch, so one that closed meanwhile may have removed it.
                 if removals == self._removals:
                     self._subscribers.setdefault(watch, set()).add(subscription)
+                    subscription.paths.setdefault(watch, set()).add(path)
                     subscription.names.setdefault(watch, set()).add(name)
                     return True
         return False
 
     def close(self, subscription: Subscription) -> None:
         with self._lock:
-            subscription.is_closed = subscription.has_changed = True
+            subscription.is_closed = subscription.has_lost_count = True
+            subscription.paths.clear()
             while subscription.names:
                 watch, _ = subscription.names.popitem()
                 self._subscribers[watch].remove(subscription)
@@ -113,9 +123,11 @@ class Inotify:
     def _mark(self, watch: int, mask: int, name: bytes) -> None:
         if mask & _OVERFLOW:
             for subscription in set().union(*self._subscribers.values()):
-                subscription.has_changed = True
+                subscription.has_lost_count = True
         for subscription in self._subscribers.get(watch, ()):
             names = subscription.names[watch]
             # An event with no name is about the watched file or folder itself.
-            if not name or name in names or EVERY_NAME in names:
-                subscription.has_changed = True
+            if not subscription.has_lost_count and (not name or name in names or EVERY_NAME in names):
+                end = f"/{os.fsdecode(name)}" if name else ""
+                subscription.changed.update([path + end for path in subscription.paths[watch]])
+                subscription.has_lost_count = len(subscription.changed) > _MOST_CHANGES

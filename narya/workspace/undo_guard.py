@@ -19,7 +19,7 @@ class UndoGuard:
         """`begin` takes the workspace and the environment. A turn that only reads never calls it."""
         self._begin, self._policy = begin, policy
         self._asked_about: set[str | None] = set()
-        self._was_approved = False
+        self._was_approved = self._had_command = False
 
     @cached_property
     def _checkpoint(self) -> TurnCheckpoint:
@@ -40,4 +40,10 @@ class UndoGuard:
 
     def around_command(self) -> AbstractAsyncContextManager[object]:
         self._was_approved |= None in self._asked_about
+        self._had_command = True
         return self._checkpoint.around_command()
+
+    async def finish(self) -> None:
+        """At the end of the turn, however it ends."""
+        if self._had_command:
+            await self._checkpoint.finish()

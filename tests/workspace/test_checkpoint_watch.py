@@ -18,16 +18,36 @@ def scans(monkeypatch):
     return made
 
 
-async def test_the_folder_is_scanned_at_a_turns_first_command_and_after_a_change(agent, scans):
-    for command in ("true", "cat a src/c", "echo new > build/new"):
+async def test_a_whole_scan_begins_and_ends_a_turn_and_follows_a_change_of_folders(agent, scans):
+    for command in ("true", "echo new > build/new", "echo more >> src/deep/d; rm a; mv b src/b; ln -s b l"):
         await agent.run(command)
     assert len(scans) == 1
-    await agent.run("echo more >> src/deep/d")
-    await agent.run("true")
+    await agent.run("mkdir src/new")
+    await agent.run("echo new > src/new/file")
     assert len(scans) == 2
+    assert kinds(await agent.diff()).keys() >= {"a", "b", "l", "src/b", "src/deep/d", "src/new/file"}
+    await agent.turn.finish()
+    assert len(scans) == 3
     agent.next_turn()
     await agent.run("true")
-    assert len(scans) == 3
+    assert len(scans) == 4
+
+
+@pytest.mark.parametrize("scans_between", [False, True])
+async def test_a_write_that_gives_no_notice_is_still_the_turns(agent, folder, scans_between):
+    await agent.run("ln src/c build/c; echo more >> build/c; rm build/c")
+    (folder / "a").write_text("theirs")
+    if scans_between:
+        (folder / "theirs").mkdir()
+        await agent.run("true")
+    await agent.turn.finish()
+    assert kinds(await agent.undo()) == {"src/c": "changed"}
+    assert ((folder / "src/c").read_text(), (folder / "a").read_text()) == ("c\n", "theirs")
+
+
+async def test_more_changes_than_are_counted_are_all_recorded(agent):
+    await agent.run("cd empty; touch $(seq 1100)")
+    assert len(kinds(await agent.diff())) == 1100
 
 
 @pytest.mark.parametrize(

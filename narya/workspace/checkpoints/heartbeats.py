@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import trio
+
 from narya.home import Home, open_private
 from narya.workspace.checkpoints.commands import Command
 from narya.workspace.checkpoints.store import Turn
@@ -30,7 +32,7 @@ class Heartbeat:
         with open(self._path, "w", opener=open_private) as file:
             json.dump([command.started_ns, *command.turn], file)
         first_scan = max(_FIRST_SCAN_SECONDS, 10 * scan_seconds)
-        threading.Thread(target=self._beat, args=[scan, first_scan], name="heartbeat", daemon=True).start()
+        trio.lowlevel.start_thread_soon(lambda: self._beat(scan, first_scan), lambda _: None)
 
     def stop(self) -> None:
         """Does not block."""

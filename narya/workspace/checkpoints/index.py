@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from narya.permissions.locations import is_within
 from narya.workspace.checkpoints import limits
@@ -39,13 +38,6 @@ _BATCH_FILES = 2000
 _BATCH_BYTES = 8 * limits.MB
 
 
-class _LastScan(NamedTuple):
-    watch: Watch
-    tracked: Set[str]
-    # It left out only what all of these ignore.
-    rules: Sequence[Rules]
-
-
 class Index:
     """Its methods block, and raise `LimitError` or `NaryaError`."""
 
@@ -55,6 +47,8 @@ class Index:
         self.root = root
         self.tracked = Tracked()
         self.commands: set[Command] = set()
+        # A command of each turn that has had one since the last whole scan.
+        self.unchecked: dict[Turn, Command] = {}
         self.used = time.time()
         self.scan_seconds = 0.0
         self._store, self._inotify = store, inotify
@@ -64,7 +58,7 @@ class Index:
         self._number: int | None = None
         self._stamps: dict[str, int] = {}
         self._skipped: set[str] = set()
-        self._last_scan: _LastScan | None = None
+        self._last_scan: Scan | None = None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -79,20 +73,24 @@ class Index:
         with self.locked():
             self._number, self._stamps, self._skipped = None, {}, set()
             self._forget_scan()
+            self.unchecked.clear()
             if not self.commands:
                 self.tracked = Tracked()
 
     def catch_up(self, turn_rules: Rules | None = None) -> None:
-        """As `scan`, but it takes no time if the kernel knows that nothing has changed."""
+        """As `scan`, but where it can, it looks only at the paths that the kernel says have changed."""
         with self.locked():
-            last, self.used = self._last_scan, time.time()
-            if not (
-                last
-                and last.tracked is self.tracked.paths
-                and all(rules in last.rules for rules in self._earlier_rules(turn_rules))
-                and not last.watch.has_changed()
-            ):
+            last, rules = self._last_scan, self._earlier_rules(turn_rules)
+            if not (last and last.holds_for(self.tracked.paths, rules, changed := last.watch.changed())):
                 self.scan(turn_rules)
+                return
+            last.watch.forget(changed)
+            self.unchecked.update((command.turn, command) for command in self._running())
+            try:
+                self.refresh(changed)
+            except BaseException:
+                self._forget_scan()
+                raise
 
     def scan(self, turn_rules: Rules | None = None) -> Rules:
         """Bring all of it up to date. What differs is put down to the commands that are running."""
@@ -110,8 +108,9 @@ class Index:
             finally:
                 # This comes after the scan, which then shares the kernel's watches that are there.
                 self._forget_scan()
-            self._last_scan = _LastScan(watch, tracked, [scan.rules, *earlier])
-            self.scan_seconds = time.monotonic() - began
+            scan.differing.clear()
+            self.unchecked.clear()
+            self._last_scan, self.scan_seconds = scan, time.monotonic() - began
             return scan.rules
 
     def _take(self, scan: Scan, number: int, running: Sequence[Command], deadline: float) -> None:
@@ -123,7 +122,14 @@ class Index:
                 )
             # The rest is left for the next scan.
             scan.watch.close()
-        self._update(scan.differing, sizes, self._skipped | scan.skipped, deadline)
+        noticed = self._last_scan.watch.changed() if self._last_scan else {self.root}
+        # People's editors leave notices, so a change with none is taken for the work of an earlier command.
+        earlier = [each for turn, each in self.unchecked.items() if all(turn != c.turn for c in running)]
+        unnoticed = {path: s for path, s in scan.differing.items() if earlier and not _is_in(path, noticed)}
+        skipped = self._skipped | scan.skipped
+        self._update(unnoticed, sizes, skipped, [*running, *earlier], deadline)
+        rest = {path: status for path, status in scan.differing.items() if path not in unnoticed}
+        self._update(rest, sizes, skipped, running, deadline)
         if scan.skipped != self._skipped:
             self._record_losses(scan.skipped, running)
             self._store.set_skipped(number, scan.skipped)
@@ -154,7 +160,7 @@ class Index:
                 if self._stamps.get(path) != (status and stamp_of(status)):
                     differing[path] = status
             sizes = {path: s.st_size for path, s in differing.items() if s and s.st_size <= limits.FILE_BYTES}
-            self._update(differing, sizes, self._skipped, deadline)
+            self._update(differing, sizes, self._skipped, self._running(), deadline)
 
     def _record_losses(self, skipped: Set[str], running: Sequence[Command]) -> None:
         """Paths that were left out of the index and are gone, so that undo can say what it cannot restore."""
@@ -187,6 +193,7 @@ class Index:
         differing: Mapping[str, os.stat_result | None],
         sizes: Mapping[str, int],
         skipped: Set[str],
+        running: Sequence[Command],
         deadline: float,
     ) -> None:
         batch: list[tuple[str, int, State]] = []
@@ -200,16 +207,19 @@ class Index:
                 contents[state.digest] = content
                 batch_bytes += len(content)
             if len(batch) >= _BATCH_FILES or batch_bytes >= _BATCH_BYTES:
-                self._commit(batch, contents, skipped)
+                self._commit(batch, contents, skipped, running)
                 batch, contents, batch_bytes = [], {}, 0
                 check_time(deadline)
-        self._commit(batch, contents, skipped)
+        self._commit(batch, contents, skipped, running)
 
     def _commit(
-        self, batch: Sequence[tuple[str, int, State]], contents: Mapping[bytes, bytes], skipped: Set[str]
+        self,
+        batch: Sequence[tuple[str, int, State]],
+        contents: Mapping[bytes, bytes],
+        skipped: Set[str],
+        running: Sequence[Command],
     ) -> None:
-        number, running = self._load(), self._running()
-        entries = []
+        number, entries = self._load(), []
         changes: dict[Turn, list[Change]] = {command.turn: [] for command in running}
         for path, stamp, new in batch:
             old = self._store.indexed(number, path) if path in self._stamps else ABSENT

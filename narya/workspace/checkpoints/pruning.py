@@ -25,8 +25,9 @@ DELETE FROM contents WHERE digest IN (
 
 def prune(recorder: Recorder) -> None:
     store, now = recorder.store, time.time()
-    for index in tuple(recorder.indexes.values()):
+    for index in tuple(recorder.recent):
         if not index.commands and index.used < now - _IDLE_SECONDS:
+            recorder.recent.discard(index)
             index.unload()
     with store.transaction() as database:
         database.execute("DELETE FROM turns WHERE pruned AND made < ?", [now - _REMEMBERED_SECONDS])

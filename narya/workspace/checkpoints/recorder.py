@@ -2,9 +2,11 @@
 
 import os
 import threading
+import time
 from collections.abc import Collection, Set
 from contextlib import suppress
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 from attrs import define
 
@@ -33,7 +35,10 @@ class Recorder:
 
     def __init__(self, home: Home) -> None:
         self.store = Store(home)
-        self.indexes: dict[str, Index] = {}
+        # An index lasts while it is in use or recent, so a folder never has two.
+        self.indexes = WeakValueDictionary[str, Index]()
+        self.recent: set[Index] = set()
+        self._making = threading.Lock()
         self.claims: set[Claim] = set()
         self._recovery = threading.Lock()
         self._recovered = False
@@ -95,15 +100,18 @@ class Recorder:
         claim.paths = frozenset()
 
     def _refresh(self, paths: Set[str]) -> None:
-        for index in tuple(self.indexes.values()):
+        for index in tuple(self.recent):
             if index.commands and any(path.startswith(f"{index.root}/") for path in paths):
                 with suppress(*FAILURES):
                     index.refresh(paths)
 
     def _index(self, root: str) -> Index:
-        return self.indexes.get(root) or self.indexes.setdefault(
-            root, Index(self.store, self._inotify, root, self._is_claimed)
-        )
+        with self._making:
+            if not (index := self.indexes.get(root)):
+                index = self.indexes[root] = Index(self.store, self._inotify, root, self._is_claimed)
+            index.used = time.time()
+            self.recent.add(index)
+        return index
 
     def _is_claimed(self, path: str) -> bool:
         return any(path in claim.paths for claim in tuple(self.claims))

@@ -25,6 +25,7 @@ UNSURE = 0
 TICK_NS = 25_000_000
 
 _SECOND = 1_000_000_000
+_SPECIAL = MARKERS | {".git", ".gitignore"}
 _TO_LIST = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -63,6 +64,8 @@ class Scan:
     # What is in these, or at them, is not known.
     skipped: set[str] = Factory(set)
     rules: dict[str, IgnoreFile] = Factory(dict)
+    # Each folder that was entered, and whether only its tracked files are covered.
+    _folders: dict[str, bool] = Factory(dict)
     _seen: set[str] = Factory(set)
 
     def run(self, deadline: float) -> None:
@@ -84,6 +87,33 @@ class Scan:
                     raise LimitError(f"the folder cannot be read: {error.strerror}") from error
                 self.skipped.add(folder)
         self.differing.update((path, None) for path in self.stamps if path not in self._seen)
+        self._seen = set()
+
+    def holds_for(self, tracked: Set[str], rules: Sequence[Rules], changed: Set[str]) -> bool:
+        """Whether another scan would leave out the same, and differ only in small files at these paths."""
+        return (
+            tracked is self.tracked
+            and all(each in (self.rules, *self.earlier_rules) for each in rules)
+            and len(self.stamps) + len(self.skipped) + len(changed) <= limits.FILES
+            and len(changed) * limits.IGNORED_FILE_BYTES <= limits.SCAN_BYTES
+            and all(map(self._is_ordinary, changed))
+        )
+
+    def _is_ordinary(self, path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        if (
+            self._folders.get(folder, True)
+            or path in self._folders
+            or path in self.skipped
+            or name in _SPECIAL
+        ):
+            return False
+        try:
+            status = os.lstat(path)
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)
+        is_small = status.st_size <= limits.IGNORED_FILE_BYTES
+        return is_small and status.st_nlink == 1 and not stat.S_ISDIR(status.st_mode)
 
     def most_bytes(self, path: str, status: os.stat_result) -> int:
         """The size up to which the file is copied."""
@@ -104,6 +134,7 @@ class Scan:
                 self.skipped.add(folder)
                 return []
             only_tracked = True
+        self._folders[folder] = only_tracked
         if entries.pop(".git", None):
             self.skipped.add(f"{folder}/.git")
         if ".gitignore" in entries:

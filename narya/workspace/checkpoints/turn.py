@@ -108,6 +108,11 @@ class TurnCheckpoint:
                 await _shielded(self._end_write, begun[0], claim)
             self._recorder.claims.discard(claim)
 
+    async def finish(self) -> None:
+        """Record what the turn's commands changed without the kernel's notice."""
+        if (index := self._recorder.indexes.get(self._turn.root)) and self._turn in index.unchecked:
+            await _shielded(lambda: index.scan(self._rules))
+
     async def _index(self) -> Index:
         root = self._turn.root
         index, version = await in_thread(lambda: (self._recorder.index(root), index_version(root)))
@@ -117,7 +122,6 @@ class TurnCheckpoint:
         return index
 
     def _catch_up(self, index: Index) -> None:
-        # A turn's first scan is whole, since the kernel gives no notice of a write through a memory map.
         if self._rules is None:
             self._rules = index.scan()
         else:
@@ -179,7 +183,7 @@ def _read_for_write(path: str) -> tuple[State, bytes | None]:
     return read_state(path)
 
 
-async def _shielded(function: Callable[[*Args], None], *args: *Args) -> None:
+async def _shielded(function: Callable[[*Args], object], *args: *Args) -> None:
     """A failure to record a call must not become the call's own."""
     with trio.CancelScope(shield=True), suppress(*_FAILURES):
         await in_thread(function, *args)

@@ -1,4 +1,8 @@
-"""Knowing that a workspace is as a scan left it, without another scan."""
+"""Knowing which paths of a workspace have changed since a scan, without another scan.
+
+The kernel gives no notice of a write through a memory map, or through a new hard link in a folder that is not
+watched. So a turn's commands begin and end with a whole scan.
+"""
 
 import os
 from contextlib import suppress
@@ -7,7 +11,7 @@ from narya.workspace.inotify import CONTENT, EVERY_NAME, NAMES, Inotify, Subscri
 
 
 class Watch:
-    """Of what one scan saw. If any of that cannot be watched, all of it counts as changed."""
+    """Of what one scan saw."""
 
     def __init__(self, inotify: Inotify, root: str) -> None:
         self._inotify, self._root, self._subscription = inotify, root, Subscription()
@@ -22,10 +26,17 @@ class Watch:
         if not self._inotify.watch(self._subscription, path, device, NAMES | CONTENT, EVERY_NAME):
             self.close()
 
-    def has_changed(self) -> bool:
+    def changed(self) -> set[str]:
+        """A folder stands for all that it holds, so the root means that anything may have changed."""
         self._inotify.drain()
         # There is no notice when a folder above the root is moved.
-        return self._subscription.has_changed or _identity_of(self._root) != self._identity
+        if self._subscription.has_lost_count or _identity_of(self._root) != self._identity:
+            return {self._root}
+        return set(self._subscription.changed)
+
+    def forget(self, paths: set[str]) -> None:
+        """Call it before they are looked at."""
+        self._subscription.changed.difference_update(paths)
 
     def close(self) -> None:
         self._inotify.close(self._subscription)
