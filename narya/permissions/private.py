@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from narya.home import Home
@@ -74,16 +73,19 @@ class PrivatePaths:
         workspaces: Sequence[str],
     ) -> None:
         """A hard link to a private file is private too, if it is in one of `workspaces`."""
-        resolve: Callable[[str], str] = cache(lambda path: _resolved(path, resolve))
+        resolver = _Resolver()
+        resolve = resolver.resolve
         # The nearest folder with an entry decides. None marks an exception inside a private folder.
         self._entries: dict[str, str | None] = {}
         private = [*_SYSTEM, str(home.config), str(home.variables), str(home.store), *_named_by(environment)]
         if home_folder(environment) != home_folder(os.environ):
             private += _named_by(os.environ)
         # People link a history file to /dev/null, and command lines are full of that.
-        real = {path: resolve(path) for path in (str(home.path), *private) if resolve(path) != os.devnull}
+        real = {
+            path: target for path in (str(home.path), *private) if (target := resolve(path)) != os.devnull
+        }
         # The real paths of those that exist, and of the exceptions in them, for a sandbox.
-        self.existing = [path for path in set(real.values()) if os.access(path, os.F_OK)]
+        self.existing = list(set(real.values()) - resolver.absent)
         self.exceptions: list[str] = []
         for path, target in real.items():
             self._entries[comparable(path)] = self._entries[comparable(target)] = path
@@ -132,11 +134,24 @@ def _named_by(environment: Mapping[str, str]) -> Iterator[str]:
         yield from (normalised(path) for path in environment.get(variable, "").split(":") if path[:1] == "/")
 
 
-def _resolved(path: str, resolve_parent: Callable[[str], str]) -> str:
+class _Resolver:
     """As `realpath`, but paths with the same parent share the work on it."""
-    parent, _, name = path.rpartition("/")
-    if parent:
-        path = f"{resolve_parent(parent).rstrip('/')}/{name}"
-    # `access` is the cheapest way to learn that a file is absent, as most of these are.
-    is_link = os.access(path, os.F_OK, follow_symlinks=False) and os.path.islink(path)
-    return os.path.realpath(path) if is_link or name == ".." else path
+
+    def __init__(self) -> None:
+        # The real paths that were found not to exist.
+        self.absent: set[str] = set()
+        self._known = {"": ""}
+
+    def resolve(self, path: str) -> str:
+        if path not in self._known:
+            parent, _, name = path.rpartition("/")
+            parent = self.resolve(parent)
+            real = f"{parent.rstrip('/')}/{name}"
+            # `access` is the cheapest way to learn that a file is absent, as most of these are.
+            exists = parent not in self.absent and os.access(real, os.F_OK, follow_symlinks=False)
+            if name == ".." or (exists and os.path.islink(real)):
+                exists = os.access(real := os.path.realpath(real), os.F_OK)
+            if not exists:
+                self.absent.add(real)
+            self._known[path] = real
+        return self._known[path]

@@ -69,6 +69,7 @@ class Shell:
         self._reaper = reaper
         self._find_sandbox = find_sandbox
         self._loopback = Loopback()
+        self._bash: str | None = None
         # Those of a command that was interrupted go with the next result.
         self._notes: list[str] = []
 
@@ -125,7 +126,8 @@ class Shell:
     async def _run_unsandboxed(
         self, command: str, access: Access, seconds: float, output: Output
     ) -> int | None:
-        if not (bash := await in_thread(find_bash)):
+        self._bash = self._bash or await in_thread(find_bash)
+        if not (bash := self._bash):
             raise ToolError("bash is not installed.")
         return await run_process(
             [bash, *WITH_MARK_AS_LIMIT, bash, *_BASH_OPTIONS, command],
