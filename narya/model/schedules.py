@@ -50,5 +50,5 @@ class Schedule:
     setup: str | None = optional("The command that runs in that worktree first.")
     next_fires: list[datetime] = described("The next three times, while it is active.", factory=list)
     last_fire: Fire | None = optional("Its latest fire. Only in the list of schedules.")
-    warning: str | None = optional("That its commands would have no sandbox. Only when it is made.")
+    warning: str | None = optional("That it lacks a sandbox, or a saved key. Only when it is made.")
     created_at: datetime = described("When it was made.")

@@ -29,7 +29,7 @@ def from_body(body: bytes, kind: type[T]) -> T:
     return converter.structure(decode(body), kind)
 
 
-def usage_of(sums: tuple[Any, ...]) -> Usage:
+def usage_of(sums: Sequence[Any]) -> Usage:
     read, cached, written, output, cost = sums
     counts = {"input": read, "cache_read": cached, "cache_write": written, "output": output}
     return Usage(**{f"{name}_tokens": tokens or 0 for name, tokens in counts.items()}, cost=cost)

@@ -61,14 +61,14 @@ class Allowance:
         self._most_steps, self._most_cost = limits.steps or DEFAULT_STEPS, limits.cost or DEFAULT_COST
         self._most_tokens = limits.tokens or inf
         # What is spent, and what the requests in flight have reserved.
-        self._steps, self._tokens, self._cost = steps, 0, 0.0
+        self.steps, self._tokens, self._cost = steps, 0, 0.0
         self._earlier_steps = steps
         self.spend(usage or Usage())
         self._in_flight, self._released = 0, trio.Event()
 
     @property
     def own_steps(self) -> int:
-        return self._steps - self._earlier_steps
+        return self.steps - self._earlier_steps
 
     @asynccontextmanager
     async def reserve(
@@ -90,13 +90,13 @@ class Allowance:
             if not self._in_flight or room >= min(_SMALLEST_SHARE if shares > 1 else inf, most_output):
                 break
             await self._released.wait()
-        if self._steps >= self._most_steps:
+        if self.steps >= self._most_steps:
             raise limit_reached(f"it reached its limit of {self._most_steps:,} steps")
         if room < min(_FEWEST_OUTPUT_TOKENS, most_output):
             raise self._exhausted(by_tokens <= by_cost)
         output = int(min(most_output, room, max(room / max(shares - self._in_flight, 1), _SMALLEST_SHARE)))
         tokens, cost = input_tokens + output, input_tokens * input_price + output * output_price
-        self._steps, self._tokens, self._cost = self._steps + 1, self._tokens + tokens, self._cost + cost
+        self.steps, self._tokens, self._cost = self.steps + 1, self._tokens + tokens, self._cost + cost
         is_shared = output < most_output and (self._in_flight > 0 or output < int(room))
         self._in_flight += 1
         try:
@@ -132,14 +132,14 @@ class Allowance:
 
 class Cycles:
     def __init__(self) -> None:
-        self._steps: deque[int] = deque(maxlen=_REPEATS * _LONGEST_CYCLE)
+        self.steps: deque[int] = deque(maxlen=_REPEATS * _LONGEST_CYCLE)
 
     def check(self, calls: Sequence[ToolCallPart], results: Sequence[ToolResultPart]) -> None:
         """Raises NRY-1032 once the latest steps have repeated, with the same results each time."""
         made = tuple((call.name, encode(call.arguments)) for call in calls)
         got = frozenset((result.text, *(image.data for image in result.images or ())) for result in results)
-        self._steps.append(hash((made, got)))
-        steps = list(self._steps)
+        self.steps.append(hash((made, got)))
+        steps = list(self.steps)
         for length in range(1, len(steps) // _REPEATS + 1):
             if steps[-length * _REPEATS :] == steps[-length:] * _REPEATS:
                 raise limit_reached(f"the model made the same calls {_REPEATS} times, with the same results")

@@ -19,7 +19,7 @@ from narya.store import lanes, sessions
 async def recover(context: SessionContext, open_session: Callable[[str], Awaitable[LiveSession]]) -> None:
     await context.sandboxes.recover()
     await _remove_orphaned_worktrees(context)
-    for body, inbox, sums in await context.journal.read(sessions.open_turns):
+    for body, inbox, (steps, *sums) in await context.journal.read(sessions.open_turns):
         shown = evolve(from_body(body, Turn), usage=usage_of(sums))
         session = await open_session(shown.session_id)
         await _end_subagents(context, session, shown)
@@ -27,6 +27,7 @@ async def recover(context: SessionContext, open_session: Callable[[str], Awaitab
         await lane.transcript.load()
         shown = evolve(shown, text=lane.transcript.last_text(shown))
         turn = ActiveTurn(shown, session.stored, [from_body(each, Message) for each in inbox])
+        turn.shared.allowance.steps = steps
         await session.finish(lane, turn, HOST_STOPPED)
 
 

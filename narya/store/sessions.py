@@ -95,12 +95,12 @@ def has_work_to_take_up(db: sqlite3.Connection) -> bool:
 
 
 def open_turns(db: sqlite3.Connection) -> list[tuple[bytes, list[bytes], tuple[Any, ...]]]:
-    """Each turn that has not ended, with its undelivered messages and the sums of its usage."""
+    """Each turn that has not ended, with its undelivered messages and the number and sums of its requests."""
     return [
         (
             body,
             inbox_of(db, turn),
-            db.execute(f"SELECT {SUMS} FROM usage WHERE turn = ?", (turn,)).fetchall()[0],
+            db.execute(f"SELECT count(*), {SUMS} FROM usage WHERE turn = ?", (turn,)).fetchall()[0],
         )
         for turn, body in db.execute("SELECT id, body FROM turns WHERE is_open ORDER BY rowid").fetchall()
     ]

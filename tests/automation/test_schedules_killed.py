@@ -10,7 +10,7 @@ from narya.errors import NaryaError
 from narya.home import Home
 from narya.model import Limits
 from narya.testing import sample_model
-from tests.sessions.support import config_for, held, make_repository
+from tests.sessions.support import calling, config_for, held, make_repository
 from tests.support import NARYA, wait_until, write_config
 
 
@@ -77,3 +77,14 @@ def test_a_prompt_that_a_kill_caught_before_its_delivery_is_stored_once(home, pr
             session = client.fires(schedule.id).items[0].session_id
             assert client.run(session, "Go on.").status == "completed"
             assert [each.origin for each in client.messages(session).items] == ["schedule", "person", "model"]
+
+
+def test_the_steps_of_a_killed_turn_that_nobody_typed_still_count(home, project):
+    with sample_model([calling("read", path="."), held()]) as model:
+        write_config(home, {}, **config_for(model))
+        with host_until_sigkill(home, os.environ["PATH"]) as client:
+            session = client.create_session(str(project)).id
+            client.send_intercom(session, "Look.")
+            wait_until(lambda: len(model.requests) == 2)
+        with host_until_sigkill(home, os.environ["PATH"]) as client:
+            assert client.session(session).unprompted.steps == 1
