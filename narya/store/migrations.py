@@ -149,4 +149,5 @@ MIGRATIONS = (
         UNIQUE (run, key)
     );
     """,
+    "CREATE INDEX sessions_by_directory ON sessions (directory, archived, updated, id)",
 )
