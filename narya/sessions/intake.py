@@ -13,7 +13,7 @@ from narya._util import limits
 from narya._util.text import well_formed
 from narya.errors import NaryaError, Problem, invalid_request
 from narya.events.log import Write
-from narya.model import Limits, Origin, Part, Session, Turn, TurnStatus, Unprompted, Usage
+from narya.model import ImagePart, Limits, Origin, Part, Session, Turn, TurnStatus, Unprompted, Usage
 from narya.operations import SubmitMessage
 from narya.sessions import unprompted
 from narya.sessions.context import SessionContext
@@ -24,7 +24,7 @@ from narya.sessions.limits import Allowance, check_cost_limit, limit_reached
 from narya.sessions.live import LiveSession
 from narya.sessions.own_servers import read_own_servers
 from narya.sessions.skills import TYPED
-from narya.sessions.transcript import new_message
+from narya.sessions.transcript import new_message, text_in
 from narya.sessions.turn import ActiveTurn, Shared
 from narya.store import sessions as tables
 
@@ -73,6 +73,8 @@ async def accept(
         if lane.stored.kind == "subagent":
             raise invalid_request({"laneId": "a subagent takes no message"})
         await _check_typed_name(context, session.stored, request.text, environment)
+        if lane.turns:
+            _check_memory(context, parts)
         if request.steer and lane.turns and lane.turns[0].takes_steering:
             return await _steer(context, lane.turns[0], parts, key)
         given = asdict(request.limits or Limits(), filter=lambda _, value: value is not None)
@@ -183,6 +185,18 @@ def _check_room(context: SessionContext, lane: LiveLane) -> None:
         busy = {turn.shown.lane_id for turn in context.turns.values() if not turn.ended.is_set()}
         if len(busy) >= limits.RUNNING_TURNS:
             raise _too_many(f"The host is at the limit of {limits.RUNNING_TURNS} running turns")
+
+
+def _check_memory(context: SessionContext, parts: list[Part]) -> None:
+    """Messages wait in memory."""
+    waiting = (part for turn in context.turns.values() for message in turn.inbox for part in message.parts)
+    size = sum(
+        len(part.data if isinstance(part, ImagePart) else text_in([part])) for part in (*parts, *waiting)
+    )
+    if size > limits.WAITING_CHARACTERS:
+        raise _too_many(
+            f"The host is at the limit of {limits.WAITING_CHARACTERS:,} characters of waiting messages"
+        )
 
 
 def _too_many(cause: str) -> NaryaError:

@@ -62,6 +62,17 @@ async def test_100_messages_wait_in_a_lane(chat, steer):
     assert [text for text in await chat.texts() if text != "Done."][2:] == texts
 
 
+async def test_200_million_characters_wait_in_a_host(chat):
+    # The session is left, since its transcript is then too long for any request.
+    full = await chat.new()
+    await full.start("First.", held())
+    for _ in range(25):
+        await full.submit("x" * 8_000_000)
+    with refused("NRY-1018", "200,000,000 characters"):
+        await full.submit("Too many.")
+    await chat.client.archive_session(full.id)
+
+
 async def test_256_turns_run_at_once(chat):
     # A held reply polls, which is slow in 256 threads.
     released = threading.Event()
