@@ -87,7 +87,7 @@ def _view(services: Services, operation: type[Operation[Any]]) -> Callable[..., 
         result = await handler(services, read_parameters(operation, in_path, given))
         if isinstance(result, Response):
             return result
-        return _json(await _unstructure(result, operation.returns), operation.http_status)
+        return _json(await _unstructure(result, operation.returns()), operation.http_status)
 
     return view
 

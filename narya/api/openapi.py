@@ -109,11 +109,11 @@ def _describe(operation: type[Operation[Any]], schemas: _Schemas) -> dict[str, A
                 {"name": name, "in": place, "required": required, "schema": schemas.field(field)}
             )
     success = "Accepted." if operation.http_status == 202 else "Done."
-    responses = {str(operation.http_status): _json(schemas.of(operation.returns), success)}
+    responses = {str(operation.http_status): _json(schemas.of(operation.returns()), success)}
     with_a_body = [Problem.TOO_LARGE] if operation.has_body else []
     if operation is StreamEvents:
         parameters.append({**parameters[-1], "name": LAST_EVENT_HEADER, "in": "header"})
-        stream = {"schema": {"type": "string"}, "x-data-schema": schemas.of(operation.returns)}
+        stream = {"schema": {"type": "string"}, "x-data-schema": schemas.of(operation.returns())}
         responses["200"]["content"] = {"text/event-stream": stream}
     problems = sorted(
         (*operation.problems, *with_a_body, *_ALWAYS_POSSIBLE), key=lambda problem: problem.http_status

@@ -2,9 +2,7 @@
 
 import os
 import re
-import shutil
 import sys
-import textwrap
 import time
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -89,9 +87,16 @@ def format_rows(
     return texts
 
 
+def terminal_columns() -> int:
+    # It loads three compression libraries, and output to a pipe never needs it.
+    import shutil
+
+    return shutil.get_terminal_size().columns
+
+
 def screen_rows(text: str) -> int:
     """How many rows of the terminal the text takes."""
-    columns = shutil.get_terminal_size().columns
+    columns = terminal_columns()
     return sum(max(-(-_width(line) // columns), 1) for line in click.unstyle(text).split("\n"))
 
 
@@ -109,7 +114,7 @@ def _column_widths(rows: Sequence[tuple[list[Styled], Styled | None]], number: i
         return sum(widths[: len(cells)]) + len(_GAP) * len(cells) + rest
 
     for index in sorted(range(number), key=widths.__getitem__, reverse=True):
-        excess = max(length(*row) for row in rows) - shutil.get_terminal_size().columns
+        excess = max(length(*row) for row in rows) - terminal_columns()
         cap = max(widths[index] - excess, _NARROWEST_CAP)
         widths[index] = max((size for size in sizes[index] if size <= cap), default=len(_GAP))
     return widths
@@ -144,11 +149,12 @@ def _pad(cell: Styled, width: int, to_right: bool) -> str:
 
 
 def _fit(tail: Styled, indent: int, cut: bool) -> str:
-    columns = shutil.get_terminal_size().columns
     if not tail.text:
         return ""
-    if not sys.stdout.isatty() or indent + _width(tail.text) <= columns:
+    if not sys.stdout.isatty() or indent + _width(tail.text) <= (columns := terminal_columns()):
         return paint(*tail)
+    import textwrap
+
     start = ""
     if columns - indent < _NARROWEST_TAIL:
         indent = len(_GAP)
@@ -183,7 +189,7 @@ def waiting(what: str) -> Iterator[None]:
 
     def show() -> None:
         while not done.wait(_PROGRESS_SECONDS):
-            line = shorten(printable(what), shutil.get_terminal_size().columns - 8)
+            line = shorten(printable(what), terminal_columns() - 8)
             click.echo(f"{_ERASE_LINE}{line}… {duration(time.monotonic() - began)}", nl=False, err=True)
         click.echo(_ERASE_LINE, nl=False, err=True)
 

@@ -1,6 +1,5 @@
 """Showing a turn: the answer on stdout, and the activity on stderr."""
 
-import shutil
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +8,7 @@ import click
 
 from narya._util.text import one_line, printable, shorten
 from narya.cli.amounts import usage_in_words
-from narya.cli.output import note
+from narya.cli.output import note, terminal_columns
 from narya.cli.session_ids import short
 from narya.cli.transcripts import call_in_words, text_of
 
@@ -83,7 +82,7 @@ class TurnView:
     def _show_call(self, call_id: str) -> None:
         if call := self._unshown_calls.pop(call_id, None):
             self._unended_output = ""
-            length = max(shutil.get_terminal_size().columns, 20) if sys.stderr.isatty() else _LOGGED_LENGTH
+            length = max(terminal_columns(), 20) if sys.stderr.isatty() else _LOGGED_LENGTH
             self.note(one_line(call, length), "cyan")
 
     def _show_output(self, text: str) -> None:

@@ -131,7 +131,7 @@ def as_exception(code: str, message: str, fields: dict[str, str] | None = None) 
 
 
 def structured(operation: Operation[R], body: bytes) -> R:
-    result: R = _converter().structure(decode(body), operation.returns)
+    result: R = _converter().structure(decode(body), operation.returns())
     return result
 
 

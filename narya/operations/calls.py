@@ -1,11 +1,13 @@
 """Tool calls."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from narya.errors import Problem
-from narya.model.calls import ToolCall
 from narya.model.common import Accepted, described, optional
 from narya.operations.common import DIRECTORY, ENVIRONMENT, Directory, Operation, Wait, route
+
+if TYPE_CHECKING:
+    from narya.model.calls import ToolCall
 
 
 @route(
@@ -32,7 +34,7 @@ class SubmitToolCall(Operation[Accepted]):
 
 
 @route("GET /v1/tool-calls/{id}", Problem.UNKNOWN_CALL, Problem.BAD_STORE)
-class GetToolCall(Operation[ToolCall]):
+class GetToolCall(Operation["ToolCall"]):
     """Report a call's status and, once it has ended, its result or error."""
 
     id: str = described("The call.")

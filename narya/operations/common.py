@@ -1,10 +1,12 @@
 """How an operation is declared."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import (
     Annotated,
     Any,
     ClassVar,
+    ForwardRef,
     Generic,
     Self,
     TypeVar,
@@ -17,6 +19,7 @@ from typing import (
 from attrs import evolve, frozen
 from msgspec import Meta
 
+from narya import model
 from narya.errors import Problem
 from narya.model.common import Page, described, optional
 
@@ -41,8 +44,12 @@ class Operation(Generic[R]):
     has_body: ClassVar[bool]
     http_status: ClassVar[int]
     problems: ClassVar[tuple[Problem, ...]]
-    returns: ClassVar[Any]
     __attrs_attrs__: ClassVar[Any]
+
+    @classmethod
+    def returns(cls) -> Any:
+        """The answer's type. Models are named in quotes, so that a command need not import them."""
+        return _answer_of(cast(Any, cls).__orig_bases__[0])
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other values for some parameters."""
@@ -64,6 +71,16 @@ class Paged(Operation[Page[R]]):
     cursor: str | None = optional("The `nextCursor` of the page before.")
 
 
+@cache
+def _answer_of(base: Any) -> Any:
+    (answer,) = get_args(base)
+    if isinstance(answer, ForwardRef):
+        answer = getattr(model, answer.__forward_arg__)
+    elif get_origin(answer) is list:
+        answer = cast(Any, list)[getattr(model, get_args(answer)[0])]
+    return cast(Any, Page)[answer] if get_origin(base) is Paged else answer
+
+
 @dataclass_transform(frozen_default=True)
 def route(line: str, *problems: Problem, status: int = 200, kw_only: bool = False) -> Callable[[C], C]:
     """Declare an operation by its method and path, and the errors that are its own."""
@@ -72,9 +89,6 @@ def route(line: str, *problems: Problem, status: int = 200, kw_only: bool = Fals
         operation.http_method, operation.path = line.split()
         operation.has_body = operation.http_method in ("POST", "PUT", "PATCH")
         operation.http_status, operation.problems = status, problems
-        base = cast(Any, operation).__orig_bases__[0]
-        (answer,) = get_args(base)
-        operation.returns = cast(Any, Page)[answer] if get_origin(base) is Paged else answer
         return _with_parameters(operation, kw_only=kw_only)
 
     return declare

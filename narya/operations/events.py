@@ -1,17 +1,19 @@
 """The log as a stream."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
 from narya.model.common import optional
-from narya.model.records import Record
 from narya.operations.common import Operation, route
 from narya.operations.records import SESSION, TYPES
 
+if TYPE_CHECKING:
+    from narya.model.records import Record
+
 
 @route("GET /v1/events", kw_only=True)
-class StreamEvents(Operation[Record]):
+class StreamEvents(Operation["Record"]):
     """Follow the log as server-sent events. The `data` of each is a committed record, or a delta."""
 
     type: str | list[str] | None = optional(TYPES)

@@ -1,20 +1,22 @@
 """Sessions finding and messaging each other."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
 from narya._util.limits import INTERCOM_CHARACTERS
 from narya.errors import Problem
 from narya.model.common import described, optional
-from narya.model.intercom import IntercomMessage
-from narya.model.sessions import Session
 from narya.operations.common import Operation, Paged, route
 from narya.operations.sessions import CHANGES_A_SESSION, Name
 
+if TYPE_CHECKING:
+    from narya.model.intercom import IntercomMessage
+    from narya.model.sessions import Session
+
 
 @route("GET /v1/intercom/peers", Problem.UNKNOWN_SESSION, Problem.BAD_STORE, kw_only=True)
-class ListPeers(Paged[Session]):
+class ListPeers(Paged["Session"]):
     """List the sessions that can take a message, the last one that was used first."""
 
     session: Name | None = optional("The session that asks, which is left out.")
@@ -27,7 +29,7 @@ class ListPeers(Paged[Session]):
     Problem.TOO_MANY_TURNS,
     status=202,
 )
-class SendIntercomMessage(Operation[IntercomMessage]):
+class SendIntercomMessage(Operation["IntercomMessage"]):
     """Store a message for a session. It is delivered between steps, or wakes the session if that is idle."""
 
     to: Name = described("The session.")
@@ -36,7 +38,7 @@ class SendIntercomMessage(Operation[IntercomMessage]):
 
 
 @route("GET /v1/intercom/messages", Problem.BAD_STORE, kw_only=True)
-class ListIntercomMessages(Paged[IntercomMessage]):
+class ListIntercomMessages(Paged["IntercomMessage"]):
     """List messages, newest first."""
 
     session: Name | None = optional("Only those from or to this session.")

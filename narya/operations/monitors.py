@@ -1,14 +1,16 @@
 """Commands that run in the background of a session."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
 from narya.errors import Problem
 from narya.model.common import described, optional
-from narya.model.monitors import Monitor, MonitorOutput
 from narya.operations.common import Operation, Paged, Wait, route
 from narya.operations.sessions import CHANGES_A_SESSION, Command, Name
+
+if TYPE_CHECKING:
+    from narya.model.monitors import Monitor, MonitorOutput
 
 
 @route(
@@ -18,7 +20,7 @@ from narya.operations.sessions import CHANGES_A_SESSION, Command, Name
     Problem.TOO_MANY_MONITORS,
     status=201,
 )
-class StartMonitor(Operation[Monitor]):
+class StartMonitor(Operation["Monitor"]):
     """Run a command in the background of a session. It runs as you typed it, with no sandbox."""
 
     id: str = described("The session.")
@@ -30,7 +32,7 @@ class StartMonitor(Operation[Monitor]):
 
 
 @route("GET /v1/monitors", Problem.BAD_STORE, kw_only=True)
-class ListMonitors(Paged[Monitor]):
+class ListMonitors(Paged["Monitor"]):
     """List monitors, newest first."""
 
     session: Name | None = optional("Only this session's.")
@@ -39,7 +41,7 @@ class ListMonitors(Paged[Monitor]):
 
 
 @route("GET /v1/monitors/{id}/output", Problem.UNKNOWN_MONITOR, Problem.BAD_STORE)
-class GetMonitorOutput(Operation[MonitorOutput]):
+class GetMonitorOutput(Operation["MonitorOutput"]):
     """Read what a monitor printed, whether or not it fits `match`."""
 
     id: str = described("The monitor.")
@@ -48,7 +50,7 @@ class GetMonitorOutput(Operation[MonitorOutput]):
 
 
 @route("POST /v1/monitors/{id}/kill", Problem.UNKNOWN_MONITOR, Problem.BAD_STORE)
-class KillMonitor(Operation[Monitor]):
+class KillMonitor(Operation["Monitor"]):
     """End a monitor and all that it started. One that has ended stays as it is."""
 
     id: str = described("The monitor.")

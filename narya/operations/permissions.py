@@ -1,18 +1,20 @@
 """Calls that wait for a person."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta
 
 from narya.errors import Problem
 from narya.model.choices import Remember
 from narya.model.common import Accepted, described, optional
-from narya.model.permissions import Grant, Permission
 from narya.operations.common import Operation, Paged, route
+
+if TYPE_CHECKING:
+    from narya.model.permissions import Grant, Permission
 
 
 @route("GET /v1/permissions", kw_only=True)
-class ListPermissions(Paged[Permission]):
+class ListPermissions(Paged["Permission"]):
     """List the calls that wait for a decision, oldest first."""
 
 
@@ -29,7 +31,7 @@ class DecidePermission(Operation[Accepted]):
 
 
 @route("GET /v1/permissions/grants", Problem.BAD_STORE, kw_only=True)
-class ListGrants(Paged[Grant]):
+class ListGrants(Paged["Grant"]):
     """List the approvals that are remembered, oldest first."""
 
 

@@ -1,16 +1,18 @@
 """Sessions."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta, UnsetType
 
 from narya.errors import Problem
 from narya.model.choices import Effort, PolicyName, SessionOrigin
 from narya.model.common import changeable, described, optional
-from narya.model.messages import TurnAccepted
-from narya.model.sessions import Session, UsageReport
 from narya.operations.common import Directory, Operation, Paged, route
+
+if TYPE_CHECKING:
+    from narya.model.messages import TurnAccepted
+    from narya.model.sessions import Session, UsageReport
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Command = Annotated[str, Meta(min_length=1, max_length=65_536, pattern="^[^\\x00]*$")]
@@ -36,7 +38,7 @@ STARTS_A_TURN = (
     Problem.STORE_REFUSED,
     status=201,
 )
-class CreateSession(Operation[Session]):
+class CreateSession(Operation["Session"]):
     """Make a session. What is left out is taken from `[sessions]` in the config."""
 
     directory: Directory = described("Where it works, as an absolute path.")
@@ -51,7 +53,7 @@ class CreateSession(Operation[Session]):
 
 
 @route("GET /v1/sessions", Problem.STORE_REFUSED, Problem.BAD_STORE, kw_only=True)
-class ListSessions(Paged[Session]):
+class ListSessions(Paged["Session"]):
     """List sessions, the last one that was used first."""
 
     directory: Directory | None = optional("Only those that work in exactly this directory.")
@@ -64,14 +66,14 @@ class ListSessions(Paged[Session]):
 
 
 @route("GET /v1/sessions/{id}", Problem.UNKNOWN_SESSION, Problem.BAD_STORE)
-class GetSession(Operation[Session]):
+class GetSession(Operation["Session"]):
     """Describe a session."""
 
     id: str = described("The session.")
 
 
 @route("PATCH /v1/sessions/{id}", *CHANGES_A_SESSION, *_NAMES_AN_AGENT)
-class UpdateSession(Operation[Session]):
+class UpdateSession(Operation["Session"]):
     """Change a session. A stricter policy binds at once, and any other change is for later messages."""
 
     id: str = described("The session.")
@@ -83,14 +85,14 @@ class UpdateSession(Operation[Session]):
 
 
 @route("POST /v1/sessions/{id}/archive", *CHANGES_A_SESSION)
-class ArchiveSession(Operation[Session]):
+class ArchiveSession(Operation["Session"]):
     """Interrupt a session's turns, and put it away. Nothing is deleted."""
 
     id: str = described("The session.")
 
 
 @route("POST /v1/sessions/{id}/unarchive", *CHANGES_A_SESSION)
-class UnarchiveSession(Operation[Session]):
+class UnarchiveSession(Operation["Session"]):
     """Let an archived session take messages again."""
 
     id: str = described("The session.")
@@ -103,7 +105,7 @@ class UnarchiveSession(Operation[Session]):
     Problem.SESSION_BUSY,
     status=201,
 )
-class ForkSession(Operation[Session]):
+class ForkSession(Operation["Session"]):
     """Make a session that begins with a copy of this one's transcript."""
 
     id: str = described("The session.")
@@ -111,7 +113,7 @@ class ForkSession(Operation[Session]):
 
 
 @route("POST /v1/sessions/{id}/compact", *STARTS_A_TURN, status=202)
-class CompactSession(Operation[TurnAccepted]):
+class CompactSession(Operation["TurnAccepted"]):
     """Have the model summarise the conversation, in a turn of its own. The transcript stays whole."""
 
     id: str = described("The session.")
@@ -119,7 +121,7 @@ class CompactSession(Operation[TurnAccepted]):
 
 
 @route("GET /v1/usage", Problem.BAD_STORE)
-class GetUsage(Operation[UsageReport]):
+class GetUsage(Operation["UsageReport"]):
     """Total what models have taken, by day, model and session."""
 
     since: Annotated[datetime, Meta(tz=True)] | None = optional("Only from this time on.")

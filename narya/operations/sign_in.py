@@ -1,9 +1,13 @@
 """Signing in to a tool server, and out."""
 
+from typing import TYPE_CHECKING
+
 from narya.errors import Problem
 from narya.model.common import Accepted, described
-from narya.model.sign_in import SignIn
 from narya.operations.common import Operation, route
+
+if TYPE_CHECKING:
+    from narya.model.sign_in import SignIn
 
 _PROBLEMS = (Problem.UNKNOWN_SERVER, Problem.NO_SIGN_IN)
 
@@ -16,7 +20,7 @@ class StartSignIn(Operation[Accepted]):
 
 
 @route("GET /v1/tool-servers/{name}/sign-in", *_PROBLEMS)
-class GetSignIn(Operation[SignIn]):
+class GetSignIn(Operation["SignIn"]):
     """Report how a server's latest sign-in stands."""
 
     name: str = described("The server.")

@@ -1,13 +1,17 @@
 """The registry and the catalogue."""
 
+from typing import TYPE_CHECKING
+
 from narya.errors import Problem
 from narya.model.common import described, optional
-from narya.model.tools import CatalogueCost, Tool
 from narya.operations.common import DIRECTORY, ENVIRONMENT, Directory, Operation, Paged, route
+
+if TYPE_CHECKING:
+    from narya.model.tools import CatalogueCost, Tool
 
 
 @route("GET /v1/tools", Problem.UNKNOWN_SERVER, kw_only=True)
-class ListTools(Paged[Tool]):
+class ListTools(Paged["Tool"]):
     """List the registry by server and name, or search it, best match first."""
 
     server: str | None = optional("Only this server's tools.")
@@ -27,5 +31,5 @@ class QueryTools(ListTools):
 
 
 @route("GET /v1/catalogue")
-class GetCatalogue(Operation[CatalogueCost]):
+class GetCatalogue(Operation["CatalogueCost"]):
     """Report the context budget, and what each server and tool spends of it."""

@@ -1,13 +1,17 @@
 """Workflows and their runs."""
 
+from typing import TYPE_CHECKING
+
 from narya.errors import Problem
 from narya.model.choices import PolicyName
 from narya.model.common import Accepted, JsonObject, described, optional
 from narya.model.messages import Limits
-from narya.model.workflows import Workflow, WorkflowRun, WorkflowStep
 from narya.operations.common import Directory, Operation, Paged, Wait, route
 from narya.operations.ladder import LADDERS_DIRECTORY, LOADS_A_LADDER
 from narya.operations.sessions import CLIENTS_VARIABLES, Name
+
+if TYPE_CHECKING:
+    from narya.model.workflows import Workflow, WorkflowRun, WorkflowStep
 
 _UNATTENDED = "Deny at once whatever would wait for a person."
 _NAMES_A_RUN = (Problem.UNKNOWN_RUN, Problem.BAD_STORE)
@@ -22,7 +26,7 @@ _STARTS = (
 
 
 @route("GET /v1/workflows", *LOADS_A_LADDER, kw_only=True)
-class ListWorkflows(Paged[Workflow]):
+class ListWorkflows(Paged["Workflow"]):
     """List a directory's workflows in every state, by name and then from the nearest."""
 
     directory: Directory = described(LADDERS_DIRECTORY)
@@ -43,14 +47,14 @@ class StartWorkflowRun(Operation[Accepted]):
 
 
 @route("GET /v1/workflow-runs", Problem.BAD_STORE, kw_only=True)
-class ListWorkflowRuns(Paged[WorkflowRun]):
+class ListWorkflowRuns(Paged["WorkflowRun"]):
     """List runs, newest first."""
 
     id_prefix: Name | None = optional("Only those whose id starts so.")
 
 
 @route("GET /v1/workflow-runs/{id}", *_NAMES_A_RUN)
-class GetWorkflowRun(Operation[WorkflowRun]):
+class GetWorkflowRun(Operation["WorkflowRun"]):
     """Report how a run stands."""
 
     id: str = described("The run.")
@@ -58,7 +62,7 @@ class GetWorkflowRun(Operation[WorkflowRun]):
 
 
 @route("GET /v1/workflow-runs/{id}/steps", *_NAMES_A_RUN)
-class ListWorkflowSteps(Paged[WorkflowStep]):
+class ListWorkflowSteps(Paged["WorkflowStep"]):
     """List a run's steps, in the order in which they first started."""
 
     id: str = described("The run.")
