@@ -59,8 +59,8 @@ class Operation(Generic[R]):
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def _with_parameters(operation: C, *, kw_only: bool = True) -> C:
-    # Slots and equality would add to the time that a command takes to import an operation.
-    return frozen(operation, kw_only=kw_only, slots=False, eq=False)
+    # Slots, equality and a repr would add to the time that a command takes to import an operation.
+    return frozen(operation, kw_only=kw_only, slots=False, eq=False, repr=False)
 
 
 @_with_parameters
