@@ -27,6 +27,7 @@ from narya.sessions.live import LiveSession
 from narya.sessions.queries import lanes_of, latest_sessions, load_session, usage_report
 from narya.sessions.recovery import recover
 from narya.store import sessions as tables
+from narya.workspace.saved_results import prune_results
 from narya.workspace.worktrees import Worktree
 
 if TYPE_CHECKING:
@@ -84,6 +85,7 @@ class Sessions:
             await trio.sleep(_PRUNE_SECONDS)
             await self.context.checkpoints.prune()
             await self.context.sandboxes.prune()
+            await prune_results(self.context.home)
 
     async def latest(
         self, request: ListSessions, directory: str | None, before: tuple[int, str] | None

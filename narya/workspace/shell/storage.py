@@ -13,7 +13,7 @@ from pathlib import Path
 from narya.home import Home
 from narya.workspace.shell.caches import create_caches
 
-_KEPT_SECONDS = 30 * 24 * 3600
+KEPT_DAYS = 30
 
 
 class Storage:
@@ -53,13 +53,18 @@ class Storage:
         _remove(self._folder("sessions", session_id))
 
     def prune(self) -> None:
-        for folder in (*Path(self._root).glob("sessions/*"), *Path(self._root).glob("workspaces/*")):
-            with suppress(OSError):
-                if folder.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                    _remove(str(folder))
+        prune_unused(Path(self._root, "sessions"))
+        prune_unused(Path(self._root, "workspaces"))
 
     def _folder(self, kind: str, key: str) -> str:
         return f"{self._root}/{kind}/{hashlib.sha256(os.fsencode(key)).hexdigest()[:20]}"
+
+
+def prune_unused(parent: Path) -> None:
+    for folder in list(parent.glob("*")):
+        with suppress(OSError):
+            if folder.stat().st_mtime < time.time() - KEPT_DAYS * 24 * 3600:
+                _remove(str(folder))
 
 
 def _mark_used(folder: str) -> bool:
