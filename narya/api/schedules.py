@@ -21,7 +21,7 @@ from narya.operations import (
 @handles
 async def create_schedule(services: Services, request: CreateSchedule) -> Schedule:
     directory = str(caller_context(request.directory, None).directory)
-    await services.sessions_with_latest_config()
+    await services.reloader.check()
     return await (await services.automation()).schedules.create(request, directory)
 
 

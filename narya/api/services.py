@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from attrs import frozen
 
 from narya.config.types import Config
-from narya.errors import NaryaError, Problem
 from narya.events.log import EventLog
 from narya.operations import Operation
 from narya.permissions.asks import Permissions
@@ -36,6 +35,8 @@ class Reloader(Protocol):
 
     async def catch_up(self) -> None: ...
 
+    async def check(self) -> None: ...
+
     async def reload(self) -> None: ...
 
     async def reload_when_saved(self) -> None: ...
@@ -60,12 +61,7 @@ class Services:
     session_diagnostics: Sequence[str]
 
     async def sessions_with_latest_config(self) -> "Sessions":
-        """Raises NRY-1035. A rule that was just saved must bind the next turn, or else stop it."""
-        await self.reloader.catch_up()
-        if self.reloader.error:
-            raise NaryaError(
-                Problem.SETTINGS_UNUSABLE, f"No turn runs until the config is mended: {self.reloader.error}"
-            )
+        await self.reloader.check()
         return await self.sessions()
 
     def catalogue(self) -> Catalogue:

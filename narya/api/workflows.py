@@ -38,7 +38,7 @@ async def start_workflow_run(services: Services, request: StartWorkflowRun) -> A
     directory = str(caller_context(request.directory, request.environment).directory)
     if directory != well_formed(directory):
         raise invalid_request({"directory": "expected a path in UTF-8"})
-    await services.sessions_with_latest_config()
+    await services.reloader.check()
     return Accepted(id=await (await services.automation()).workflows.begin(request, directory))
 
 
@@ -68,6 +68,6 @@ async def cancel_workflow_run(services: Services, request: CancelWorkflowRun) ->
 @handles
 async def resume_workflow_run(services: Services, request: ResumeWorkflowRun) -> Accepted:
     caller_context(None, request.environment)
-    await services.sessions_with_latest_config()
+    await services.reloader.check()
     await (await services.automation()).workflows.resume(request)
     return Accepted(id=request.id)

@@ -95,7 +95,6 @@ async def open_locked_host(
             path = ToolPath(permissions, counts, events)
             submissions = Submissions(path, tool_servers, store, tasks)
             gateway = Gateway(path, tool_servers, registry, tasks)
-            sessions = LateSessions(config, packages, context, store, events, path, registry, tool_servers)
 
             def on_reloaded(config: Config, packages: "Packages | None") -> None:
                 tool_servers.reconfigure(config)
@@ -108,6 +107,7 @@ async def open_locked_host(
                 return [*reloader.diagnostics, *filter(None, (reloader.error, events.refusal))]
 
             reloader = Reloader(context, events, declared, stamps, diagnostics, config, packages, on_reloaded)
+            sessions = LateSessions(reloader, context, store, events, path, registry, tool_servers)
             services = Services(
                 started_at=started_at,
                 diagnostics=reloader.diagnostics,
@@ -124,15 +124,14 @@ async def open_locked_host(
                 automation=sessions.automation,
                 session_diagnostics=sessions.diagnostics,
             )
-            sessions.check_config = services.sessions_with_latest_config
             for task in (
                 events.keep_saved,
                 submissions.keep_tidy,
                 reloader.follow,
                 sessions.take_up_work,
+                partial(watch_store, store, events),
             ):
                 tasks.keep_running(task)
-            tasks.keep_running(partial(watch_store, store, events))
             nursery.start_soon(watch_home, lock, (bridges, clients), log)
             bridges.serve(partial(serve_bridge, gateway, notes), tasks)
             try:

@@ -13,7 +13,7 @@ from narya._util.masking import Secrets
 from narya._util.text import one_line
 from narya.config.loading import HALF_SAVED_WAIT, load_config, read_text
 from narya.config.types import Config
-from narya.errors import NaryaError
+from narya.errors import NaryaError, Problem
 from narya.events.log import EventLog
 from narya.home import Home
 from narya.host.packages import PACKAGES_MODULE, package_names, record_changes, unclaimed, watched_paths
@@ -68,6 +68,14 @@ class Reloader:
         """Reload if a file has changed, without waiting for the next look."""
         if await self._settle(0):
             await self.reload()
+
+    async def check(self) -> None:
+        """Raises NRY-1035. A rule that was just saved must bind the next turn, or else stop it."""
+        await self.catch_up()
+        if self.error:
+            raise NaryaError(
+                Problem.SETTINGS_UNUSABLE, f"No turn runs until the config is mended: {self.error}"
+            )
 
     async def _settle(self, quiet: float) -> bool:
         """Wait until the files have been still for `quiet` seconds. False if they have been read already."""

@@ -1,6 +1,5 @@
 """Loading the code that runs conversations only when it is needed, so that other hosts stay small."""
 
-from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 import trio
@@ -8,6 +7,7 @@ import trio
 from narya._util.late_imports import load
 from narya.config.types import Config
 from narya.events.log import EventLog
+from narya.host.reloading import Reloader
 from narya.store.database import Store
 from narya.store.sessions import has_work_to_take_up
 from narya.tools.call_path import ToolPath
@@ -24,8 +24,7 @@ if TYPE_CHECKING:
 class LateSessions:
     def __init__(
         self,
-        config: Config,
-        packages: "Packages | None",
+        reloader: Reloader,
         host: HostContext,
         store: Store,
         events: EventLog,
@@ -33,16 +32,13 @@ class LateSessions:
         registry: Registry,
         tool_servers: ToolServers,
     ) -> None:
-        self._config, self._host, self._store, self._events = config, host, store, events
+        self._reloader, self._host, self._store, self._events = reloader, host, store, events
         self._path, self._registry, self._tool_servers = path, registry, tool_servers
-        self._packages = packages
-        self.check_config: Callable[[], Awaitable[object]] = trio.lowlevel.checkpoint
         self.diagnostics: list[str] = []
         self._automation: Automation | None = None
         self._has_started, self._loading = False, trio.Lock()
 
     def reconfigure(self, config: Config, packages: "Packages | None") -> None:
-        self._config, self._packages = config, packages
         if self._automation:
             self._automation.sessions.reconfigure(config, packages)
 
@@ -73,7 +69,7 @@ class LateSessions:
         from narya.workspace.shell import Sandboxes
         from narya.workspace.worktrees import Worktrees
 
-        host = self._host
+        host, reloader = self._host, self._reloader
         context = SessionContext(
             home=host.home,
             environment=host.environment,
@@ -89,11 +85,11 @@ class LateSessions:
             worktrees=Worktrees(host.home, host.reaper),
             ladders=Ladders(host.home, self._store, self._events, host.environment),
             diagnostics=self.diagnostics,
-            settings=self._config.sessions,
+            check_config=reloader.check,
+            settings=reloader.config.sessions,
         )
         sessions = Sessions(context)
-        sessions.check_config = self.check_config
-        sessions.reconfigure(self._config, self._packages)
+        sessions.reconfigure(reloader.config, reloader.packages)
         host.tasks.keep_running(sessions.keep_tidy)
         host.tasks.keep_running(sessions.keep_pruned)
         return sessions

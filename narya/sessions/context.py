@@ -1,6 +1,6 @@
 """What one host lends to all of its sessions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -41,6 +41,8 @@ class SessionContext:
     ladders: Ladders
     # What was found wrong only when a session needed it.
     diagnostics: list[str]
+    # Applies a config that was just saved, and raises NRY-1035 if it cannot be read.
+    check_config: Callable[[], Awaitable[None]]
     # This is replaced when the config changes.
     settings: SessionSettings
     # This is replaced when a package is installed or removed.

@@ -50,8 +50,6 @@ class Sessions:
         self.more_tools: list[AddTools] = []
         # Each is awaited with the id of a session that is being archived.
         self.on_archived: list[Callable[[str], Awaitable[None]]] = []
-        # Applies a config that was just saved, and raises NRY-1035 if it cannot be read. The host sets it.
-        self.check_config: Callable[[], Awaitable[object]] = trio.lowlevel.checkpoint
         self._live: dict[str, LiveSession] = {}
         # The variables that each session was last given. They are never stored.
         self._environments: dict[str, Mapping[str, str]] = {}

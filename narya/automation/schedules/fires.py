@@ -125,7 +125,7 @@ class Fires:
         message = SubmitMessage(fire.id, schedule.prompt, unattended=True, limits=schedule.limits)
         async with self._using_git:
             with trio.move_on_after(_START_SECONDS):
-                await sessions.check_config()
+                await sessions.context.check_config()
                 if not await trio.to_thread.run_sync(os.path.isdir, directory, abandon_on_cancel=True):
                     raise NaryaError(Problem.INVALID_REQUEST, f"The directory {directory} no longer exists.")
                 await sessions.create(request, directory, fire.id, "schedule")
