@@ -9,7 +9,6 @@ from math import inf
 import trio
 from attrs import evolve
 
-from narya._util.text import one_line
 from narya.config.types import HttpTarget, ServerConfig, Unusable
 from narya.errors import NaryaError, first_cause
 from narya.home.logs import LogFile, server_log_path
@@ -26,12 +25,11 @@ from narya.toolservers.supervision.connector import Connector
 from narya.toolservers.supervision.context import HostContext
 from narya.toolservers.supervision.launch import Launch
 from narya.toolservers.supervision.probe import Probe, catch_up_if_stalled
-from narya.toolservers.supervision.snapshot import NO_TOOLS, Snapshot
+from narya.toolservers.supervision.snapshot import Snapshot, next_snapshot
 from narya.toolservers.supervision.state import Load, Machine, Phase, Step
 from narya.wire.codec import Message, encode
 
 _STOPPED = "the host stopped it"
-_ERROR_LENGTH = 500
 
 
 class Supervisor:
@@ -381,45 +379,19 @@ class Supervisor:
             self._machine.start_over()
 
     def _publish(self) -> None:
-        before, after = self.snapshot, self._next_snapshot()
-        self.snapshot = after
+        before = self.snapshot
+        after = self.snapshot = next_snapshot(
+            before,
+            self._machine,
+            self.session,
+            self.sign_in,
+            self.secrets,
+            transport=self.connector.route.transport if self.connector else None,
+            oldest_call=self.calls.oldest_call,
+            waits_for_calls=self._after_calls is not None,
+        )
         if after.last_error and after.last_error != before.last_error:
             self.log.write(f"[narya] {after.last_error}\n")
         if after != before:
             self._on_change(before, after)
         self.calls.use(self.session if self._machine.phase is Phase.UP and not self._after_calls else None)
-
-    def _next_snapshot(self) -> Snapshot:
-        before, machine, session = self.snapshot, self._machine, self.session
-        calls, sign_in = self.calls, self.sign_in
-        busy_with = calls.oldest_call if machine.phase is Phase.SILENT else None
-        listed = session if machine.phase is Phase.UP or busy_with is not None else None
-        error = machine.last_error
-        if error and busy_with:
-            error += f'; busy with a call to "{busy_with}"'
-        waiting = sign_in.waiting if sign_in else None
-        failure = sign_in.failure if sign_in and sign_in.status is SignInStatus.FAILED else None
-        since = before.since if machine.status is before.status else datetime.now(UTC)
-        is_resting = machine.phase is Phase.BACKING_OFF and abs(machine.open_at) < inf
-        return Snapshot(
-            name=before.name,
-            directory=before.directory,
-            status=machine.status,
-            since=waiting.since if waiting and machine.status is Status.WAITING_FOR_SIGN_IN else since,
-            attempts=machine.attempts,
-            last_error=error and one_line(self.secrets.mask(error), _ERROR_LENGTH),
-            failed_in_a_call=session is None and calls.oldest_call is not None,
-            listed=listed is not None,
-            tools=listed.tools if listed else NO_TOOLS,
-            info=listed.info if listed else None,
-            changes=dict(session.changes) if session else {},
-            transport=self.connector.route.transport if self.connector else None,
-            revision=session.info.revision if session else None,
-            pid=session.connection.transport.pid if session else None,
-            sign_in=waiting,
-            sign_in_is_for_scope=bool(sign_in and sign_in.is_for_scope),
-            sign_in_status=sign_in.status if sign_in else SignInStatus.NONE,
-            sign_in_failure=one_line(self.secrets.mask(failure.cause), _ERROR_LENGTH) if failure else None,
-            restart_waits_for=calls.oldest_call if self._after_calls else None,
-            retry_at=machine.open_at if is_resting else None,
-        )
