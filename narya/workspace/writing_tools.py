@@ -10,6 +10,7 @@ from attrs import frozen
 from narya._util.text import one_line
 from narya.permissions.locations import Location, is_within
 from narya.permissions.policy import Policy
+from narya.permissions.verdicts import Verdict
 from narya.workspace.blocking import in_thread
 from narya.workspace.calls import Judged, Request, failing
 from narya.workspace.definitions import EDIT
@@ -34,20 +35,23 @@ class WritingTools:
     shell: Shell
 
     async def judge(self, request: Request) -> Judged:
-        location = await in_thread(self.policy.locate, request.arguments["path"])
-        verdict = await in_thread(self.policy.for_write, request.tool.name, location)
-        if verdict.decision == "deny":
+        verdict, change = await in_thread(self._plan_unless_denied, request)
+        if change is None:
             return failing(request.tool, verdict)
-        with _explained(request):
-            change = await in_thread(self._plan, request, location)
         if change.new == change.old:
             return Judged(
                 request.tool, self.policy.permits, partial(_answer, "The file has that content already.")
             )
-        verdict = await self.guard.with_question(self.policy.name, verdict, location.real)
+        verdict = await self.guard.with_question(self.policy.name, verdict, change.real_path)
         is_wanted = verdict.decision == "ask" or len(change.new) + len(change.old or b"") <= _LARGEST_COMPARED
         diff = await in_thread(self._diff, change) if is_wanted else None
         return Judged(request.tool, verdict, partial(self._run, request, change), diff=diff)
+
+    def _plan_unless_denied(self, request: Request) -> tuple[Verdict, Change | None]:
+        location = self.policy.locate(request.arguments["path"])
+        verdict = self.policy.for_write(request.tool.name, location)
+        with _explained(request):
+            return verdict, None if verdict.decision == "deny" else self._plan(request, location)
 
     def _plan(self, request: Request, location: Location) -> Change:
         # This comes first, so that a failed match quotes nothing of a file that the model may not read.
