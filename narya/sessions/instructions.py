@@ -65,6 +65,5 @@ def ladder_instructions(
 def _listings(ladder: Ladder, tools: ToolRights, room: int) -> tuple[str, str]:
     for_skills = room * _SKILLS_CHARACTERS // (_SKILLS_CHARACTERS + _AGENTS_CHARACTERS)
     agents = [entry for entry in ladder.active("agent").values() if may_delegate(tools, entry)]
-    return list_for_model(ladder.active("skill").values(), for_skills), list_for_model(
-        agents, room - for_skills
-    )
+    skills = ladder.active("skill").values()
+    return list_for_model(skills, for_skills), list_for_model(agents, room - for_skills)

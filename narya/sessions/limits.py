@@ -96,7 +96,9 @@ class Allowance:
             raise self._exhausted(by_tokens <= by_cost)
         output = int(min(most_output, room, max(room / max(shares - self._in_flight, 1), _SMALLEST_SHARE)))
         tokens, cost = input_tokens + output, input_tokens * input_price + output * output_price
-        self.steps, self._tokens, self._cost = self.steps + 1, self._tokens + tokens, self._cost + cost
+        self.steps += 1
+        self._tokens += tokens
+        self._cost += cost
         is_shared = output < most_output and (self._in_flight > 0 or output < int(room))
         self._in_flight += 1
         try:
@@ -104,11 +106,9 @@ class Allowance:
                 output, self._limit(by_tokens <= by_cost) if output < most_output else None, is_shared
             )
         finally:
-            self._tokens, self._cost, self._in_flight = (
-                self._tokens - tokens,
-                self._cost - cost,
-                self._in_flight - 1,
-            )
+            self._tokens -= tokens
+            self._cost -= cost
+            self._in_flight -= 1
             self._released.set()
             self._released = trio.Event()
 

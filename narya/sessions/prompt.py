@@ -64,8 +64,6 @@ class LanePrompt:
             self._counted = message.usage.input_tokens
         tokens = estimate_tokens(message)
         self.encoded.append(message)
-        self._counted, self._estimated, self._length = (
-            self._counted + tokens,
-            self._estimated + tokens,
-            self._length + 1,
-        )
+        self._counted += tokens
+        self._estimated += tokens
+        self._length += 1

@@ -1,6 +1,6 @@
 """Setting up each turn of one session, on any of its lanes, and running it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import inf
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from narya.home import Home
 from narya.ladder.ladder import Ladder
 from narya.model import ModelInfo
 from narya.permissions.policy import Policy
+from narya.providers.model import Model
 from narya.sessions.agents import recipe_named
 from narya.sessions.builtins import workspace_tools
 from narya.sessions.compaction import compact
@@ -97,17 +98,10 @@ class Runner:
 
     async def _set_up(self, lane: LiveLane, turn: ActiveTurn) -> tuple[Conversation, Equipment]:
         context, session = self._context, turn.session
-        context.settings.check()
-        if not session.model:
-            raise NaryaError(
-                Problem.NO_MODEL, "The session has no model. Run: narya models --default PROVIDER/MODEL"
-            )
-        model = context.providers.model(session.model, turn.environment)
+        model = self._model_of(turn)
         lane.transcript.close_calls(turn.shown)
         policy = context.policy_of(turn, self._result_folders)
-        if session.worktree:
-            await self._make_worktree_ready(turn, policy.environment)
-        files = await in_thread(_read_directory, context.home, policy)
+        files = await self._enter_directory(turn, policy)
         # A worktree lacks the entries that are not committed, so the person's own directory gives them.
         ladder = await context.ladders.load(session.directory, policy.environment)
         recipe = recipe_named(ladder, session.agent)
@@ -123,18 +117,9 @@ class Runner:
         tools = equipment.tools
         more = ladder_instructions(ladder, recipe, turn.tools, _share_of(info), skills.variables)
         instructions = instructions_for(session, told_policy, more, files, tools.instructions)
-        setup = Setup(
-            model,
-            session.effort or recipe.effort,
-            context.mask_keys_of(turn)(instructions),
-            tools.definitions,
-        )
-        prompt = lane.prompt
-        if prompt is None or prompt.setup != setup:
-            prompt = LanePrompt(setup, lane.transcript.context, session.id)
-        # An equal model may have a newer account behind it.
-        prompt.setup = setup
-        return Conversation(
+        effort, mask_keys = session.effort or recipe.effort, context.mask_keys_of(turn)
+        prompt = _prompt_for(lane, Setup(model, effort, mask_keys(instructions), tools.definitions))
+        conversation = Conversation(
             turn,
             lane.transcript,
             prompt,
@@ -143,13 +128,25 @@ class Runner:
             skills.expanded,
             recipe.most_steps,
             tools.hooks,
-        ), equipment
+        )
+        return conversation, equipment
 
-    async def _make_worktree_ready(self, turn: ActiveTurn, environment: Mapping[str, str]) -> None:
-        """The output of `setup` is streamed as that of a call."""
+    def _model_of(self, turn: ActiveTurn) -> Model:
+        self._context.settings.check()
+        if not turn.session.model:
+            message = "The session has no model. Run: narya models --default PROVIDER/MODEL"
+            raise NaryaError(Problem.NO_MODEL, message)
+        return self._context.providers.model(turn.session.model, turn.environment)
+
+    async def _enter_directory(self, turn: ActiveTurn, policy: Policy) -> Sequence[tuple[Path, str]]:
+        """Its files of instructions. The output of a worktree's `setup` is streamed as that of a call."""
         context = self._context
-        with output_of(context.journal.events, turn.shown, "setup", context.mask_keys_of(turn)) as on_output:
-            await context.worktrees.make_ready(turn.session.id, environment, on_output)
+        if turn.session.worktree:
+            with output_of(
+                context.journal.events, turn.shown, "setup", context.mask_keys_of(turn)
+            ) as on_output:
+                await context.worktrees.make_ready(turn.session.id, policy.environment, on_output)
+        return await in_thread(_read_directory, context.home, policy)
 
     def _equip(
         self,
@@ -198,6 +195,14 @@ class Runner:
         self._wait_for_servers_until = self._wait_for_servers_until or trio.current_time() + WAIT_FOR_SERVERS
         await servers.wait_while_connecting(self._wait_for_servers_until)
         return servers
+
+
+def _prompt_for(lane: LiveLane, setup: Setup) -> LanePrompt:
+    if lane.prompt is None or lane.prompt.setup != setup:
+        return LanePrompt(setup, lane.transcript.context, lane.stored.session_id)
+    # An equal model may have a newer account behind it.
+    lane.prompt.setup = setup
+    return lane.prompt
 
 
 def _share_of(info: ModelInfo) -> float:

@@ -21,6 +21,7 @@ from narya.sessions.hooks import Hooks
 from narya.sessions.journal import output_of
 from narya.sessions.model_call import ModelCall
 from narya.sessions.results import Results
+from narya.sessions.subagents import TASK
 from narya.sessions.turn import ActiveTurn
 from narya.tools import own_arguments
 from narya.tools.call_path import ToolPath
@@ -33,6 +34,7 @@ from narya.workspace.results import ToolError
 from narya.workspace.tools import BuiltinTools
 
 _MOST_AT_ONCE = 16
+_ALWAYS_SIDE_BY_SIDE = (FIND_TOOLS, CALL_READ_ONLY_TOOL, TASK.name)
 _LONGEST_KEPT_DIFF = 64 * 1024
 _NOT_THE_AGENTS = Verdict("deny", "the agent's list of tools does not have it")
 _MALFORMED = (
@@ -114,7 +116,7 @@ class Toolbox:
     def _runs_beside_others(self, call: ToolCallPart) -> bool:
         item = self._catalogue.listed.get(call.name)
         tool = item.tool if item else self.builtins.tools.get(call.name)
-        return bool(tool and tool.is_read_only) or call.name in (FIND_TOOLS, CALL_READ_ONLY_TOOL, "task")
+        return bool(tool and tool.is_read_only) or call.name in _ALWAYS_SIDE_BY_SIDE
 
     async def result_of(
         self, call: ToolCallPart, on_whole: Callable[[Raw], None] = lambda _: None
