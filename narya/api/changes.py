@@ -3,18 +3,19 @@
 from narya.api.services import Services, handles
 from narya.model import Changes
 from narya.operations import ApplyChanges, GetDiff, UndoChanges
+from narya.sessions import changes
 
 
 @handles
 async def get_diff(services: Services, request: GetDiff) -> Changes:
-    return await (await services.sessions()).diff(request.id, request.turn_id)
+    return await changes.diff(await services.sessions(), request.id, request.turn_id)
 
 
 @handles
 async def undo_changes(services: Services, request: UndoChanges) -> Changes:
-    return await (await services.sessions()).undo(request.id, request.turn_id, dry_run=request.dry_run)
+    return await changes.undo(await services.sessions(), request.id, request.turn_id, dry_run=request.dry_run)
 
 
 @handles
 async def apply_changes(services: Services, request: ApplyChanges) -> Changes:
-    return await (await services.sessions()).apply(request.id, dry_run=request.dry_run)
+    return await changes.apply(await services.sessions(), request.id, dry_run=request.dry_run)

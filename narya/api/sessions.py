@@ -22,17 +22,25 @@ from narya.operations import (
     UnarchiveSession,
     UpdateSession,
 )
+from narya.sessions import creating
+from narya.sessions.queries import usage_report
 
 _Time = Annotated[int, Meta(ge=0, le=2**62)]
 _Id = Annotated[str, Meta(pattern="^[0-9a-f-]*$")]
 
 
+def session_directory(directory: str, environment: dict[str, str] | None) -> str:
+    """Checked, for a new session."""
+    checked = str(caller_context(directory, environment).directory)
+    if checked != well_formed(checked):
+        raise invalid_request({"directory": "expected a path in UTF-8"})
+    return checked
+
+
 @handles
 async def create_session(services: Services, request: CreateSession) -> Session:
-    directory = str(caller_context(request.directory, request.environment).directory)
-    if directory != well_formed(directory):
-        raise invalid_request({"directory": "expected a path in UTF-8"})
-    return await (await services.sessions_with_latest_config()).create(request, directory)
+    directory = session_directory(request.directory, request.environment)
+    return await creating.create(await services.sessions_with_latest_config(), request, directory)
 
 
 @handles
@@ -64,7 +72,7 @@ async def unarchive_session(services: Services, request: UnarchiveSession) -> Se
 
 @handles
 async def fork_session(services: Services, request: ForkSession) -> Session:
-    return await (await services.sessions()).fork(request.id, request.message_id)
+    return await creating.fork(await services.sessions(), request.id, request.message_id)
 
 
 @handles
@@ -77,4 +85,4 @@ async def compact_session(services: Services, request: CompactSession) -> TurnAc
 
 @handles
 async def get_usage(services: Services, request: GetUsage) -> UsageReport:
-    return await (await services.sessions()).usage(request.since)
+    return await usage_report((await services.sessions()).journal, request.since)

@@ -5,13 +5,12 @@ from typing import Any, cast
 import trio
 from attrs import evolve
 
-from narya._util.text import well_formed
 from narya.api.ladder import page_of_entries
 from narya.api.paging import Place, page_of, read_cursor
 from narya.api.services import Services, handles
+from narya.api.sessions import session_directory
 from narya.api.tools import caller_context
 from narya.automation.workflows.signature import describe
-from narya.errors import invalid_request
 from narya.model import Accepted, Page, Workflow, WorkflowRun, WorkflowStep
 from narya.operations import (
     CancelWorkflowRun,
@@ -35,9 +34,7 @@ async def list_workflows(services: Services, request: ListWorkflows) -> Page[Wor
 
 @handles
 async def start_workflow_run(services: Services, request: StartWorkflowRun) -> Accepted:
-    directory = str(caller_context(request.directory, request.environment).directory)
-    if directory != well_formed(directory):
-        raise invalid_request({"directory": "expected a path in UTF-8"})
+    directory = session_directory(request.directory, request.environment)
     await services.reloader.check()
     return Accepted(id=await (await services.automation()).workflows.begin(request, directory))
 

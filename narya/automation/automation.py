@@ -4,6 +4,7 @@ from narya.automation.intercom import Intercom
 from narya.automation.monitors import Monitors
 from narya.automation.schedules import Schedules
 from narya.automation.workflows import Workflows
+from narya.sessions.recovery import recover
 from narya.sessions.sessions import Sessions
 
 
@@ -15,6 +16,6 @@ class Automation:
 
     async def start(self) -> None:
         """Settle what the last host left unfinished, and take up the schedules."""
-        await self.sessions.recover()
+        await recover(self.sessions.context, self.sessions.open)
         for part in (self.monitors, self.workflows, self.schedules):
             await part.start()

@@ -49,7 +49,9 @@ class Intercom:
         )
         session, text = await self._sessions.open(to), well_formed(text)
         for each in filter(None, (to, sender)):
-            text = self._sessions.providers.mask_keys(text, self._sessions.environment_of(each))
+            text = self._sessions.providers.mask_keys(
+                text, self._sessions.context.client_environments.of(each)
+            )
         sent = IntercomMessage(id=str(uuid4()), from_=sender, to=to, text=text, created_at=datetime.now(UTC))
         message = evolve(session.inbox.message(sent.id, "intercom", text, note), sender=sender)
 

@@ -14,6 +14,7 @@ from narya.packages.package import PackageCode
 from narya.permissions.policy import Policy
 from narya.processes.reaper import Reaper
 from narya.providers.registry import Providers
+from narya.sessions.environments import ClientEnvironments
 from narya.sessions.journal import Journal
 from narya.sessions.turn import ActiveTurn
 from narya.tools.call_path import ToolPath
@@ -49,6 +50,11 @@ class SessionContext:
     package_code: PackageCode = field(factory=PackageCode)
     # Those whose end is not in the store yet, by id.
     turns: dict[str, ActiveTurn] = field(factory=dict)
+    client_environments: ClientEnvironments = field(factory=ClientEnvironments)
+
+    def variables_of(self, session_id: str) -> Mapping[str, str]:
+        """The host's, and over them those of the session's client."""
+        return {**self.environment, **self.client_environments.of(session_id)}
 
     def policy_of(self, turn: ActiveTurn, result_folders: Sequence[Path] = ()) -> Policy:
         session, environment = turn.session, {**self.environment, **turn.environment}

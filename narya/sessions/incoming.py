@@ -1,15 +1,17 @@
 """Checking what a person sends, before any of it is stored."""
 
 from base64 import b64decode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from narya._util.limits import USER_MESSAGE_BYTES
 from narya._util.text import one_line, well_formed
 from narya.errors import NaryaError, Problem, invalid_request
 from narya.model import ImagePart, Part, TextPart
 from narya.providers.images import real_type
+from narya.providers.registry import Providers
 
 _TITLE_LENGTH = 80
+_GIVEN_TITLE_LENGTH = 256
 
 
 def checked_image(data: str) -> ImagePart:
@@ -37,6 +39,10 @@ def checked_parts(text: str, images: Sequence[ImagePart], mask_keys: Callable[[s
     if not parts:
         raise invalid_request({"text": "the message is empty"})
     return parts
+
+
+def checked_title(text: str, providers: Providers, environment: Mapping[str, str]) -> str | None:
+    return one_line(providers.mask_keys(well_formed(text), environment), _GIVEN_TITLE_LENGTH) or None
 
 
 def title_from(parts: Sequence[Part]) -> str | None:

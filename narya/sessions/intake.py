@@ -101,8 +101,9 @@ async def accept(
         return shown.id
 
 
-async def wake(context: SessionContext, session: LiveSession, environment: Mapping[str, str]) -> None:
+async def wake(context: SessionContext, session: LiveSession) -> None:
     """Start a turn for the inbox, if the session is idle. If none can start, its messages wait."""
+    environment = context.client_environments.of(session.stored.id)
     with suppress(NaryaError):
         async with session.changing:
             stored, lane, spent = session.stored, session.main, session.stored.unprompted or Unprompted()

@@ -9,7 +9,7 @@ from narya.automation.schedules import fires
 from narya.automation.schedules.timing import Timing
 from narya.errors import NaryaError
 from narya.model import Limits
-from narya.sessions.sessions import Sessions
+from narya.sessions import creating
 from narya.testing import ModelUsage, Reply
 from tests.sessions.support import (
     PRICED,
@@ -116,7 +116,7 @@ async def test_a_stop_as_a_fire_starts_says_so_and_a_clock_set_back_repeats_noth
     async with host_with(model, project, config_for(model), home) as chat:
         schedule = await add(chat)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Sessions, "create", hang)
+            patch.setattr(creating, "create", hang)
             move(hours=1)
             await reached.wait()
     move(hours=0)

@@ -49,7 +49,7 @@ class Monitors:
         access = Access(
             directory=session.working_directory,
             workspace=None,
-            environment=self._sessions.variables(session.id),
+            environment=self._context.variables_of(session.id),
             is_sandboxed=False,
         )
         return await self.launch(request, Launch(self._context.sandboxes.shell(session.id), access, None))
@@ -62,7 +62,7 @@ class Monitors:
         def mask_keys(text: str) -> str:
             return self._sessions.providers.mask_keys(text, environment)
 
-        environment = self._sessions.environment_of(request.id)
+        environment = self._context.client_environments.of(request.id)
         shown = Monitor(
             id=str(uuid4()),
             session_id=request.id,

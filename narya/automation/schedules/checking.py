@@ -14,6 +14,7 @@ from narya.errors import NaryaError, Problem, invalid_request
 from narya.model import Schedule
 from narya.operations import CreateSchedule
 from narya.permissions.locations import repository_root
+from narya.sessions.creating import agent_and_model
 from narya.sessions.limits import check_cost_limit
 from narya.sessions.sessions import Sessions
 
@@ -74,7 +75,7 @@ async def _warning(sessions: Sessions, model_id: str) -> str | None:
 
 
 async def _checked_model(sessions: Sessions, request: CreateSchedule, directory: str) -> str:
-    _, model_id = await sessions.agent_and_model(directory, request.agent, request.model, {})
+    _, model_id = await agent_and_model(sessions.context, directory, request.agent, request.model, {})
     if not model_id:
         advice = "Name one, or run: narya models --default PROVIDER/MODEL"
         raise NaryaError(Problem.NO_MODEL, f"No model is chosen. {advice}")

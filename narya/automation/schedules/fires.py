@@ -16,6 +16,7 @@ from narya.errors import NaryaError, Problem
 from narya.model import EventType, Fire, Schedule, Turn
 from narya.model.conversion import converter
 from narya.operations import CreateSession, SubmitMessage
+from narya.sessions import changes, creating
 from narya.sessions.intake import Start
 from narya.sessions.journal import as_body, from_body
 from narya.sessions.sessions import Sessions
@@ -128,7 +129,7 @@ class Fires:
                 await sessions.context.check_config()
                 if not await trio.to_thread.run_sync(os.path.isdir, directory, abandon_on_cancel=True):
                     raise NaryaError(Problem.INVALID_REQUEST, f"The directory {directory} no longer exists.")
-                await sessions.create(request, directory, fire.id, "schedule")
+                await creating.create(sessions, request, directory, fire.id, "schedule")
                 await sessions.submit(message, Start(origin="schedule", turn_id=fire.id))
                 self._save(evolve(fire, session_id=fire.id))
                 return
@@ -143,7 +144,9 @@ class Fires:
             async with self._using_git:
                 with suppress(NaryaError):
                     fire = _with_turn(fire, await sessions.turn(fire.id, 0))
-                    fire = evolve(fire, changed_files=len((await sessions.diff(fire.id, fire.id)).files))
+                    fire = evolve(
+                        fire, changed_files=len((await changes.diff(sessions, fire.id, fire.id)).files)
+                    )
                 await sessions.clean_up_if_idle(fire.id)
         self._finish(fire)
 

@@ -26,6 +26,7 @@ from narya.operations import (
     StartWorkflowRun,
     SubmitMessage,
 )
+from narya.sessions import creating
 from narya.sessions.equipment import Equipment
 from narya.sessions.intake import Start
 from narya.sessions.journal import as_body, from_body
@@ -57,7 +58,7 @@ class Workflows:
         creation = CreateSession(
             directory, request.model, policy=request.policy, title=title, environment=request.environment
         )
-        session = await self._sessions.create(creation, directory, origin="workflow")
+        session = await creating.create(self._sessions, creation, directory, origin="workflow")
         run = WorkflowRun(
             # One id serves for `narya workflows` and for `narya sessions`.
             id=session.id,
