@@ -1,40 +1,14 @@
-import tempfile
-from pathlib import Path
-
 import pytest
 
-import narya
-from narya.daemon.lifecycle import stop_host
-from narya.home import Home
 from narya.testing import sample_model
-from tests.support import write_config
+from tests.shared_home import client, model, priced_home  # noqa: F401  (importing a fixture registers it)
 
 
 @pytest.fixture(scope="package")
 def shared():
-    """One home and its model for all of these tests. The first client starts the host."""
-    with tempfile.TemporaryDirectory(prefix="nt-", dir="/tmp") as folder, sample_model() as model:
-        home = Path(folder).resolve() / "home"
-        home.mkdir(mode=0o700)
-        config = model.config()
-        prices = {"input_price": 1, "output_price": 2, "context_window": 100_000}
-        config["providers"]["sample"]["models"] = {"sample": prices}
-        write_config(home, {}, permissions={"ask": ["bash(echo asked*)", "edit(*.asked)"]}, **config)
-        try:
-            yield home, model
-        finally:
-            stop_host(Home(home))
-
-
-@pytest.fixture
-def model(shared):
-    shared[1].script.clear()
-    return shared[1]
-
-
-@pytest.fixture
-def client(shared):
-    return narya.Client(shared[0])
+    """The first client starts the host."""
+    with sample_model() as sample, priced_home(sample, ["bash(echo asked*)", "edit(*.asked)"]) as home:
+        yield home, sample
 
 
 @pytest.fixture

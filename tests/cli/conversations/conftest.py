@@ -1,43 +1,17 @@
-import tempfile
-from pathlib import Path
-
 import pytest
 
-import narya
-from narya.daemon.lifecycle import stop_host
-from narya.home import Home
 from narya.testing import sample_model
 from tests.cli.conversations.support import Shell
-from tests.support import write_config
+from tests.shared_home import client, model, priced_home  # noqa: F401  (importing a fixture registers it)
 
 
 @pytest.fixture(scope="package")
 def shared():
-    """One host and its model for all of these tests, since a start takes longer than most of them."""
-    with tempfile.TemporaryDirectory(prefix="nt-", dir="/tmp") as folder, sample_model() as model:
-        home = Path(folder).resolve() / "home"
-        home.mkdir(mode=0o700)
-        config = model.config()
-        prices = {"input_price": 1, "output_price": 2, "context_window": 100_000}
-        config["providers"]["sample"]["models"] = {"sample": prices}
-        config["providers"]["keyless"] = model.provider() | {"api_key": "${KEYLESS_KEY}"}
-        write_config(home, {}, permissions={"ask": ["read(*.asked)"]}, **config)
-        try:
-            Shell(home, folder)("start")
-            yield home, model
-        finally:
-            stop_host(Home(home))
-
-
-@pytest.fixture
-def model(shared):
-    shared[1].script.clear()
-    return shared[1]
-
-
-@pytest.fixture
-def client(shared):
-    return narya.Client(shared[0])
+    with sample_model() as sample:
+        keyless = sample.provider() | {"api_key": "${KEYLESS_KEY}"}
+        with priced_home(sample, ["read(*.asked)"], keyless=keyless) as home:
+            Shell(home, home.parent)("start")
+            yield home, sample
 
 
 @pytest.fixture
