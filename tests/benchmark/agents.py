@@ -4,7 +4,6 @@ The peers would call home, so all of it runs in a child that has only loopback a
 The child has its own process ids too, so no daemon outlives it.
 """
 
-import math
 import os
 import pickle
 import subprocess
@@ -185,7 +184,7 @@ def _started(stack, name, model):
 
 
 def _measure(run):
-    model, briefly = ScriptedModel(), replace(run, rounds=math.ceil(run.rounds / 3))
+    model, briefly = ScriptedModel(), run.briefly()
     for group in _plan():
         with ExitStack() as stack:
             field = {name: _started(stack, name, model) for name in run.agents}

@@ -1,6 +1,7 @@
 """The section that times checkpoints and searches, as steps of real turns in a large git repository."""
 
 from statistics import median
+from time import perf_counter
 
 from tests.benchmark.client import check
 from tests.benchmark.conversation_host import ConversationHost, file_name
@@ -9,6 +10,7 @@ from tests.benchmark.scripted import Step
 
 FILES = 100_000
 _REPEATS = 3
+_FOLDER = Step("bash", {"command": "mkdir new && rmdir new && echo $((6 * 7))-done"}, "42-done")
 _ONE_MATCH = "a search with one match"
 
 
@@ -46,15 +48,19 @@ def _measure(host, files, rounds):
     )
     for _ in range(rounds):
         session, before = host.new_session(), (host.directory / file_name(0)).read_text()
-        first, *later = host.turn(session, [_append(f"line-{n}") for n in range(1 + _REPEATS)]).step_times()
+        job = host.turn(session, [_append(f"line-{n}") for n in range(1 + _REPEATS)])
+        ending, (first, *later) = (perf_counter() - job.answered[-1]) * 1000, job.step_times()
         yield "the first command of a later turn", first
-        yield "each later command", median(later)
+        yield "each later command that changes a file", median(later)
+        yield "the end of that turn", ending
         taken, changes = timed(lambda session=session: host.client.diff(session))
         check([each.path for each in changes.files] == [file_name(0)], changes)
         yield "the turn's diff", taken
         taken, _ = timed(lambda session=session: host.client.undo(session))
         check((host.directory / file_name(0)).read_text() == before, "the undo did not restore the file")
         yield "its undo", taken
+        job = host.turn(session, [_FOLDER] * (1 + _REPEATS))
+        yield "each later command that changes a folder", median(job.step_times()[1:])
         for name, search in searches.items():
             yield name, _time_search(host, search)
     host.sections["permissions"] = {"ask": ["read(.env)"]}
