@@ -1,4 +1,6 @@
+import mmap
 import sys
+import time
 
 import pytest
 
@@ -43,6 +45,26 @@ async def test_a_write_that_gives_no_notice_is_still_the_turns(agent, folder, sc
     await agent.turn.finish()
     assert kinds(await agent.undo()) == {"src/c": "changed"}
     assert ((folder / "src/c").read_text(), (folder / "a").read_text()) == ("c\n", "theirs")
+
+
+async def test_a_persons_write_that_gives_no_notice_is_not_the_turns(agent, folder, scratch):
+    with (folder / "b").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        await agent.run("echo more >> a")
+        ended, clock = time.time_ns(), scratch / "clock"
+        while not clock.exists() or clock.stat().st_ctime_ns <= ended:
+            clock.touch()
+        mapped[:1] = b"B"
+        shell(folder, "ln src/c ../theirs; echo theirs > ../theirs")
+        await agent.turn.finish()
+    assert kinds(await agent.undo()) == {"a": "changed"}
+    assert ((folder / "b").read_text(), (folder / "src/c").read_text()) == ("B\n", "theirs\n")
+
+
+async def test_a_folder_that_was_written_during_a_command_is_deleted_with_its_files(agent, folder):
+    async with agent.turn.around_command():
+        await Agent(agent.checkpoints, folder, "other").write("new/file", "theirs")
+        shell(folder, "rm -r new")
+    assert kinds(await agent.diff()).get("new/file") == "deleted"
 
 
 async def test_more_changes_than_are_counted_are_all_recorded(agent):

@@ -4,6 +4,7 @@ import os
 import stat
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 
@@ -13,6 +14,7 @@ from narya.workspace.checkpoints.commands import Command, attribute
 from narya.workspace.checkpoints.ignoring import CACHES, Rules, Tracked
 from narya.workspace.checkpoints.limits import LimitError
 from narya.workspace.checkpoints.scanning import (
+    TICK_NS,
     UNSURE,
     Scan,
     check_time,
@@ -47,8 +49,8 @@ class Index:
         self.root = root
         self.tracked = Tracked()
         self.commands: set[Command] = set()
-        # A command of each turn that has had one since the last whole scan.
-        self.unchecked: dict[Turn, Command] = {}
+        # The commands since the last whole scan, each with the time at which it was last seen running.
+        self.unchecked: dict[Command, int] = {}
         self.used = time.time()
         self.scan_seconds = 0.0
         self._store, self._inotify = store, inotify
@@ -85,7 +87,7 @@ class Index:
                 self.scan(turn_rules)
                 return
             last.watch.forget(changed)
-            self.unchecked.update((command.turn, command) for command in self._running())
+            self.unchecked.update(dict.fromkeys(self._running(), time.time_ns()))
             try:
                 self.refresh(changed)
             except BaseException:
@@ -122,18 +124,23 @@ class Index:
                 )
             # The rest is left for the next scan.
             scan.watch.close()
-        noticed = self._last_scan.watch.changed() if self._last_scan else {self.root}
-        # People's editors leave notices, so a change with none is taken for the work of an earlier command.
-        earlier = [each for turn, each in self.unchecked.items() if all(turn != c.turn for c in running)]
-        unnoticed = {path: s for path, s in scan.differing.items() if earlier and not _is_in(path, noticed)}
-        skipped = self._skipped | scan.skipped
-        self._update(unnoticed, sizes, skipped, [*running, *earlier], deadline)
-        rest = {path: status for path, status in scan.differing.items() if path not in unnoticed}
-        self._update(rest, sizes, skipped, running, deadline)
+        noticed = self._last_scan.watch.changed() if self._last_scan and self.unchecked else {self.root}
+        by_commands = defaultdict[tuple[Command, ...], dict[str, os.stat_result | None]](dict)
+        for path, status in scan.differing.items():
+            # A change that gave no notice is the work of the commands that were running when it was made.
+            is_unnoticed = self.root not in noticed and not _is_in(path, noticed)
+            earlier = self._running_at(status.st_ctime_ns) if status and is_unnoticed else ()
+            by_commands[earlier or tuple(running)][path] = status
+        for commands, differing in by_commands.items():
+            self._update(differing, sizes, self._skipped | scan.skipped, commands, deadline)
         if scan.skipped != self._skipped:
             self._record_losses(scan.skipped, running)
             self._store.set_skipped(number, scan.skipped)
             self._skipped = scan.skipped
+
+    def _running_at(self, file_time_ns: int) -> tuple[Command, ...]:
+        seen = self.unchecked.items()
+        return tuple(each for each, last in seen if each.started_ns - TICK_NS <= file_time_ns <= last)
 
     def _earlier_rules(self, turn_rules: Rules | None) -> list[Rules]:
         return [each for each in (turn_rules, *(c.rules for c in self._running())) if each is not None]
@@ -159,6 +166,9 @@ class Index:
                     continue
                 if self._stamps.get(path) != (status and stamp_of(status)):
                     differing[path] = status
+            if any(status and stat.S_ISDIR(status.st_mode) for status in differing.values()):
+                # A folder that the last scan did not enter is not watched.
+                self._forget_scan()
             sizes = {path: s.st_size for path, s in differing.items() if s and s.st_size <= limits.FILE_BYTES}
             self._update(differing, sizes, self._skipped, self._running(), deadline)
 

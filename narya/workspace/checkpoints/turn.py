@@ -110,7 +110,8 @@ class TurnCheckpoint:
 
     async def finish(self) -> None:
         """Record what the turn's commands changed without the kernel's notice."""
-        if (index := self._recorder.indexes.get(self._turn.root)) and self._turn in index.unchecked:
+        index = self._recorder.indexes.get(self._turn.root)
+        if index and any(command.turn == self._turn for command in tuple(index.unchecked)):
             await _shielded(lambda: index.scan(self._rules))
 
     async def _index(self) -> Index:
