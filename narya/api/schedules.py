@@ -29,8 +29,9 @@ async def create_schedule(services: Services, request: CreateSchedule) -> Schedu
 async def list_schedules(services: Services, request: ListSchedules) -> Page[Schedule]:
     schedules, before = (await services.automation()).schedules, read_cursor(request.cursor, Place)
     page = page_of(await schedules.latest(request.id_prefix or "", before, request.limit + 1), request.limit)
+    fires = await schedules.fires.last_of([each.id for each in page.items])
     for index, schedule in enumerate(page.items):
-        for _, fire in await schedules.fires.latest(schedule.id, None, 1):
+        if fire := fires.get(schedule.id):
             page.items[index] = evolve(schedule, last_fire=fire)
     return page
 

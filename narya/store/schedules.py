@@ -1,6 +1,7 @@
 """Schedules and their fires in the store. No time up to a schedule's `last_due`, in ms, fires again."""
 
 import sqlite3
+from collections.abc import Sequence
 
 from narya.wire.codec import checked_object
 
@@ -45,6 +46,11 @@ def latest_fires(
     db: sqlite3.Connection, schedule: str, before: int | None, limit: int
 ) -> list[tuple[int, bytes]]:
     return _page(db, "fires WHERE schedule = ?", schedule, before, limit)
+
+
+def last_fires(db: sqlite3.Connection, schedules: Sequence[str]) -> list[bytes]:
+    """One for each that has fired."""
+    return [body for each in schedules for _, body in latest_fires(db, each, None, 1)]
 
 
 def _page(

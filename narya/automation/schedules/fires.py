@@ -57,6 +57,12 @@ class Fires:
         rows = await self._journal.read(query)
         return [(place, self._shown(from_body(body, Fire))) for place, body in rows]
 
+    async def last_of(self, schedule_ids: list[str]) -> dict[str, Fire]:
+        """By schedule, for those that have fired."""
+        bodies = await self._journal.read(partial(table.last_fires, schedules=schedule_ids))
+        fires = (self._shown(from_body(body, Fire)) for body in bodies)
+        return {fire.schedule_id: fire for fire in fires}
+
     def _shown(self, fire: Fire) -> Fire:
         if fire.finished_at:
             return fire

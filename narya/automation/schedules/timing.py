@@ -7,6 +7,7 @@ number of missed times make one fire. Times are compared in UTC, where no hour i
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import islice
 from uuid import uuid4
 from zoneinfo import ZoneInfo
@@ -54,7 +55,7 @@ class Timing:
         due = next(times_after(schedule.rule, schedule.timezone, settled_until), None)
         return cls(schedule if due else evolve(schedule, status="finished"), settled_until, due)
 
-    @property
+    @cached_property
     def shown(self) -> Schedule:
         if not self.next_due:
             return self.schedule
