@@ -1,7 +1,6 @@
 """`narya sessions` and its subcommands."""
 
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -91,8 +90,10 @@ def _status(session: Mapping[str, Any]) -> Styled:
     return Styled(status, _COLOURS.get(status))
 
 
-def _messages(client: CommandClient, session: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    for _, items in client.pages(ListMessages(id=session["id"], limit=_PAGE)):
+def _messages(
+    client: CommandClient, session: Mapping[str, Any], *, newest_first: bool = False, page: int = _PAGE
+) -> Iterator[dict[str, Any]]:
+    for _, items in client.pages(ListMessages(id=session["id"], newest_first=newest_first, limit=page)):
         yield from items
 
 
@@ -126,7 +127,8 @@ def show(start: str, as_json: bool) -> None:
             "usage": usage_in_words(session["usage"]),
         }
     )
-    if not (latest := deque(_messages(client, session), _SHOWN_MESSAGES)):
+    newest = _messages(client, session, newest_first=True, page=_SHOWN_MESSAGES)
+    if not (latest := list(islice(newest, _SHOWN_MESSAGES))[::-1]):
         return
     say("")
     rows = [[short(each["id"]), each["origin"], gist(each, 200)] for each in latest]

@@ -59,3 +59,14 @@ def test_a_sessions_records_and_events_are_in_words_and_without_deltas(shell, se
         terminal.wait_for("turn completed")
         assert "read: started" in terminal.shown
         assert terminal.shown.count("2Jgreen") == 1
+
+
+def test_show_has_the_latest_messages_in_order(shell, model, client):
+    model.script += [Reply(calls=[Call("read", {"path": f"{n}.txt"})]) for n in range(11)] + ["Done."]
+    session = client.create_session(str(shell.directory)).id
+    assert client.run(session, "Read.").status == "completed"
+    ids = [each.id[:8] for each in client.messages(id=session).items]
+    shown = shell("sessions", "show", session).stdout
+    assert len(ids) > 20
+    assert [word for word in shown.split() if word in ids] == ids[-20:]
+    assert shown.endswith("\nDone.\n")
