@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections.abc import Callable, Collection, Iterator
 from fnmatch import translate
-from itertools import takewhile
+from itertools import compress, takewhile
 
 from narya.permissions.locations import IGNORES_CASE, Location, is_within, locate
 
@@ -38,6 +39,15 @@ class PathGlob:
         if self._is_name and is_within(path, self._workspace):
             path = path[len(self._workspace.rstrip("/")) :] or "/"
         return self._search(path) is not None
+
+    def matching(self, folder: str, names: Collection[str]) -> Iterator[str]:
+        """Those of the relative paths in the folder that it `matches`."""
+        is_match: Callable[[str], object] = self._search
+        if self._is_name and is_within(folder, self._workspace):
+            folder = folder[len(self._workspace.rstrip("/")) :]
+        elif self._is_name:
+            is_match = self.matches
+        return compress(names, map(is_match, map(f"{folder.rstrip('/')}/".__add__, names)))
 
 
 def _from_real_home(path: str, workspace: str, user_home: str) -> Location:

@@ -8,7 +8,7 @@ Judging a path looks at the disk, which may hang, so the host calls these method
 
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -56,7 +56,7 @@ class Policy:
     ) -> None:
         """The name is asked for each time, since a session's policy may be narrowed during a turn."""
         self.settings, self.directory, self.environment = settings, directory, environment
-        self._current_name, self._home, self._own_folders = current_name, home, own_folders
+        self._current_name, self.home, self._own_folders = current_name, home, own_folders
         self._user_home = home_folder(environment)
         self.rules = SessionRules(settings.permissions, directory, self._user_home)
 
@@ -75,7 +75,7 @@ class Policy:
 
     @cached_property
     def private(self) -> PrivatePaths:
-        return PrivatePaths(self._home, self.environment, self._own_folders, self._possible_workspaces[:1])
+        return PrivatePaths(self.home, self.environment, self._own_folders, self._possible_workspaces[:1])
 
     @cached_property
     def writable(self) -> list[str]:
@@ -143,16 +143,30 @@ class Policy:
         return any(map(self.private.find, location))
 
     def objections(self, location: Location) -> set[str]:
-        """The rules and the private paths that keep a file from being read unasked.
-
-        A search leaves out each file that has more of them than the folder that it was permitted to search.
-        """
+        """The rules and the private paths that keep a file from being read unasked."""
         found = {*self._path_rules("deny", "read", location), *self._path_rules("ask", "read", location)}
         if self.name != "unrestricted":
             private = set(filter(None, map(self.private.find, set(location))))
             if private and not self._path_rules("allow", "read", location):
                 found |= private
         return found
+
+    def withheld_in(self, folder: Location, names: Collection[str]) -> set[str]:
+        """The files that have more `objections` than their folder, which a search of it leaves out.
+
+        It goes rule by rule, which is several times as fast as file by file.
+        """
+        answered, withheld = self.objections(folder), set[str]()
+        for decision in ("deny", "ask"):
+            for glob, rule in self.rules.globs(decision, "read").items():
+                for path in () if rule in answered else set(folder):
+                    withheld.update(self.rules.path_glob(decision, glob).matching(path, names))
+        if self.is_private(folder) or any(map(self.private.are_any_in, set(folder))):
+            files = ((name, folder.joined(name)) for name in names)
+            withheld.update(
+                name for name, file in files if self.is_private(file) and self.objections(file) - answered
+            )
+        return withheld
 
     def may_object_in(self, folder: Location) -> bool:
         """False only if nothing in the folder has more `objections` than the folder."""

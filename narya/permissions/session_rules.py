@@ -37,10 +37,10 @@ class SessionRules:
         return [
             rule
             for glob, rule in self.globs(decision, kind).items()
-            if any(map(self._path_glob(decision, glob).matches, paths))
+            if any(map(self.path_glob(decision, glob).matches, paths))
         ]
 
-    def _path_glob(self, decision: Decision, glob: str) -> PathGlob:
+    def path_glob(self, decision: Decision, glob: str) -> PathGlob:
         if (decision, glob) not in self._path_globs:
             # If `allow` followed links, a repository could point an allowed folder at a private one.
             compiled = PathGlob(glob, self._root, self._user_home, follows_links=decision != "allow")

@@ -108,8 +108,7 @@ class Search:
         names = _split(everything)
         if may_object:
             # Files are counted whether they match or not, or the count would tell what is in them.
-            answered = self.policy.objections(self.root)
-            withheld = {name for name in names if self.policy.objections(self.root.joined(name)) - answered}
+            withheld = self.policy.withheld_in(self.root, names)
             self._withheld = len(withheld)
             names -= withheld
         if found is not everything:

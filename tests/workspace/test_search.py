@@ -8,7 +8,7 @@ import trio
 
 from narya.processes.reaper import open_reaper
 from narya.workspace import searching
-from tests.workspace.support import error_of, judged, text_of, tools_for, write
+from tests.workspace.support import error_of, judged, policy_for, text_of, tools_for, write
 
 
 def git(folder, *arguments):
@@ -180,3 +180,29 @@ async def test_a_search_that_hangs_leaves_no_process(project, mock_clock, ending
     assert not searches()
     assert not reaper._groups
     assert ["stopped at its limit" in result for result in results] == [True] * (ending == "deadline")
+
+
+@pytest.mark.parametrize("name", ["workspace", "unrestricted"])
+@pytest.mark.parametrize(
+    "glob", ["*.pem", "project", "src", "src/**", "**/b/*", "link/b", "~/.ssh/a", "~", "/", "*"]
+)
+def test_a_folder_withholds_the_files_that_have_more_objections_than_it(project, name, glob):
+    (project / "src").mkdir()
+    (project / "link").symlink_to("src")
+    names = [
+        "a",
+        "a.pem",
+        "b/c",
+        "src/b/c",
+        "project/a",
+        "project/src/a.pem",
+        ".ssh/a",
+        ".ssh/b",
+        "1/environ",
+    ]
+    for rules in ({"deny": [f"read({glob})"]}, {"ask": [f"read({glob})"], "allow": ["read(~/.ssh/b)"]}):
+        policy = policy_for(project, name, **rules)
+        for folder in map(policy.locate, (".", "src", "link", "~", "~/.ssh", "/", "/proc")):
+            answered = policy.objections(folder)
+            expected = {each for each in names if policy.objections(folder.joined(each)) - answered}
+            assert policy.withheld_in(folder, names) == expected, folder
