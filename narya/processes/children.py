@@ -113,10 +113,12 @@ async def _stop(process: trio.Process) -> None:
         nursery.cancel_scope.cancel()
 
 
-async def end_group(leader: int, wait_for_leader: Callable[[], Awaitable[object]]) -> None:
-    """TERM, and then KILL for whatever is left."""
-    group = [-leader]
-    for number, wait in ((signal.SIGTERM, _WAIT_AFTER_TERM), (signal.SIGKILL, _WAIT_AFTER_KILL)):
+async def end_group(
+    leader: int, wait_for_leader: Callable[[], Awaitable[object]], *, is_graceful: bool = True
+) -> None:
+    """TERM if it `is_graceful`, and then KILL for whatever is left."""
+    group, term, kill = [-leader], (signal.SIGTERM, _WAIT_AFTER_TERM), (signal.SIGKILL, _WAIT_AFTER_KILL)
+    for number, wait in (term, kill) if is_graceful else (kill,):
         # A stopped process acts on TERM only once it runs again.
         if signal_all(group, number) and signal_all(group, signal.SIGCONT):
             with trio.move_on_after(wait):

@@ -32,6 +32,7 @@ async def run_process(
     stdin: bytes = b"",
     pass_fds: Sequence[int] = (),
     may_escape: bool = True,
+    is_graceful: bool = True,
 ) -> int | None:
     """The exit code, which is negative for a signal, or None if time ran out. Raises `OSError`.
 
@@ -86,7 +87,7 @@ async def run_process(
                         await was_read.wait()
             finally:
                 with trio.CancelScope(shield=True):
-                    await end_group(process.pid, child.has_exited.wait)
+                    await end_group(process.pid, child.has_exited.wait, is_graceful=is_graceful)
                 reading.cancel()
             nursery.cancel_scope.cancel()
     return code

@@ -10,6 +10,7 @@ import psutil
 import pytest
 import trio
 
+from narya.processes import children
 from narya.workspace.shell import command_environment
 from narya.workspace.shell.output import Output
 from tests.support import eventually
@@ -111,6 +112,30 @@ async def test_nothing_outlives_a_cancellation_while_the_sandbox_starts(session,
             await session.run(f"{start} wait")
     await session.output("true")
     assert not living()
+
+
+@needs_sandbox
+async def test_a_sandbox_is_killed_with_no_wait_for_term(session, monkeypatch):
+    start, living = sleepers()
+    await session.output("true")
+    sent, signal_all = set(), children.signal_all
+    monkeypatch.setattr(
+        children, "signal_all", lambda group, number: sent.add(number) or signal_all(group, number)
+    )
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(session.run, f"{start} wait")
+        await eventually(lambda: living() == 3)
+        nursery.cancel_scope.cancel()
+    assert signal.SIGKILL in sent
+    assert signal.SIGTERM not in sent
+
+
+@needs_sandbox
+async def test_too_many_variables_for_the_sandbox_are_named_as_the_cause(session):
+    assert await session.output("echo $V2499", variables={f"V{n}": str(n) for n in range(2500)}) == "2499\n"
+    text = await session.failure("true", variables={f"V{n}": "" for n in range(3000)})
+    assert text.startswith("The command did not run")
+    assert "environment variables" in text
 
 
 HOST = """

@@ -23,6 +23,8 @@ _OPTIONS = (
     *("--die-with-parent", "--new-session", "--cap-drop", "ALL", "--clearenv"),
 )
 _WAIT_AFTER_KILL = 2.0
+# Bubblewrap's own limit, which counts the options in a file too.
+_MOST_ARGUMENTS = 9000
 
 
 @frozen
@@ -68,10 +70,17 @@ class Bubblewrap:
             # Options go in a file, since every user of the machine can read a command line.
             files = [stack.enter_context(_memory_file(content)) for content in (_joined(options), rules, b"")]
             own = ["--args", str(files[0]), "--seccomp", str(files[1]), "--info-fd", str(files[2])]
+            argv = [self.program, *own, "--", *after]
+            if len(argv) + len(options) > _MOST_ARGUMENTS:
+                raise ValueError(
+                    f"the sandbox takes at most {_MOST_ARGUMENTS:,} arguments, and needs three for each of "
+                    f"{len(environment):,} environment variables and {len(mounts.options):,} for its mounts. "
+                    "Tell the user, who can run Narya with fewer variables."
+                )
             code = None
             try:
                 code = await run_process(
-                    [*before, self.program, *own, "--", *after],
+                    [*before, *argv],
                     cwd="/",
                     environment={},
                     reaper=self.reaper,
@@ -80,6 +89,8 @@ class Bubblewrap:
                     on_error=on_error,
                     pass_fds=[*files, *pass_fds],
                     may_escape=False,
+                    # TERM never reaches the command, and the sandbox's first process ignores it.
+                    is_graceful=False,
                 )
             finally:
                 with suppress(ValueError), trio.CancelScope(shield=True):

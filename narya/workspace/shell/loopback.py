@@ -51,6 +51,8 @@ class Loopback:
                 seconds=_SECONDS,
                 pass_fds=[wait],
                 may_escape=False,
+                # After TERM, the wait would last until init had reaped bubblewrap's orphan.
+                is_graceful=False,
             )
         finally:
             os.close(wait)
