@@ -13,6 +13,7 @@ from narya.workspace.files import HEAD_BYTES, is_binary, open_real, open_text
 from narya.workspace.images import image_format, read_image
 from narya.workspace.pages import Page, read_page
 from narya.workspace.results import Block, ToolError, text_block
+from narya.workspace.saved_results import WHY_MISSING, is_saved_result
 from narya.workspace.seen import SeenFiles, version_of
 
 _MOST_ENTRIES = 200_000
@@ -45,6 +46,8 @@ def _read_file(descriptor: int, size: int, page: Page) -> Block:
 
 
 def why_missing(location: Location, policy: Policy) -> str:
+    if is_saved_result(location.real, policy.home):
+        return WHY_MISSING
     if os.path.islink(location.written):
         return f"it is a link to {printable(location.real)}, which does not exist"
     folder, name = os.path.split(location.real)

@@ -15,6 +15,7 @@ from narya.workspace.pages import Page
 from narya.workspace.reading import read, why_missing
 from narya.workspace.results import Block, ToolError, text_block
 from narya.workspace.ripgrep import Ripgrep
+from narya.workspace.saved_results import mark_if_saved_result
 from narya.workspace.searching import Search
 from narya.workspace.seen import SeenFiles
 
@@ -32,6 +33,8 @@ class ReadingTools:
     def _judge(self, request: Request) -> Judged:
         location = self.policy.locate(request.arguments.get("path", "."))
         verdict = self.policy.for_read(request.tool.name, location)
+        if verdict.decision == "allow":
+            mark_if_saved_result(location.real, self.policy.home)
         return Judged(request.tool, verdict, partial(self._run, request, location))
 
     async def _run(self, request: Request, location: Location) -> Block:

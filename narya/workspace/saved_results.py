@@ -9,7 +9,7 @@ from narya.home import Home
 from narya.workspace.shell.storage import KEPT_DAYS, prune_unused
 
 WHY_MISSING = (
-    f"a session's saved results are deleted after {KEPT_DAYS} days without use. "
+    f"it is not there, and a session's saved results are deleted after {KEPT_DAYS} days without use. "
     "Make the call again, if you need its result and it is safe to repeat"
 )
 
@@ -18,11 +18,14 @@ async def prune_results(home: Home) -> None:
     await trio.to_thread.run_sync(prune_unused, home.results, abandon_on_cancel=True)
 
 
-def is_saved_result(path: str, home: Home) -> bool:
-    """Of a real path. This blocks."""
-    return path.rsplit("/", 2)[0] == os.path.realpath(home.results)
+def is_saved_result(real_path: str, home: Home) -> bool:
+    """This blocks."""
+    parent = real_path.rsplit("/", 2)[0]
+    return os.path.basename(parent) == home.results.name and parent == os.path.realpath(home.results)
 
 
-def mark_used(path: str) -> None:
-    with suppress(OSError):
-        os.utime(os.path.dirname(path))
+def mark_if_saved_result(real_path: str, home: Home) -> None:
+    """As used just now. This blocks."""
+    if is_saved_result(real_path, home):
+        with suppress(OSError):
+            os.utime(os.path.dirname(real_path))

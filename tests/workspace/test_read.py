@@ -12,7 +12,8 @@ import trio
 from narya.wire.codec import encode
 from narya.workspace import blocking, pages, reading
 from narya.workspace.files import open_real
-from tests.workspace.support import call, error_of, judged, run, text_of, tools_for, write
+from narya.workspace.saved_results import prune_results
+from tests.workspace.support import call, error_of, judged, narya_home, run, text_of, tools_for, write
 
 
 def png(width, height):
@@ -220,3 +221,15 @@ async def test_a_disk_that_hangs_costs_only_the_time_limit(project, monkeypatch,
             assert "does not answer" in await error_of(tools_for(project), "read", path="a")
     finally:
         may_go_on.set()
+
+
+async def test_saved_results_are_pruned_unless_read_and_the_model_is_told(project):
+    home = narya_home()
+    used, unused = (write(home.results / name / "result.txt") for name in ("used", "unused"))
+    tools = tools_for(project, own_folders=[used.parent, unused.parent])
+    for file in (used, unused):
+        os.utime(file.parent, (0, 0))
+    await text_of(tools, "read", path=str(used))
+    await prune_results(home)
+    assert list(home.results.iterdir()) == [used.parent]
+    assert "deleted after 30 days without use" in await error_of(tools, "read", path=str(unused))
