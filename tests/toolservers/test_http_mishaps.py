@@ -14,9 +14,8 @@ from narya.toolservers.protocol.connection import Connection
 from narya.toolservers.protocol.faults import Fault
 from narya.toolservers.protocol.handshake import ServerInfo
 from narya.toolservers.protocol.mcp_session import McpSession
-from narya.toolservers.transports.http import client as http_client
 from narya.toolservers.transports.http.transport import HttpTransport
-from narya.wire import protocol
+from narya.wire import connections, protocol
 
 URL = "http://127.0.0.1/mcp"
 NOTICE = protocol.notification("notifications/tools/list_changed", {})
@@ -49,7 +48,7 @@ def older_server(monkeypatch):
 
         # The way through a proxy is the one that has an httpx2 client to mock.
         monkeypatch.setenv("ALL_PROXY", "http://127.0.0.1:1")
-        monkeypatch.setattr(http_client, "client_options", lambda: {"transport": httpx2.MockTransport(serve)})
+        monkeypatch.setattr(connections, "client_options", lambda: {"transport": httpx2.MockTransport(serve)})
         log = []
         remote = SimpleNamespace(url=URL, headers={})
         transport = HttpTransport(remote, "http", SimpleNamespace(write=log.append), None)
