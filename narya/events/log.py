@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import trio
 
 from narya.config.types import Retention
-from narya.errors import NaryaError, Problem
+from narya.errors import NaryaError
 from narya.events.deltas import Deltas, OpenMessage
 from narya.events.readers import Readers
 from narya.model import EventType
@@ -154,11 +154,7 @@ class EventLog:
 
     async def flush(self, *extra: NewRecord, also: Write | None = None) -> None:
         """Commit the waiting records now, and `extra` after them. Raises NRY-0012."""
-        earlier_refusal = self._refusal
         async with self._saving:
-            # Flushes that are queued share one refusal, or their waits for a locked store would add up.
-            if self._refusal and self._refusal is not earlier_refusal:
-                raise NaryaError(Problem.STORE_REFUSED, self._refusal.message)
             # Cancelled half-way, a batch would be written twice or not at all.
             with trio.CancelScope(shield=True):
                 await self._write_batch(extra, also)

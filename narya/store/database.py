@@ -32,25 +32,26 @@ class Store:
         self._files = {file: file.stat() for file in files if file.exists()}
         self._writes = self._writes_at_last_check = self._writes_checkpointed = 0
         self._writing, self._reading = trio.CapacityLimiter(1), trio.CapacityLimiter(1)
-        self._lock_waits_lost = 0
+        self._is_locked_out = False
         self.damage: str | None = None
 
     async def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Run `work` as one transaction. Raises NRY-0012 if the store refuses it."""
-        lost_before = self._lock_waits_lost
         self._writes += 1
 
         def transact() -> T:
-            # Writes that are queued share one wait for another program's lock, or the waits would add up.
-            if self._lock_waits_lost != lost_before:
-                raise sqlite3.OperationalError("database is locked")
             self._check_files()
             try:
                 with self._writer:
                     self._writer.execute("BEGIN IMMEDIATE")
+                    if self._is_locked_out:
+                        self._is_locked_out = False
+                        self._set_lock_wait()
                     return work(self._writer)
             except sqlite3.OperationalError as error:
-                self._lock_waits_lost += _code_of(error) == sqlite3.SQLITE_BUSY
+                if _code_of(error) == sqlite3.SQLITE_BUSY:
+                    self._is_locked_out = True
+                    self._set_lock_wait()
                 if _code_of(error) == sqlite3.SQLITE_FULL:
                     # The write that failed still takes space in the log, which a smaller one could use.
                     self._empty_log()
@@ -116,11 +117,17 @@ class Store:
 
     def _empty_log_at_once(self) -> bool:
         """Do not wait for readers, since records would queue up behind that."""
-        self._writer.execute("PRAGMA busy_timeout = 0").close()
+        self._set_lock_wait(0)
         try:
             return self._empty_log()
         finally:
-            self._writer.execute(f"PRAGMA busy_timeout = {LOCK_WAIT * 1000:.0f}").close()
+            self._set_lock_wait()
+
+    def _set_lock_wait(self, seconds: float = LOCK_WAIT) -> None:
+        # Only the first write waits in vain for another program's lock, or queued ones' waits would add up.
+        self._writer.execute(
+            f"PRAGMA busy_timeout = {0 if self._is_locked_out else seconds * 1000:.0f}"
+        ).close()
 
     def _empty_log(self) -> bool:
         if self.damage:
