@@ -381,3 +381,14 @@ async def test_a_setting_of_the_users_hides_no_change(session, scratch):
     session.environment["HOME"] = str(scratch / "user")
     write(await session.create(), {"b.md": "changed\n"})
     assert await session.apply() == {"b.md": "changed"}
+
+
+@pytest.mark.parametrize("name", ["a.txt", "new.txt", "ignored.log"])
+async def test_a_worktree_that_has_no_session_is_removed_only_if_nothing_was_written_in_it(session, name):
+    root = await session.create()
+    await session.copy()
+    write(root, {name: "work"})
+    for each in await session.worktrees.session_ids():
+        await session.worktrees.forget(each, session.environment)
+    assert sorted(path.name for path in root.parent.iterdir()) == [ID, f"{ID}.state"]
+    assert (root / name).read_text() == "work"

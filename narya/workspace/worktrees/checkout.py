@@ -70,6 +70,11 @@ async def has_commits(git: Git, record: Record) -> bool:
     return bool(await _run(git, record, *query, "--"))
 
 
+async def has_ignored_files(git: Git, record: Record) -> bool:
+    listing = ("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
+    return await in_thread(record.is_present) and bool(await run_in_worktree(git, record, *listing))
+
+
 async def discard(git: Git, record: Record) -> None:
     """Removes whatever there is of a worktree, except for a branch with commits of its own."""
     record = evolve(record, stage="absent")

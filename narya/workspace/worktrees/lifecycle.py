@@ -23,6 +23,7 @@ from narya.workspace.worktrees.checkout import (
     current_commit,
     discard,
     has_commits,
+    has_ignored_files,
     plan_worktree,
     remove_folder,
 )
@@ -127,10 +128,15 @@ class Worktrees:
     async def forget(self, session_id: str, environment: Mapping[str, str]) -> None:
         """For a session that is not in the store. A worktree with work in it stays."""
         state = Path(f"{await self._root(session_id)}.state")
-        has_record = await in_thread((state / "record.json").exists)
-        if not has_record or await self.remove_if_unchanged(session_id, environment):
-            with _reported("Cannot remove a worktree that has no session", "Remove it by hand."):
-                await in_thread(remove_folder, state)
+        with _reported("Cannot remove a worktree that has no session", "Remove it by hand."):
+            if await in_thread((state / "record.json").exists):
+                async with self._open(session_id, environment, "remove") as (git, record):
+                    # Only a worktree that was used has ignored files, as when its store was moved aside.
+                    if await has_ignored_files(git, record):
+                        return
+                if not await self.remove_if_unchanged(session_id, environment):
+                    return
+            await in_thread(remove_folder, state)
 
     @asynccontextmanager
     async def _open(
