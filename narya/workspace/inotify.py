@@ -5,9 +5,11 @@ misses no change, and no task has to wait on it.
 """
 
 import ctypes
+import fcntl
 import os
 import struct
 import sys
+import termios
 import threading
 import weakref
 from contextlib import suppress
@@ -112,13 +114,16 @@ class Inotify:
 
     def drain(self) -> None:
         """Mark each subscription that a change so far concerns."""
-        with self._lock, suppress(BlockingIOError):
-            while self._descriptor >= 0:
-                events, start = os.read(self._descriptor, 65536), 0
-                while start < len(events):
-                    watch, mask, _, length = _EVENT.unpack_from(events, start)
-                    start += _EVENT.size + length
-                    self._mark(watch, mask, events[start - length : start].rstrip(b"\0"))
+        if self._descriptor < 0:
+            return
+        with self._lock:
+            # Only what is queued now is read, since a busy program may never let the queue run empty.
+            (size,) = struct.unpack("i", fcntl.ioctl(self._descriptor, termios.FIONREAD, bytes(4)))
+            events, start = os.read(self._descriptor, size) if size else b"", 0
+            while start < len(events):
+                watch, mask, _, length = _EVENT.unpack_from(events, start)
+                start += _EVENT.size + length
+                self._mark(watch, mask, events[start - length : start].rstrip(b"\0"))
 
     def _mark(self, watch: int, mask: int, name: bytes) -> None:
         if mask & _OVERFLOW:

@@ -1,10 +1,14 @@
 import mmap
+import os
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
+from narya.workspace.checkpoints import pruning
 from narya.workspace.checkpoints.scanning import Scan
+from narya.workspace.checkpoints.watching import Watch
 from narya.workspace.inotify import Inotify
 from tests.workspace.checkpoint_support import Agent, agent, folder, kinds, shell, snapshot
 
@@ -45,6 +49,14 @@ async def test_a_write_that_gives_no_notice_is_still_the_turns(agent, folder, sc
     await agent.turn.finish()
     assert kinds(await agent.undo()) == {"src/c": "changed"}
     assert ((folder / "src/c").read_text(), (folder / "a").read_text()) == ("c\n", "theirs")
+
+
+async def test_a_write_that_gives_no_notice_outlasts_a_long_pause_in_its_turn(agent, monkeypatch):
+    monkeypatch.setattr(pruning, "_IDLE_SECONDS", -1)
+    await agent.run("ln src/c build/c; echo more >> build/c; rm build/c")
+    await agent.checkpoints.prune()
+    await agent.turn.finish()
+    assert kinds(await agent.diff()) == {"src/c": "changed"}
 
 
 async def test_a_persons_write_that_gives_no_notice_is_not_the_turns(agent, folder, scratch):
@@ -127,3 +139,28 @@ async def test_with_no_watch_every_command_is_scanned(agent, scans, monkeypatch)
     await agent.run("echo more >> a")
     assert len(scans) == 5
     assert kinds(await agent.diff()) == {"a": "changed"}
+
+
+def test_reading_the_notices_ends_although_more_keep_coming(folder, monkeypatch):
+    watch, mark, names = Watch(Inotify(), str(folder)), Inotify._mark, list("abcdef")
+    watch.add(str(folder), folder.stat().st_dev)
+    (folder / "first").mkdir()
+
+    def mark_and_change(*notice):
+        mark(*notice)
+        if names:
+            (folder / f"later-{names.pop()}").mkdir()
+
+    monkeypatch.setattr(Inotify, "_mark", mark_and_change)
+    assert watch.changed() == {f"{folder}/first"}
+    assert watch.changed() == {f"{folder}/first", f"{folder}/later-f"}
+
+
+async def test_a_change_whose_notice_did_not_fit_in_the_kernels_queue_is_recorded(agent, folder):
+    most = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    async with agent.turn.around_command():
+        # The kernel merges a notice with the one before it, if they are the same.
+        for number in range(most + 1):
+            os.utime(folder / "ab"[number % 2])
+        (folder / "src/c").write_text("new")
+    assert kinds(await agent.diff()) == {"src/c": "changed"}

@@ -2,9 +2,10 @@
 
 import os
 import time
+from contextlib import suppress
 
 from narya.workspace.checkpoints import limits
-from narya.workspace.checkpoints.recorder import Recorder
+from narya.workspace.checkpoints.recorder import FAILURES, Recorder
 from narya.workspace.checkpoints.store import Store
 
 # An index is dropped from memory when it has not been used for this long.
@@ -27,6 +28,10 @@ def prune(recorder: Recorder) -> None:
     store, now = recorder.store, time.time()
     for index in tuple(recorder.recent):
         if not index.commands and index.used < now - _IDLE_SECONDS:
+            if unchecked := tuple(index.unchecked):
+                # A turn has paused, and its last scan would not know what its commands changed unnoticed.
+                with suppress(*FAILURES):
+                    index.scan(unchecked[-1].rules)
             recorder.recent.discard(index)
             index.unload()
     with store.transaction() as database:
