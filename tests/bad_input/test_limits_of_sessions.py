@@ -218,3 +218,12 @@ async def test_files_larger_than_the_hosts_memory_are_read_in_part_and_not_edite
     assert "3,750,000" in image.text
     assert "1 MiB" in chat.model.requests[0].instructions
     assert (chat.directory / "huge.txt").stat().st_size == 4 << 30
+
+
+async def test_a_checkpoint_does_not_copy_a_file_larger_than_the_hosts_memory(chat):
+    sparse(chat.directory / "huge.txt", 4 << 30, b"line\n")
+    (result,) = await chat.results_of(calling("bash", command="echo more >> huge.txt; echo new > small.txt"))
+    assert not result.is_error, result.text
+    huge, small = (await chat.client.diff(chat.id)).files
+    assert (huge.path, small.path, small.problem) == ("huge.txt", "small.txt", None)
+    assert "too large to keep" in huge.problem
