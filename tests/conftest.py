@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from narya.wire.http_defaults import tls_context
+from tests.tls import key_and_certificate
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
@@ -29,6 +32,15 @@ def home(scratch):
     path = scratch / "home"
     path.mkdir(mode=0o700)
     return path
+
+
+@pytest.fixture
+def certificate(scratch):
+    """A file with a key and its certificate. The test may name it in `SSL_CERT_FILE`."""
+    (scratch / "test.pem").write_bytes(key_and_certificate())
+    tls_context.cache_clear()
+    yield scratch / "test.pem"
+    tls_context.cache_clear()
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from narya.providers.event_stream import EventStream, not_a_stream
 from narya.providers.failures import AttemptError, describe_page, from_response
 from narya.providers.reply import DeltaKind
 from narya.providers.wires.reader import Reader
-from narya.wire.connections import DirectPool, ProxyPool, may_use_proxy
+from narya.wire.connections import DirectPool, ProxyPool, cause_of, may_use_proxy
 from narya.wire.http_defaults import USER_AGENT, login_header, tls_context
 
 # Seconds of silence. A server on this machine may read a long prompt for many minutes before it says a word.
@@ -162,7 +162,7 @@ def _as_attempt_errors(endpoint: Endpoint) -> Iterator[None]:
     try:
         yield
     except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
-        cause = str(error) or "the connection timed out"
+        cause = cause_of(error) or "the connection timed out"
         is_passing = "certificate" not in cause.lower()
         raise AttemptError(f"cannot connect to {endpoint.url}: {cause}", is_passing=is_passing) from None
     except (httpx2.InvalidURL, httpx2.LocalProtocolError, UnicodeError) as error:

@@ -25,6 +25,20 @@ def may_use_proxy(url: httpx2.URL) -> bool:
     return bool(schemes & getproxies().keys()) and not proxy_bypass(url.netloc.decode())
 
 
+def cause_of(error: Exception) -> str:
+    """The words of the first error in the chain, since those that wrap it often have none."""
+    cause: BaseException = error
+    while isinstance(deeper := _reason_for(cause), Exception):
+        cause = deeper.exceptions[0] if isinstance(deeper, ExceptionGroup) else deeper
+    return "connection refused" if isinstance(cause, ConnectionRefusedError) else str(cause) or str(error)
+
+
+def _reason_for(error: BaseException) -> BaseException | None:
+    # httpcore2 suppresses the context that we need. Ours is suppressed only where it may hold a secret.
+    is_hidden = error.__suppress_context__ and isinstance(error, httpx2.RequestError)
+    return error.__cause__ or (None if is_hidden else error.__context__)
+
+
 class ProxyPool:
     """Only httpx2's client, and not its transport, reads the proxy variables."""
 
@@ -143,4 +157,4 @@ async def _connect(url: httpx2.URL, idle: deque[_Connection]) -> _Connection:
     except trio.TooSlowError:
         raise httpx2.ConnectTimeout(f"no connection within {CONNECT_TIMEOUT} s") from None
     except (OSError, UnicodeError, trio.BrokenResourceError) as error:
-        raise httpx2.ConnectError(str(error) or str(error.__cause__ or "")) from error
+        raise httpx2.ConnectError(str(error)) from error

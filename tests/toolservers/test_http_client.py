@@ -2,21 +2,15 @@
 
 import ssl
 from base64 import b64encode
-from datetime import UTC, datetime, timedelta
 from functools import partial
-from ipaddress import ip_address
 
 import pytest
 import trio
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from narya._util import limits
 from narya.toolservers.protocol.faults import Fault, NotRun
 from narya.wire.codec import Raw, decode_fields, encode
 from narya.wire.headers import mirrored_arguments, routing_headers
-from narya.wire.http_defaults import tls_context
 from narya.wire.protocol import META_REVISION
 from tests.support import eventually
 from tests.toolservers.scripted_http import connected, response, scripted_server
@@ -73,24 +67,6 @@ async def test_the_proxy_variable_is_honoured(monkeypatch):
         async with connected(server.url) as connection:
             await connection.request("ping", {})
     assert (proxy.heads[0].split()[1], server.heads) == (server.url, [])
-
-
-@pytest.fixture
-def certificate(scratch):
-    """A file with a key and a self-signed certificate for 127.0.0.1."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=test")
-    signed = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (scratch / "test.pem").write_bytes(private + signed.public_bytes(pem))
-    tls_context.cache_clear()
-    yield scratch / "test.pem"
-    tls_context.cache_clear()
 
 
 @pytest.mark.parametrize(

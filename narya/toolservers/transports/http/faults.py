@@ -11,6 +11,7 @@ import httpx2
 from narya._util.text import one_line
 from narya.toolservers.protocol.faults import Fault, NotRun, Rejected, StaleSession, Throttled
 from narya.wire.codec import MalformedError, decode
+from narya.wire.connections import cause_of
 from narya.wire.headers import SESSION
 from narya.wire.protocol import as_object
 
@@ -25,11 +26,7 @@ _NO_SUCH_SESSION = re.compile(
 
 
 def network_fault(error: Exception, url: httpx2.URL) -> Fault:
-    cause: BaseException = error
-    while isinstance(deeper := _reason_for(cause), Exception):
-        cause = deeper.exceptions[0] if isinstance(deeper, ExceptionGroup) else deeper
-    text = "connection refused" if isinstance(cause, ConnectionRefusedError) else str(cause) or str(error)
-    text = text or type(error).__name__
+    text = cause_of(error) or type(error).__name__
     if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
         return NotRun(f"cannot reach {url.netloc.decode()}: {text}")
     return Fault(f"the connection broke: {text}")
@@ -60,12 +57,6 @@ def json_body(response: httpx2.Response) -> dict[str, Any]:
     with suppress(MalformedError):
         return as_object(decode(response.content))
     return {}
-
-
-def _reason_for(error: BaseException) -> BaseException | None:
-    # httpcore2 suppresses the context that we need. Ours is suppressed only where it may hold a secret.
-    is_hidden = error.__suppress_context__ and isinstance(error, httpx2.RequestError)
-    return error.__cause__ or (None if is_hidden else error.__context__)
 
 
 def _explanation(response: httpx2.Response) -> str:
