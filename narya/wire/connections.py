@@ -130,6 +130,26 @@ class _Connection(httpx2.AsyncByteStream):
         return event
 
 
+class _UnderTls(trio.abc.Stream):
+    """Hides a failed write, after which `SSLStream` would refuse to read the answer. A read still fails."""
+
+    def __init__(self, tcp: trio.SocketStream) -> None:
+        self._tcp = tcp
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        with suppress(trio.BrokenResourceError):
+            await self._tcp.send_all(data)
+
+    async def wait_send_all_might_not_block(self) -> None:
+        await self._tcp.wait_send_all_might_not_block()
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        return await self._tcp.receive_some(max_bytes)
+
+    async def aclose(self) -> None:
+        await self._tcp.aclose()
+
+
 def _take(idle: deque[_Connection], keep_alive: float) -> _Connection | None:
     while idle and idle[0].idle_since + keep_alive < trio.current_time():
         idle.popleft().socket.close()
@@ -148,7 +168,9 @@ async def _connect(url: httpx2.URL, idle: deque[_Connection]) -> _Connection:
                 return _Connection(tcp, tcp, idle)
             try:
                 name = host.removesuffix(".")
-                tls = trio.SSLStream(tcp, tls_context(), server_hostname=name, https_compatible=True)
+                tls = trio.SSLStream(
+                    _UnderTls(tcp), tls_context(), server_hostname=name, https_compatible=True
+                )
                 await tls.do_handshake()
             except BaseException:
                 tcp.socket.close()

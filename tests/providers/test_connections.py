@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import trio
 
-from narya.providers.reply import ProviderError
+from narya.providers.reply import ContextOverflowError, ProviderError
 from tests.providers.support import KNOWN, filled, open_providers, user
 
 
@@ -47,3 +47,17 @@ async def test_a_bad_certificate_behind_a_proxy_is_named_and_not_tried_again(cer
         error = await failure_of("https://model.invalid/v1", "Hi", heard)
     assert "certificate verify failed" in str(error)
     assert heard.retries == []
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+async def test_a_refusal_that_comes_before_the_requests_end_is_read(certificate, monkeypatch, heard, scheme):
+    async def refuse(tcp):
+        stream = with_tls(tcp, certificate) if scheme == "https" else tcp
+        with suppress(trio.BrokenResourceError):
+            await stream.receive_some()
+            await stream.send_all(b"HTTP/1.1 413 \r\nContent-Length: 9\r\n\r\nToo large")
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    async with serving(refuse) as port:
+        error = await failure_of(f"{scheme}://127.0.0.1:{port}/v1", "x" * 20_000_000, heard)
+    assert isinstance(error, ContextOverflowError)
