@@ -8,7 +8,7 @@ import pytest
 
 from narya.errors import NaryaError
 from narya.home import Home
-from narya.workspace.checkpoints import Checkpoints
+from narya.workspace.checkpoints import Checkpoints, heartbeats
 from narya.workspace.inotify import Inotify
 from tests.workspace.checkpoint_support import FILES, Agent, shell, snapshot
 
@@ -99,6 +99,8 @@ async def _play(seed, sessions, place):
 @pytest.mark.parametrize("sessions", [1, 2])
 @pytest.mark.parametrize("seed", range(6))
 async def test_watches_change_no_diff_and_no_undo(seed, sessions, scratch, monkeypatch):
+    # Otherwise a command that is slow in only one of the two plays is scanned halfway.
+    monkeypatch.setattr(heartbeats, "_FIRST_SCAN_SECONDS", 3600)
     watched = await _play(seed, sessions, scratch / "watched")
     monkeypatch.setattr(Inotify, "_is_local", lambda *_: False)
     assert watched == await _play(seed, sessions, scratch / "scanned")

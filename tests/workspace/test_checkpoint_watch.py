@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from narya.workspace.checkpoints import pruning
+from narya.workspace.checkpoints import heartbeats, pruning
 from narya.workspace.checkpoints.scanning import Scan
 from narya.workspace.checkpoints.watching import Watch
 from narya.workspace.inotify import Inotify
@@ -19,6 +19,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linu
 
 @pytest.fixture
 def scans(monkeypatch):
+    # Otherwise a command that is slow on a busy machine is scanned as it runs.
+    monkeypatch.setattr(heartbeats, "_FIRST_SCAN_SECONDS", 3600)
     made, run = [], Scan.run
     monkeypatch.setattr(Scan, "run", lambda scan, deadline: (made.append(scan), run(scan, deadline)))
     return made
