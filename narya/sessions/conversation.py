@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from narya._util import limits
 from narya.events.deltas import OpenMessage
-from narya.model import ContextSize, EventType, Message, ModelInfo, Part, Usage
+from narya.model import ContextSize, EventType, Message, ModelInfo, Part, ToolCallPart, Usage
 from narya.providers.prompt import Prompt
 from narya.providers.reply import Reply
 from narya.sessions.hooks import Hooks
@@ -80,6 +80,7 @@ class Conversation:
             tokens = reply.usage.input_tokens + reply.usage.output_tokens
             self.turn.context_size = ContextSize(tokens=tokens, window=self.window)
             self.add("model", reply.parts, id=message_id, model=self._model.id, usage=reply.usage)
+            self.turn.unstarted_calls = {part.id for part in reply.parts if isinstance(part, ToolCallPart)}
             await self._journal.events.flush()
         return reply
 

@@ -89,7 +89,6 @@ class Toolbox:
     ) -> list[ToolResultPart]:
         """In order, but neighbouring reads and subagents run side by side. Results are reported at once."""
         results, limiter = [], trio.Semaphore(_MOST_AT_ONCE)
-        self._turn.unstarted_calls = {call.id for call in calls}
 
         async def run_one(call: ToolCallPart) -> None:
             results.append(result := await self.result_of(call))

@@ -152,6 +152,7 @@ async def test_while_the_store_refuses_writes_no_message_is_accepted_and_no_call
     await chat.recorded("turn.finished")
     await chat.goes_on()
     assert await chat.texts() == ["One.", "One moment.", "", "Go on.", "Going on."]
+    assert "did not run" in (await chat.results())[0].text
     assert await chat.records("tool.started") == []
 
 
