@@ -10,7 +10,7 @@ from tests.benchmark.scripted import Step
 
 FILES = 100_000
 _REPEATS = 3
-_FOLDER = Step("bash", {"command": "mkdir new && rmdir new && echo $((6 * 7))-done"}, "42-done")
+_FOLDER = Step("bash", {"command": "mktemp -d new-XXXXXX && echo $((6 * 7))-done"}, "42-done")
 _ONE_MATCH = "a search with one match"
 
 
@@ -60,7 +60,7 @@ def _measure(host, files, rounds):
         check((host.directory / file_name(0)).read_text() == before, "the undo did not restore the file")
         yield "its undo", taken
         job = host.turn(session, [_FOLDER] * (1 + _REPEATS))
-        yield "each later command that changes a folder", median(job.step_times()[1:])
+        yield "each later command that makes a folder", median(job.step_times()[1:])
         for name, search in searches.items():
             yield name, _time_search(host, search)
     host.sections["permissions"] = {"ask": ["read(.env)"]}
