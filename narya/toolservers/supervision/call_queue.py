@@ -120,6 +120,10 @@ class CallQueue:
         return Load.CALLS if self.in_flight else Load.CANCELLED_CALLS if self._cancelled else Load.IDLE
 
     @property
+    def is_empty(self) -> bool:
+        return not (self.in_flight or self._cancelled or self._held or self._unauthorized)
+
+    @property
     def oldest_call(self) -> str | None:
         queued = next(iter(self.in_flight.values() or self._cancelled), None)
         return queued.request.label if queued else None

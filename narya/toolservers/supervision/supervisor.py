@@ -262,6 +262,9 @@ class Supervisor:
             return
         probe.settled.set()
         machine.probe_settled()
+        if self.calls.is_empty and not self._alarm.cancel_called:
+            # Nothing but the state machine has a deadline, so the alarm for this probe's timeout can go.
+            self._alarm.deadline = machine.next_step(Load.IDLE)[0]
         self.wake_by(now + machine.ping_interval)
         if fault and not isinstance(fault, faults.Throttled):
             report = machine.went_stale if isinstance(fault, faults.SignInNeeded) else machine.missed
