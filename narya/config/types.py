@@ -98,9 +98,14 @@ class ToolSettings:
     rules: Rules = NO_RULES
     # Copies of agents' own rules, which do not bind `narya mcp NAME`.
     imported: Rules = NO_RULES
+    # Most servers have none, which spares each of their calls the checks.
+    has_rules: bool = field(init=False, repr=False)
+
+    @has_rules.default
+    def _has_rules(self) -> bool:
+        return bool(self.rules_for(with_imported=True))
 
     def rules_for(self, with_imported: bool) -> tuple[Rules, ...]:
-        """Empty if there are none, which spares each call the checks."""
         if with_imported and self.imported is not NO_RULES:
             return self.rules, self.imported
         return () if self.rules is NO_RULES else (self.rules,)

@@ -79,14 +79,15 @@ class Relay(ServerRequest):
         self._tool_call, self._exchange.params = None, {}
 
     def deliver_result(self, text: Raw, fields: Fields) -> None:
-        if self._tool_call:
-            self._tool_call.succeed(fields, len(text))
-        else:
-            self._context.caller.in_flight.discard(self)
+        # The reply goes first, so that the agent does not wait for the record.
         if self._exchange.is_open:
             self._answer_with(fields if self.is_modern else text)
         else:
             self._outcome = partial(self._answer_with, fields if self.is_modern else text)
+        if self._tool_call:
+            self._tool_call.succeed(fields, len(text))
+        else:
+            self._context.caller.in_flight.discard(self)
 
     def deliver_failure(self, error: NaryaError) -> None:
         if self._tool_call:

@@ -19,8 +19,7 @@ def is_denied(config: ToolSettings, tool: str, with_imported: bool) -> bool:
 
 
 def needs_approval(config: ToolSettings, tool: str, with_imported: bool) -> bool:
-    in_force = config.rules_for(with_imported)
-    return bool(in_force) and any(any_names(rules.ask, config.name, tool) for rules in in_force)
+    return any(any_names(rules.ask, config.name, tool) for rules in config.rules_for(with_imported))
 
 
 def any_names(globs: tuple[str, ...], server: str, tool: str) -> bool:

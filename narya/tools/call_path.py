@@ -61,7 +61,8 @@ class ToolCall:
 
     @property
     def needs_approval(self) -> bool:
-        return needs_approval(self._source.config, self.tool, self.caller.obeys_imported_rules)
+        config = self._source.config
+        return config.has_rules and needs_approval(config, self.tool, self.caller.obeys_imported_rules)
 
     async def run(self, on_progress: Callable[[Fields], None] | None = None) -> Raw:
         """The result, which may have `isError`. Raises `NaryaError`. Cancelling this cancels the call."""
@@ -131,7 +132,7 @@ class ToolCall:
 
     def _check_tool(self, tools: Mapping[str, Tool] | None) -> None:
         config, name, with_imported = self._source.config, self.tool, self.caller.obeys_imported_rules
-        if is_denied(config, name, with_imported):
+        if config.has_rules and is_denied(config, name, with_imported):
             self._path.permissions.record_decision(self._action(), "deny", "a rule denies it")
             raise NaryaError(Problem.DENIED, f'The user\'s rules deny "{name}" on server "{config.name}".')
         if tools is None:

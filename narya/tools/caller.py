@@ -41,9 +41,10 @@ class Caller:
     in_flight: set[object] = field(factory=set)
 
     def may_use(self, source: ToolSettings) -> bool:
+        if not (self.is_agent and source.has_rules):
+            return True
         directory = self.context.project or self.context.directory
-        rules = source.rules_for(self.obeys_imported_rules)
-        return not (self.is_agent and rules) or all(each.offers_in(directory) for each in rules)
+        return all(each.offers_in(directory) for each in source.rules_for(self.obeys_imported_rules))
 
     def begin(self, request: object) -> None:
         """Count a request until it is taken out of `in_flight`. Raises NRY-1005 at the limit."""
