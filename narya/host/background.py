@@ -4,6 +4,8 @@ As a program, this is what `narya start` runs. It holds stderr open until it is 
 why it cannot be.
 """
 
+import ctypes
+import gc
 import logging
 import os
 import signal
@@ -17,6 +19,9 @@ from narya.home import Home
 from narya.home.lock import lock_home
 from narya.host.login_shell import login_environment
 
+# From <malloc.h>.
+_M_ARENA_MAX = -8
+
 
 def run_host(
     home: Home,
@@ -27,16 +32,26 @@ def run_host(
 ) -> None:
     """Be the home's host until signalled, in the environment that `find_environment` makes of ours."""
     was_stopped = _note_signals()
+    _use_one_heap()
     # The lock is taken first, so that a second host is refused at once.
     with lock_home(home) as lock:
         with ThreadPoolExecutor(1) as pool, loading_code():
             asked = pool.submit(find_environment, dict(os.environ), was_stopped)
             # This import overlaps the login shell, since each takes a good part of a second.
             from narya.host.process import run_until_signalled
+
+            # attrs makes each class twice. Unless the first is freed now, it is kept for good.
+            gc.collect()
         environment, diagnostics = asked.result()
         os.environ.clear()
         os.environ.update(environment)
         run_until_signalled(lock, stderr_level, diagnostics, on_ready, was_stopped)
+
+
+def _use_one_heap() -> None:
+    """glibc gives threads heaps of their own, which it trims poorly. Python's threads take turns anyway."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_ARENA_MAX, 1)
 
 
 def _note_signals() -> Callable[[], bool]:
