@@ -124,7 +124,11 @@ async def revoke_access_tokens(fault):
 
 
 async def revoke_the_sign_in(fault):
-    await trio.to_thread.run_sync(lambda: fault.guard.revoke(refresh_tokens=True))
+    """Past five sign-ins in five minutes, the SDK pauses for longer than a run waits. One was the first."""
+    now, revoked_at = trio.current_time(), fault.guard.sign_in_revoked_at
+    if is_allowed := sum(now - each < 330 for each in revoked_at) < 4:
+        revoked_at.append(now)
+    await trio.to_thread.run_sync(lambda: fault.guard.revoke(refresh_tokens=is_allowed))
 
 
 async def take_the_provider_down(fault):

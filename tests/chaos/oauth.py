@@ -24,6 +24,7 @@ class Guard:
         proxy.app.register_error_handler(OSError, lambda _: ("", 502))
         proxy.url = exits.enter_context(serving(proxy.app)) + "/mcp"
         self.entry = proxy.entry | {"oauth": oauth}
+        self.sign_in_revoked_at = []
 
     def revoke(self, *, refresh_tokens=False):
         """Spares an unused access token, since rejected credentials back off for longer than a run."""
